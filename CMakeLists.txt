@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.28)
+project(netrun VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/modules.cmake)
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+find_path(CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
+
+add_library(netrun_options INTERFACE)
+target_include_directories(netrun_options INTERFACE ${PROJECT_SOURCE_DIR})
+# Designated initializers rely on the defaults of the members that they leave out.
+target_compile_options(netrun_options INTERFACE -Wall -Wextra -Werror -Wno-missing-field-initializers
+                                                -fno-semantic-interposition)
+target_link_libraries(netrun_options INTERFACE fmt::fmt Threads::Threads)
+
+enable_testing()
+foreach(module ir io grammar frontend kernels backend api cli tests)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${module}/CMakeLists.txt)
+    add_subdirectory(${module})
+  endif()
+endforeach()

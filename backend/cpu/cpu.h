@@ -1,0 +1,11 @@
+#pragma once
+
+#include <memory>
+
+#include "backend/device.h"
+
+namespace netrun::backend::cpu {
+
+std::shared_ptr<Device> open_device();
+
+}  // namespace netrun::backend::cpu

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backend/device.h"
+
+namespace netrun::backend::cuda {
+
+/// Whether the machine has an NVIDIA GPU that this process may use, whether or not its driver works.
+bool has_gpu();
+
+/// Throws an `Error` that says why if the GPU cannot be used.
+std::shared_ptr<Device> open_device(int ordinal);
+
+/// A device that plans and compiles for an architecture such as `sm_90`, and needs no driver.
+std::shared_ptr<Device> open_target(const std::string& architecture);
+
+}  // namespace netrun::backend::cuda

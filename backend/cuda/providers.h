@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/cuda/target.h"
+#include "backend/step.h"
+
+// Each returns its tactics for a step, or none if the step is not its kind. None needs a driver.
+
+namespace netrun::backend::cuda {
+
+/// Generated kernels, for any region that inlines into one formula.
+std::vector<Tactic> offer_formula(const Step& step, const Target& target);
+/// Our wgmma kernels for convolution and matmul.
+std::vector<Tactic> offer_hopper(const Step& step, const Target& target);
+std::vector<Tactic> offer_cudnn(const Step& step, const Target& target);
+std::vector<Tactic> offer_cublas(const Step& step, const Target& target);
+
+}  // namespace netrun::backend::cuda

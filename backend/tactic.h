@@ -1,0 +1,67 @@
+#pragma once
+
+#include <netrun/tensor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace netrun::backend {
+
+class Stream;
+
+/// Constant data in the form that a tactic reads. Equal `sources` (by address) and `recipe` mean equal
+/// bytes, so tactics and plans share one copy.
+struct Packing {
+  std::vector<Tensor> sources;
+  std::string recipe;
+  /// May run on any thread.
+  std::function<Tensor()> pack;
+};
+
+/// Device addresses, each aligned to 256 bytes. The padding of a layout holds anything and must have no
+/// effect; a tactic leaves an output's padding alone or writes zeros there.
+struct Bindings {
+  /// In the order of the region's ports.
+  std::vector<void*> inputs;
+  std::vector<void*> outputs;
+  /// In the order of `Tactic::constants`.
+  std::vector<void*> constants;
+  void* workspace = nullptr;
+  /// A step that meets an index out of range stores `fault_code`, which is not 0, here.
+  std::int32_t* fault = nullptr;
+  std::int32_t fault_code = 0;
+};
+
+/// Enqueues a step on the stream that it was bound to, without allocating or waiting.
+using Launch = std::function<void()>;
+
+/// One way to compute one step. It does not refer to the `Step` that it was offered for.
+struct Tactic {
+  /// `netrun`, `cudnn`, `cublas` or `onednn`.
+  std::string provider;
+  /// Unique among the step's tactics, and the same on every build.
+  std::string name;
+  /// The cost model's guess at what the step adds to a run.
+  double estimated_us = 0;
+  /// What using the provider at all adds to a process's start, such as loading its library.
+  double startup_us = 0;
+  std::size_t workspace = 0;
+  std::vector<Packing> constants;
+  /// The device code that must be compiled before `bind`; each is a whole translation unit.
+  std::vector<std::string> sources;
+  /// Throws `Unsupported` if the tactic turns out not to run here, so that the next one is tried.
+  std::function<Launch(const Bindings&, Stream&)> bind;
+};
+
+/// A library is missing, or declines a problem that only it can judge.
+class Unsupported : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace netrun::backend

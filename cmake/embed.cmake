@@ -1,0 +1,19 @@
+# Writes OUTPUT, a source file whose FUNCTION returns FILES under the parallel NAMES.
+set(entries "")
+foreach(path name IN ZIP_LISTS FILES NAMES)
+  file(READ "${path}" text)
+  string(APPEND entries "    {\"${name}\", R\"embedded(${text})embedded\"},\n")
+endforeach()
+string(REGEX MATCH "^(.*)::([^:]*)$" _ "${FUNCTION}")
+file(WRITE "${OUTPUT}" "#include <span>
+
+#include \"cmake/embedded_file.h\"
+
+namespace ${CMAKE_MATCH_1} {
+std::span<const EmbeddedFile> ${CMAKE_MATCH_2}() {
+  static constexpr EmbeddedFile files[] = {
+${entries}  };
+  return files;
+}
+}
+")

@@ -1,0 +1,24 @@
+# A module is a shared library of the sources under one folder. Undefined symbols are errors, so using a
+# module that is not among its dependencies fails to link.
+function(netrun_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
+  if(NOT arg_SOURCES)
+    file(GLOB_RECURSE arg_SOURCES CONFIGURE_DEPENDS *.cpp)
+  endif()
+  add_library(netrun_${name} SHARED ${arg_SOURCES})
+  target_link_libraries(netrun_${name} PUBLIC ${arg_PUBLIC} PRIVATE netrun_options ${arg_PRIVATE})
+  target_link_options(netrun_${name} PRIVATE LINKER:--no-undefined)
+endfunction()
+
+# Compiles text files into `target`; `function` returns them as a span of `EmbeddedFile`.
+function(netrun_embed target function)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "FILES;NAMES")
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${output} -DFUNCTION=${function} "-DFILES=${arg_FILES}"
+            "-DNAMES=${arg_NAMES}" -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${arg_FILES} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    VERBATIM)
+  target_sources(${target} PRIVATE ${output})
+endfunction()

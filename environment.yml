@@ -1,0 +1,47 @@
+# Everything that builds, tests and lints netrun. `make` installs it into .env/.
+name: netrun
+channels:
+  - conda-forge
+dependencies:
+  # Compiler
+  - gxx_linux-64=14
+  - cmake
+  - ninja
+  - ccache
+  # CUDA
+  - cuda-version=13.0
+  - cuda-nvrtc-dev
+  - cuda-cudart-dev
+  - cuda-driver-dev
+  - cuda-crt-dev_linux-64
+  - libcublas-dev
+  - libcudnn-dev
+  # Language
+  - antlr=4.13.1
+  - antlr-cpp-runtime=4.13.1
+  # Files
+  - yaml-cpp
+  - nlohmann_json
+  - xxhash
+  - libjpeg-turbo
+  - libpng
+  - huggingface_hub
+  # CPU and interfaces
+  - onednn
+  - cli11
+  - fmt
+  # The example photo
+  - matplotlib-base
+  # Tests and their oracles
+  - python=3.12
+  - doctest
+  - pytest
+  - pytorch-cpu
+  - torchvision
+  - timm
+  - safetensors
+  - scikit-image
+  # Linters
+  - clang-tools
+  - ruff
+  - mypy

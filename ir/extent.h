@@ -1,0 +1,128 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace netrun::ir {
+
+class Extent;
+
+/// Both ends included.
+struct Interval {
+  std::int64_t min = 0;
+  std::int64_t max = 0;
+};
+
+/// An integer unknown: a named dimension or a formula's index. Each call to a factory makes a distinct
+/// symbol whatever its name, and symbols order by creation.
+class Symbol {
+ public:
+  static Symbol dimension(std::string name, Interval range);
+  /// Runs over [0, extent).
+  static Symbol index(std::string name, const Extent& extent);
+
+  const std::string& name() const;
+  bool is_index() const;
+  Interval range() const;
+  /// Of an index.
+  const Extent& extent() const;
+
+  bool operator==(const Symbol& other) const;
+  std::strong_ordering operator<=>(const Symbol& other) const;
+
+ private:
+  struct Data;
+  explicit Symbol(std::shared_ptr<const Data> data);
+  std::shared_ptr<const Data> data_;
+};
+
+struct Term;
+using Substitution = std::map<Symbol, Extent>;
+
+/// An integer expression in symbols, for extents and subscripts alike. It is kept as a canonical sum of
+/// products, simplified by exact division and the symbols' ranges, so `==` means "provably equal".
+class Extent {
+ public:
+  Extent(std::int64_t value = 0);  // NOLINT(google-explicit-constructor)
+  Extent(const Symbol& symbol);    // NOLINT(google-explicit-constructor)
+
+  std::optional<std::int64_t> constant() const;
+  /// The value of an extent that is known to be constant.
+  std::int64_t value() const;
+  /// Holds every value that it can take; saturates rather than overflows.
+  Interval bounds() const;
+
+  /// The expression is `offset()` plus the sum of `terms()`.
+  std::int64_t offset() const;
+  std::span<const Term> terms() const;
+
+  bool uses(const Symbol& symbol) const;
+  bool divisible_by(std::int64_t divisor) const;
+  /// Replaces all the given symbols at once, and simplifies again.
+  Extent substitute(const Substitution& values) const;
+
+  bool operator==(const Extent& other) const;
+  std::strong_ordering operator<=>(const Extent& other) const;
+
+ private:
+  friend struct ExtentBuilder;
+  std::int64_t offset_ = 0;
+  std::shared_ptr<const std::vector<Term>> terms_;
+};
+
+/// What a product is made of: a symbol, or an operation that does not expand into a sum.
+struct Factor {
+  enum class Kind : std::uint8_t { symbol, floor_div, floor_mod, minimum, maximum };
+
+  Kind kind = Kind::symbol;
+  std::optional<Symbol> symbol;
+  Extent left;
+  Extent right;
+
+  auto operator<=>(const Factor&) const = default;
+};
+
+struct Term {
+  std::vector<Factor> factors;
+  std::int64_t coefficient = 1;
+
+  auto operator<=>(const Term&) const = default;
+};
+
+Extent operator+(const Extent& a, const Extent& b);
+Extent operator-(const Extent& a, const Extent& b);
+Extent operator-(const Extent& a);
+Extent operator*(const Extent& a, const Extent& b);
+/// As Python's `//` and `%`.
+Extent floor_div(const Extent& a, const Extent& b);
+Extent floor_mod(const Extent& a, const Extent& b);
+Extent ceil_div(const Extent& a, const Extent& b);
+Extent minimum(const Extent& a, const Extent& b);
+Extent maximum(const Extent& a, const Extent& b);
+
+/// Also knows that an index is below its own extent when that is symbolic.
+bool provably_less(const Extent& a, const Extent& b);
+
+/// In script syntax.
+std::string to_string(const Extent& extent);
+
+using Shape = std::vector<Extent>;
+
+Extent volume(const Shape& shape);
+Shape to_shape(std::span<const std::int64_t> extents);
+/// The values of extents that are known to be constant.
+std::vector<std::int64_t> values(const Shape& shape);
+/// As `[batch, 3, 224]`.
+std::string to_string(const Shape& shape);
+
+/// The row-major position of `subscripts` in `shape`, and its inverse.
+Extent ravel(std::span<const Extent> subscripts, const Shape& shape);
+std::vector<Extent> unravel(const Extent& position, const Shape& shape);
+
+}  // namespace netrun::ir

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <netrun/tensor.h>
+
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/expr.h"
+#include "ir/layout.h"
+#include "ir/location.h"
+
+namespace netrun::ir {
+
+struct Graph;
+/// A position in `Graph::values`.
+using ValueId = int;
+
+/// A tensor in the graph. Everything but `layout`, which the back end chooses, is in logical order.
+struct Value {
+  Type type = Type::f32;
+  Shape shape;
+  /// For people; may be empty and need not be unique.
+  std::string name;
+  Layout layout;
+};
+
+struct Constant {
+  Tensor tensor;
+};
+
+/// Defines its one output element by element. Views and concatenation are formulas too, which only read.
+struct Formula {
+  /// One for each axis of the output, with that axis's extent.
+  std::vector<Symbol> indices;
+  /// Of the output's type.
+  Expr body;
+};
+
+using Attribute = std::variant<bool, Extent, double, std::string, Shape>;
+
+/// A layer kept whole, so that a tactic can recognise it. `calls.h` lists the ones that tactics know.
+struct Call {
+  std::string layer;
+  /// The layer's arguments that are neither tensors nor `none`, by parameter name.
+  std::map<std::string, Attribute> attributes;
+  /// Its inputs and outputs pair up with the node's, and its input ports bear the parameters' names.
+  std::shared_ptr<const Graph> definition;
+};
+
+struct Node {
+  std::variant<Constant, Formula, Call> operation;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  /// Every place that the node came from, since passes merge nodes. The first is the one to blame.
+  std::vector<Location> locations;
+  /// From `@name` and `@metadata`.
+  std::string name;
+  std::vector<std::string> metadata;
+  /// Products of f32 may round their operands to TF32.
+  bool allows_tf32 = false;
+
+  template <class Operation>
+  const Operation* as() const {
+    return std::get_if<Operation>(&operation);
+  }
+};
+
+/// An input or output. An output's value may be any value: an input, a constant, or another output's.
+struct Port {
+  std::string name;
+  ValueId value = -1;
+  /// The allowed formats.
+  std::vector<Format> formats{Format::linear};
+  /// Names for the positions of the last axis, from `@labels`.
+  std::vector<std::string> labels;
+  Location location;
+};
+
+struct Dimension {
+  Symbol symbol;
+  /// From `@tune`; empty, or one value for each optimization profile.
+  std::vector<std::int64_t> tuned;
+  Location location;
+};
+
+/// A condition on dimensions that could not be proved at build time, to be checked when shapes are set.
+struct Check {
+  /// A boolean with no reads.
+  Expr condition;
+  std::string message;
+  Location location;
+};
+
+/// Nodes are in dependency order, and each value is an input or is defined by one node.
+struct Graph {
+  std::vector<Value> values;
+  std::vector<Node> nodes;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  /// These two are empty in a call's definition, which uses its caller's dimensions.
+  std::vector<Dimension> dimensions;
+  std::vector<Check> checks;
+
+  ValueId add_value(Value value);
+  /// Appends a node with one output, which it returns.
+  ValueId add_node(Node node, Value output);
+  ValueId add_constant(Tensor tensor, std::string name = {});
+};
+
+/// Who defines and who reads each value, as positions in `Graph::nodes`. Stale once the graph changes.
+class Uses {
+ public:
+  explicit Uses(const Graph& graph);
+
+  /// -1 for an input.
+  int producer(ValueId value) const { return producers_[value]; }
+  /// Each reading node once, in order.
+  const std::vector<int>& consumers(ValueId value) const { return consumers_[value]; }
+  bool is_output(ValueId value) const { return outputs_[value]; }
+
+ private:
+  std::vector<int> producers_;
+  std::vector<std::vector<int>> consumers_;
+  std::vector<bool> outputs_;
+};
+
+/// The tensor of a value that a `Constant` defines, or null.
+const Tensor* constant_of(const Graph& graph, ValueId value);
+
+/// Fresh indices for a formula of this shape.
+std::vector<Symbol> make_indices(const Shape& shape);
+
+/// Whether `read` takes the element at `indices` themselves. An axis of extent 1 may have subscript 0.
+bool reads_in_place(const Expr& read, const std::vector<Symbol>& indices);
+
+}  // namespace netrun::ir

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "ir/graph.h"
+
+// Each pass returns a graph that computes the same outputs, has no dead node or value, keeps every port in
+// its place, and carries locations, names, metadata and layouts over.
+
+namespace netrun::ir {
+
+/// The values of dimensions, by name.
+using Dims = std::map<std::string, std::int64_t>;
+
+/// Makes every extent constant, inside calls too. A value outside its dimension's range, or a failed
+/// `Check`, throws a located `Error`.
+Graph specialize(const Graph& graph, const Dims& dims);
+
+Graph remove_dead_nodes(const Graph& graph);
+
+/// Replaces each call that `keep` does not want by its definition, recursively.
+Graph inline_calls(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep);
+
+/// Holds every f16, bf16 and fp8 value in f32, ports included, so that only `cast` rounds: the reference.
+Graph widen_floats(const Graph& graph);
+
+/// Moves a constant scale for each output channel, such as a batch norm's, from after a convolution or
+/// matmul into its constant kernel, and gathers the constant shifts around it into one bias.
+Graph fold_scales(const Graph& graph);
+
+/// Evaluates what depends on constants alone, in f32 at least and rounding once at the end. Constant parts
+/// of formulas are hoisted too. Small results that only formulas read, such as biases, stay in f32.
+Graph fold_constants(const Graph& graph);
+
+/// Inlines formulas into the formulas that read them, wherever that repeats no real work.
+Graph fuse_formulas(const Graph& graph);
+
+/// The passes above, in order, on a specialized graph.
+Graph optimize(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call);
+
+}  // namespace netrun::ir
