@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+// Failures are `Error`s, with no location, that name the path and the cause.
+
+namespace netrun::io {
+
+/// A file's bytes, aligned to a page. Copies share them, and writing to them never changes the file.
+struct MappedFile {
+  std::shared_ptr<std::byte> data;
+  std::size_t size = 0;
+
+  std::span<const std::byte> bytes() const { return {data.get(), size}; }
+  std::string_view text() const { return {reinterpret_cast<const char*>(data.get()), size}; }
+  /// The address `offset` bytes in, which keeps the whole mapping alive.
+  std::shared_ptr<std::byte> at(std::size_t offset) const { return {data, data.get() + offset}; }
+};
+
+/// A pipe is read to its end instead.
+MappedFile map_file(const std::filesystem::path& path);
+
+/// The text as valid UTF-8, with no byte order mark and with `\n` for each CRLF or CR. UTF-16 and other
+/// encodings are errors.
+std::string read_text(const std::filesystem::path& path);
+/// The same for text that is already in memory. `name` stands for it in messages.
+std::string clean_text(std::string_view text, const std::string& name);
+
+/// Writes the parts one after another. Readers see the old file or the whole new one, never a piece.
+void write_file(const std::filesystem::path& path, std::span<const std::span<const std::byte>> parts);
+void write_file(const std::filesystem::path& path, std::string_view contents);
+
+/// Throws what `write_file` would if the path cannot be written, so that a long job can fail early.
+void check_writable(const std::filesystem::path& path);
+
+}  // namespace netrun::io

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <netrun/tensor.h>
+
+#include <filesystem>
+
+namespace netrun::io {
+
+/// Every tensor of the file, by name. They view the mapped file, so this takes no time and no memory.
+Tensors read_safetensors(const std::filesystem::path& path);
+
+void write_safetensors(const std::filesystem::path& path, const Tensors& tensors);
+
+}  // namespace netrun::io
