@@ -1,13 +1,51 @@
-ENV := $(realpath .env)
-export PATH := $(ENV)/bin:$(PATH)
+ENV := $(or $(realpath .env),$(CURDIR)/.env)
+BIN := $(ENV)/bin
+COMPILER := $(BIN)/x86_64-conda-linux-gnu-g++
+export PATH := $(BIN):$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
+
 TARGET ?= all
+JOBS ?= $(shell nproc)
+PHOTO ?= $(ENV)/lib/python3.12/site-packages/matplotlib/mpl-data/sample_data/grace_hopper.jpg
+SOURCES = $(shell find api backend cli cmake frontend io ir kernels tests \
+                       -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: build
+.PHONY: build run test test-gpu bench lint format env
+
 build: build/build.ninja
-	cmake --build build -j 2 --target $(TARGET)
+	$(BIN)/cmake --build build -j $(JOBS) --target $(TARGET)
 
-build/build.ninja:
-	cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O2 \
-	  -DCMAKE_CXX_COMPILER=$(ENV)/bin/x86_64-conda-linux-gnu-g++ -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+run: build
+	build/netrun examples/classify.net --input "photo=$(PHOTO)" $(ARGS)
+
+test: build
+	$(BIN)/ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
+	$(BIN)/pytest $(ARGS)
+
+test-gpu: build
+	build/tests/cuda_test
+	$(BIN)/pytest -m gpu $(ARGS)
+
+bench: build
+	$(BIN)/python bench/networks.py $(ARGS)
+
+# clang-tidy needs the generated parser's headers. It comes without `stddef.h` and the like, so it uses GCC's.
+lint: build
+	@$(BIN)/clang-format --dry-run --Werror $(SOURCES)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@echo $(filter %.cpp,$(SOURCES)) | xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy -p build --quiet \
+	  --extra-arg=-idirafter$$($(COMPILER) -print-file-name=include)
+
+format: env
+	@$(BIN)/clang-format -i $(SOURCES)
+	$(BIN)/ruff format
+
+env:
+	@scripts/install_env.sh
+
+build/build.ninja: | env
+	$(BIN)/cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O2 \
+	  -DCMAKE_CXX_COMPILER=$(COMPILER) -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
 	  -DCMAKE_PREFIX_PATH=$(ENV)

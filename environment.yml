@@ -2,6 +2,7 @@
 name: netrun
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   # Compiler
   - gxx_linux-64=14
