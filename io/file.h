@@ -11,7 +11,7 @@
 
 namespace netrun::io {
 
-/// A file's bytes, aligned to a page. Copies share them, and writing to them never changes the file.
+/// A file's bytes. Copies share them, and writing to them never changes the file.
 struct MappedFile {
   std::shared_ptr<std::byte> data;
   std::size_t size = 0;
@@ -37,5 +37,8 @@ void write_file(const std::filesystem::path& path, std::string_view contents);
 
 /// Throws what `write_file` would if the path cannot be written, so that a long job can fail early.
 void check_writable(const std::filesystem::path& path);
+
+/// Such as `.jpg` for `IMG_1.JPG`.
+std::string lowercase_extension(const std::filesystem::path& path);
 
 }  // namespace netrun::io

@@ -6,7 +6,8 @@
 
 namespace netrun::io {
 
-/// A JPEG or PNG as RGB, `u8[height, width, 3]`, turned upright as its EXIF orientation says. Alpha is dropped.
+/// A JPEG or PNG as RGB, `u8[height, width, 3]`, turned upright as its EXIF orientation says. Alpha is
+/// dropped.
 Tensor read_image(const std::filesystem::path& path);
 
 }  // namespace netrun::io

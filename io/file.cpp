@@ -1,0 +1,145 @@
+#include "io/file.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <netrun/error.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <locale>
+#include <random>
+#include <system_error>
+
+#include "io/descriptor.h"
+
+namespace netrun::io {
+namespace {
+
+namespace fs = std::filesystem;
+using Parts = std::span<const std::span<const std::byte>>;
+
+[[noreturn]] void fail(std::string_view action, const fs::path& path, int code = errno) {
+  throw Error(
+      fmt::format("cannot {} '{}': {}", action, path.string(), std::generic_category().message(code)));
+}
+
+MappedFile read_to_end(const Descriptor& file, const fs::path& path) {
+  const auto contents = std::make_shared<std::string>();
+  std::array<char, 1 << 16> block{};
+  while (const ssize_t count = ::read(file.get(), block.data(), block.size())) {
+    if (count < 0 && errno != EINTR) fail("read", path);
+    if (count > 0) contents->append(block.data(), count);
+  }
+  return {{contents, reinterpret_cast<std::byte*>(contents->data())}, contents->size()};
+}
+
+std::size_t valid_utf8_prefix(std::string_view text) {
+  using Decoder = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+  const auto* begin = reinterpret_cast<const char8_t*>(text.data());
+  std::mbstate_t state{};
+  return std::use_facet<Decoder>(std::locale::classic())
+      .length(state, begin, begin + text.size(), text.size());
+}
+
+void write_parts(const Descriptor& file, Parts parts, const fs::path& path) {
+  for (std::span<const std::byte> rest : parts) {
+    while (!rest.empty()) {
+      const ssize_t count = ::write(file.get(), rest.data(), rest.size());
+      if (count < 0 && errno != EINTR) fail("write", path);
+      if (count > 0) rest = rest.subspan(count);
+    }
+  }
+}
+
+/// A device or a pipe, which renaming would replace rather than fill.
+bool is_stream(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_other(path, ignored);
+}
+
+/// The file that writing to `path` replaces, past any symbolic links.
+fs::path destination_of(const fs::path& path) {
+  if (path.empty()) fail("write", path, ENOENT);
+  std::error_code error;
+  const fs::path destination = fs::weakly_canonical(fs::current_path() / path, error);
+  if (error) fail("write", path, error.value());
+  if (fs::is_directory(destination, error) || !destination.has_filename()) fail("write", path, EISDIR);
+  return destination;
+}
+
+}  // namespace
+
+MappedFile map_file(const fs::path& path) {
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status{};
+  if (!file.is_open() || ::fstat(file.get(), &status) != 0) fail("read", path);
+  if (!S_ISREG(status.st_mode) || status.st_size == 0) return read_to_end(file, path);
+
+  const auto size = static_cast<std::size_t>(status.st_size);
+  void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.get(), 0);
+  if (address == MAP_FAILED) fail("read", path);
+  return {{static_cast<std::byte*>(address), [size](std::byte* data) { ::munmap(data, size); }}, size};
+}
+
+std::string read_text(const fs::path& path) { return clean_text(map_file(path).text(), path.string()); }
+
+std::string clean_text(std::string_view text, const std::string& name) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  if (text.find('\0') != std::string_view::npos) {
+    throw Error(fmt::format("'{}' is not UTF-8 text: it is UTF-16 or binary; save it as UTF-8", name));
+  }
+  std::string cleaned;
+  cleaned.reserve(text.size());
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text.substr(i, 2) != "\r\n") cleaned += text[i] == '\r' ? '\n' : text[i];
+  }
+  if (const std::size_t valid = valid_utf8_prefix(cleaned); valid < cleaned.size()) {
+    const auto line = 1 + std::count(cleaned.data(), cleaned.data() + valid, '\n');
+    throw Error(fmt::format("'{}' is not UTF-8 text: line {} has the byte {:#04x}; save it as UTF-8", name,
+                            line, static_cast<unsigned char>(cleaned[valid])));
+  }
+  return cleaned;
+}
+
+void write_file(const fs::path& path, Parts parts) {
+  if (is_stream(path)) {
+    const Descriptor stream(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!stream.is_open()) fail("write", path);
+    write_parts(stream, parts, path);
+    return;
+  }
+  const fs::path destination = destination_of(path);
+  std::random_device random;
+  const fs::path draft = destination.parent_path() / fmt::format(".netrun-{:08x}{:08x}", random(), random());
+  const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file.is_open()) fail("write", path);
+  try {
+    if (struct stat old{}; ::stat(destination.c_str(), &old) == 0) ::fchmod(file.get(), old.st_mode);
+    write_parts(file, parts, path);
+    if (::fsync(file.get()) != 0 || ::rename(draft.c_str(), destination.c_str()) != 0) fail("write", path);
+  } catch (...) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+}
+
+void write_file(const fs::path& path, std::string_view contents) {
+  write_file(path, std::array{std::as_bytes(std::span(contents))});
+}
+
+void check_writable(const fs::path& path) {
+  const fs::path needed = is_stream(path) ? path : destination_of(path).parent_path() / "";
+  if (::access(needed.c_str(), W_OK) != 0) fail("write", path);
+}
+
+std::string lowercase_extension(const fs::path& path) {
+  std::string extension = path.extension().string();
+  for (char& letter : extension) letter = std::tolower(letter, std::locale::classic());
+  return extension;
+}
+
+}  // namespace netrun::io

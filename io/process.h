@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace netrun::io {
+
+/// The first executable file called `name` in the folders of `PATH`.
+std::optional<std::filesystem::path> find_program(const std::string& name);
+
+struct Outcome {
+  bool succeeded = false;
+  /// What it wrote to standard error, apart from progress bars.
+  std::string messages;
+};
+
+/// Runs `command`, a path and its arguments, with no shell and with `variables` (`NAME=value`) added to the
+/// environment. Its progress bars reach standard error if that is a terminal, and nothing else is shown.
+Outcome run_program(std::vector<std::string> command, std::vector<std::string> variables);
+
+}  // namespace netrun::io
