@@ -1,0 +1,11 @@
+find_package(yaml-cpp REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+netrun_module(backend SOURCES ${sources} PUBLIC netrun_ir PRIVATE netrun_io yaml-cpp::yaml-cpp ${XXHASH_LIBRARY})
+
+foreach(device cpu cuda)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${device}/CMakeLists.txt)
+    add_subdirectory(${device})
+  endif()
+endforeach()

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backend/plan.h"
+
+namespace netrun::backend {
+
+class Memory;
+
+struct Timing {
+  double median_ms = 0;
+  /// Over the means of groups of back-to-back runs, as the median is.
+  double p99_ms = 0;
+};
+
+/// Is shown a step with the tensors that it read and wrote, which pair up with its region's ports.
+using StepObserver =
+    std::function<void(const PlannedStep&, std::span<const Tensor> inputs, std::span<const Tensor> outputs)>;
+
+/// A plan with the memory and the stream to run it, for one thread at a time. Ports are numbered as in the
+/// graph. Tensors are in logical order, and a raw buffer is in its port's format.
+class Execution {
+ public:
+  /// Throws an `Error` if the plan's device cannot run.
+  explicit Execution(std::shared_ptr<const Plan> plan);
+  ~Execution();
+  Execution(const Execution&) = delete;
+  Execution& operator=(const Execution&) = delete;
+
+  const Plan& plan() const { return *plan_; }
+
+  /// An input keeps its value from run to run. A wrong type, shape or size is an `Error`.
+  void set_input(std::size_t port, const Tensor& tensor);
+  void set_raw_input(std::size_t port, std::span<const std::byte> buffer);
+  /// Waits for the run. An index out of range is an `Error` at its step's line.
+  void run();
+  Tensor output(std::size_t port);
+  /// Flat, of the output's type.
+  Tensor raw_output(std::size_t port);
+
+  /// Sets all inputs, runs, and returns all outputs.
+  std::vector<Tensor> run(std::span<const Tensor> inputs);
+  /// As `run()`, one step at a time.
+  void trace(const StepObserver& observer);
+
+  /// These two run on the inputs that are set, and leave out the copies to and from the host.
+  Timing time();
+  /// The microseconds that each step adds to a run.
+  std::vector<double> profile();
+
+ private:
+  std::shared_ptr<const Plan> plan_;
+  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Memory> memory_;
+  std::vector<Launch> launches_;
+  std::unique_ptr<Recording> recording_;
+};
+
+/// Compiles and runs one step alone, with any tactic that was offered for it. Tensors pair up with the
+/// region's ports. Outputs, workspace and the inputs' padding start as NaNs, so that a tactic cannot rely on
+/// them. Passes `Unsupported` on.
+std::vector<Tensor> run_step(Device& device, const Step& step, const Tactic& tactic,
+                             std::span<const Tensor> inputs);
+
+}  // namespace netrun::backend

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace netrun::backend {
+
+/// Every block of an arena, and every packed constant, starts at a multiple of this.
+inline constexpr std::size_t block_alignment = 1024;
+/// Each allocation ends with this much spare memory, so that a tile may reach past the last tensor.
+inline constexpr std::size_t allocation_slack = std::size_t{128} * 1024;
+
+constexpr std::size_t align_block(std::size_t bytes) {
+  return (bytes + block_alignment - 1) / block_alignment * block_alignment;
+}
+
+/// Memory that is in use from time `first` to time `last`, both included.
+struct Block {
+  std::size_t bytes = 0;
+  int first = 0;
+  int last = 0;
+};
+
+struct Arena {
+  /// One for each block.
+  std::vector<std::size_t> offsets;
+  std::size_t bytes = 0;
+  /// The most that is in use at one time, which no arena can undercut.
+  std::size_t peak_bytes = 0;
+};
+
+/// Blocks that are in use at the same time do not overlap.
+Arena pack_blocks(std::span<const Block> blocks);
+
+/// What one moment of a run touches.
+struct Access {
+  std::vector<ir::ValueId> reads;
+  std::vector<ir::ValueId> writes;
+  std::size_t workspace = 0;
+  /// What it touches is kept for this many further moments.
+  int linger = 0;
+};
+
+/// Where a value lies. Each input and output has a buffer of its own, and the rest share the arena.
+struct Place {
+  enum class Kind : std::uint8_t { nowhere, input, output, arena };
+
+  Kind kind = Kind::nowhere;
+  /// The port's position, or the offset in the arena.
+  std::size_t position = 0;
+};
+
+struct MemoryPlan {
+  /// By value. Constants, and values inside a step, lie nowhere.
+  std::vector<Place> places;
+  /// In the arena, for each access.
+  std::vector<std::size_t> workspaces;
+  std::size_t arena_bytes = 0;
+  std::size_t peak_bytes = 0;
+};
+
+/// `graph` is lowered, and `accesses` are in the order of a run.
+MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses);
+
+}  // namespace netrun::backend

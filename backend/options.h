@@ -1,0 +1,55 @@
+#pragma once
+
+#include <netrun/error.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace netrun::backend {
+
+/// The budget that tunes a network the size of ResNet-50 fully on a 16-core host.
+inline constexpr double default_tune_seconds = 8;
+
+/// One candidate that the tuner timed.
+struct Trial {
+  std::string step;
+  /// Both are `split` for the step's parts run apart.
+  std::string provider;
+  std::string tactic;
+  double estimated_us = 0;
+  /// The same for the choice that it was timed against.
+  double incumbent_estimated_us = 0;
+  /// What it added to a run compared with that choice, for one step; negative if it is faster.
+  double change_us = 0;
+};
+
+/// How an engine plans. A callback may be empty, and runs on the thread that asked for the plan.
+struct Options {
+  /// The providers that may be used; empty allows all.
+  std::vector<std::string> providers;
+  /// The time that `Engine::build` may spend on tuning each plan. With 0 it trusts the cost model.
+  double tune_seconds = 0;
+  /// The path of a tactics file to replay, or empty.
+  std::string tactics_file;
+  /// Of the data that the tuner runs on.
+  std::uint64_t seed = 0;
+
+  /// `stage` is `compiling` or `tuning`.
+  std::function<void(std::string_view stage, std::size_t done, std::size_t total)> on_progress;
+  /// A tactic was discarded for a wrong result, or an engine file had to be lowered again.
+  std::function<void(const Diagnostic&)> on_warning;
+  std::function<void(const Trial&)> on_trial;
+
+  void report_progress(std::string_view stage, std::size_t done, std::size_t total) const {
+    if (on_progress) on_progress(stage, done, total);
+  }
+  void warn(Diagnostic diagnostic) const {
+    diagnostic.severity = Diagnostic::Severity::warning;
+    if (on_warning) on_warning(diagnostic);
+  }
+};
+
+}  // namespace netrun::backend
