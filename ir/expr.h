@@ -1,9 +1,10 @@
 #pragma once
 
-#include <netrun/type.h>
+#include <netrun/tensor.h>
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -37,7 +38,11 @@ enum class Op : std::uint8_t {
 };
 
 std::string_view to_string(Op op);
+std::optional<Op> parse_op(std::string_view name);
 bool is_reduction(Op op);
+bool is_unary(Op op);
+bool is_binary(Op op);
+bool is_comparison(Op op);
 
 struct ExprNode;
 /// An immutable scalar expression. Equal pointers are one value, to be computed once.
@@ -55,10 +60,13 @@ struct ExprNode {
 };
 
 // The builders simplify: arithmetic on `integer`s gives an `integer`, comparisons and checks that ranges
-// decide disappear, and so does a select on a literal.
+// decide disappear, and so does a select on a literal. Arguments of the wrong type are a `std::logic_error`.
 
 Expr literal(double number, Type type);
 Expr integer(const Extent& extent);
+/// The one element of `scalar`.
+Expr literal(const Tensor& scalar);
+Expr checked_index(const Expr& index, const Extent& extent);
 /// Wraps each subscript that is not provably inside `shape` in a `checked_index`.
 Expr read(int operand, Type type, const Shape& shape, std::vector<Expr> subscripts);
 /// For subscripts that the caller knows to be in range.
@@ -71,6 +79,9 @@ Expr convert(const Expr& value, Type type);
 Expr unary(Op op, const Expr& a);
 Expr binary(Op op, const Expr& a, const Expr& b);
 
+/// Builds a node like `node` over other arguments.
+Expr rebuild(const ExprNode& node, std::vector<Expr> arguments);
+
 /// Calls `visitor` once on each distinct node, arguments first.
 void visit(const Expr& root, const std::function<void(const Expr&)>& visitor);
 
@@ -78,10 +89,10 @@ void visit(const Expr& root, const std::function<void(const Expr&)>& visitor);
 /// node to `rule`, which returns it or a replacement.
 Expr rewrite(const Expr& root, const std::function<Expr(const Expr&)>& rule);
 
-/// Replaces free symbols, in the extents of reductions too.
+/// Replaces free symbols, in the extents of reductions too. Every reduction gets fresh indices.
 Expr substitute(const Expr& root, const Substitution& values);
 
-/// Whether two expressions have the same structure and symbols.
+/// Whether two expressions have the same structure and free symbols.
 bool same(const Expr& a, const Expr& b);
 
 /// The subscripts of a read, if none depends on data or needs a check.

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -63,6 +64,8 @@ class Extent {
   std::span<const Term> terms() const;
 
   bool uses(const Symbol& symbol) const;
+  /// Those that it uses, without the ones in their own extents.
+  std::set<Symbol> symbols() const;
   bool divisible_by(std::int64_t divisor) const;
   /// Replaces all the given symbols at once, and simplifies again.
   Extent substitute(const Substitution& values) const;
@@ -95,17 +98,24 @@ struct Term {
   auto operator<=>(const Term&) const = default;
 };
 
+// Arithmetic that overflows 64 bits throws an `Error`.
+
 Extent operator+(const Extent& a, const Extent& b);
 Extent operator-(const Extent& a, const Extent& b);
 Extent operator-(const Extent& a);
 Extent operator*(const Extent& a, const Extent& b);
-/// As Python's `//` and `%`.
+/// As Python's `//` and `%`. A constant divisor of 0 is an `Error`; a symbolic one is taken not to be 0.
 Extent floor_div(const Extent& a, const Extent& b);
 Extent floor_mod(const Extent& a, const Extent& b);
 Extent ceil_div(const Extent& a, const Extent& b);
 Extent minimum(const Extent& a, const Extent& b);
 Extent maximum(const Extent& a, const Extent& b);
 
+/// The operation that a factor of this kind, which is not `symbol`, stands for.
+Extent apply(Factor::Kind kind, const Extent& left, const Extent& right);
+
+/// Whether `extent` is at least 0 wherever each of `facts` is.
+bool provably_nonnegative(const Extent& extent, std::span<const Extent> facts = {});
 /// Also knows that an index is below its own extent when that is symbolic.
 bool provably_less(const Extent& a, const Extent& b);
 
@@ -116,6 +126,7 @@ using Shape = std::vector<Extent>;
 
 Extent volume(const Shape& shape);
 Shape to_shape(std::span<const std::int64_t> extents);
+Shape substitute(const Shape& shape, const Substitution& values);
 /// The values of extents that are known to be constant.
 std::vector<std::int64_t> values(const Shape& shape);
 /// As `[batch, 3, 224]`.
