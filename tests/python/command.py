@@ -39,12 +39,17 @@ class Netrun:
         path.write_text(text, encoding="utf-8")
         return path
 
-    def evaluate(self, file, inputs, outputs, *options):
-        """Runs `file` on a dictionary of arrays and returns the named outputs as another."""
+    def save_inputs(self, inputs):
+        """Saves a dictionary of arrays, and returns the arguments that feed them to a network."""
         arguments = []
         for name, array in inputs.items():
             np.save(self.folder / f"{name}.in.npy", array)
             arguments += ["--input", f"{name}={name}.in.npy"]
+        return arguments
+
+    def evaluate(self, file, inputs, outputs, *options):
+        """Runs `file` on a dictionary of arrays and returns the named outputs as another."""
+        arguments = self.save_inputs(inputs)
         for name in outputs:
             arguments += ["--output", f"{name}={name}.out.npy"]
         self("run", file, *arguments, *options)

@@ -1,9 +1,15 @@
 """Fixtures for tests that drive the built command."""
 
+import os
 from pathlib import Path
 
 import pytest
+
 from command import Netrun
+
+# Side by side, the oracles would each start a thread for every core.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "2")
 
 
 def pytest_runtest_setup(item):

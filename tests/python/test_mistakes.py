@@ -1,0 +1,50 @@
+"""The commonest mistakes each give one located message, before anything is compiled."""
+
+import re
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+SCRIPT = """\
+input image: f16[1, 3, 8, 8]
+weights w = "model.safetensors"
+x = image |> Conv(w.stem, 16, 3) |> relu
+output logits = x |> mean(axes = [2, 3]) |> Linear(w.head, 10)
+"""
+
+# What changes in the script, the line that the message points at, and what it must say.
+MISTAKES = {
+    "weight shape": (("16, 3)", "16, 5)"), 3, ["stem.weight", "[16, 3, 3, 3]", "[16, 3, 5, 5]"]),
+    "misspelt layer": (("relu", "rellu"), 3, ["rellu", "relu"]),
+    "misspelt weight": (("w.head", "w.haed"), 4, ["haed", "head"]),
+    "missing file": (("model.", "modle."), 2, ["modle.safetensors"]),
+    "input shape": (("8, 8]", "9, 9]"), 1, ["image", "[1, 3, 9, 9]", "[1, 3, 8, 8]"]),
+}
+
+
+@pytest.fixture
+def arguments(netrun):
+    shapes = {"stem.weight": (16, 3, 3, 3), "head.weight": (10, 16)}
+    weights = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}
+    save_file(weights, netrun.folder / "model.safetensors")
+    return ["run", "script.net", *netrun.save_inputs({"image": np.ones((1, 3, 8, 8), np.float16)})]
+
+
+def test_the_script_itself_is_sound(netrun, arguments):
+    netrun.script(SCRIPT)
+    assert "432" in netrun(*arguments, "--device", "cpu").stdout  # 27 taps in each of 16 channels
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_one_located_message(netrun, device, arguments, mistake):
+    change, line, mentions = MISTAKES[mistake]
+    netrun.script(SCRIPT.replace(*change))
+    cache = netrun.folder / "cache"
+    result = netrun(*arguments, "--device", device, status=1, env={"XDG_CACHE_HOME": str(cache)})
+    (message,) = [text for text in result.stderr.splitlines() if "error:" in text]
+    assert re.match(rf"script\.net:{line}:\d+: error: ", message)
+    for mention in mentions:
+        assert mention in result.stderr
+    assert result.stdout == ""
+    assert not [path for path in cache.rglob("*") if path.is_file()]
