@@ -4,11 +4,9 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "ir/graph.h"
@@ -25,8 +23,6 @@ struct Options {
   std::optional<std::string> precision;
   /// Of `random` weights.
   std::uint64_t seed = 0;
-  /// Told about downloads as they go; may be empty.
-  std::function<void(std::string_view)> progress;
 };
 
 struct Compiled {
