@@ -21,30 +21,48 @@ MISTAKES = {
     "missing file": (("model.", "modle."), 2, ["modle.safetensors"]),
     "input shape": (("8, 8]", "9, 9]"), 1, ["image", "[1, 3, 9, 9]", "[1, 3, 8, 8]"]),
 }
+OWN_CACHE = {"NETRUN_CACHE_DIR": "cache"}
+BUILD = ["build", "script.net", "--target", "sm_90", "-o", "model.engine"]
 
 
 @pytest.fixture
-def arguments(netrun):
+def run(netrun):
+    """Writes the script's weights and an input, and returns the arguments that run it."""
     shapes = {"stem.weight": (16, 3, 3, 3), "head.weight": (10, 16)}
     weights = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}
     save_file(weights, netrun.folder / "model.safetensors")
     return ["run", "script.net", *netrun.save_inputs({"image": np.ones((1, 3, 8, 8), np.float16)})]
 
 
-def test_the_script_itself_is_sound(netrun, arguments):
-    netrun.script(SCRIPT)
-    assert "432" in netrun(*arguments, "--device", "cpu").stdout  # 27 taps in each of 16 channels
+def compiled_something(netrun):
+    return any(path.is_file() for path in (netrun.folder / "cache").rglob("*"))
 
 
-@pytest.mark.parametrize("mistake", MISTAKES)
-def test_one_located_message(netrun, device, arguments, mistake):
+def check_mistake(netrun, mistake, *arguments):
     change, line, mentions = MISTAKES[mistake]
     netrun.script(SCRIPT.replace(*change))
-    cache = netrun.folder / "cache"
-    result = netrun(*arguments, "--device", device, status=1, env={"XDG_CACHE_HOME": str(cache)})
+    result = netrun(*arguments, status=1, env=OWN_CACHE)
     (message,) = [text for text in result.stderr.splitlines() if "error:" in text]
     assert re.match(rf"script\.net:{line}:\d+: error: ", message)
     for mention in mentions:
         assert mention in result.stderr
     assert result.stdout == ""
-    assert not [path for path in cache.rglob("*") if path.is_file()]
+    assert not compiled_something(netrun)
+
+
+def test_without_a_mistake_the_script_runs_and_compiles(netrun, run):
+    netrun.script(SCRIPT)
+    assert "432" in netrun(*run, "--device", "cpu").stdout  # 27 taps in each of 16 channels
+    netrun(*BUILD, env=OWN_CACHE)
+    assert compiled_something(netrun)
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_run_gives_one_located_message(netrun, device, run, mistake):
+    check_mistake(netrun, mistake, *run, "--device", device)
+
+
+@pytest.mark.usefixtures("run")
+@pytest.mark.parametrize("mistake", [name for name in MISTAKES if name != "input shape"])
+def test_a_build_gives_one_located_message(netrun, mistake):
+    check_mistake(netrun, mistake, *BUILD)

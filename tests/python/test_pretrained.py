@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
 import torch
 import torch.nn.functional as F
-import torchvision
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from safetensors.torch import load_file
+from torchvision.transforms.functional import normalize
 
 from command import EXAMPLES, relative_error
 
@@ -30,7 +31,7 @@ PHOTOS = {
 
 @functools.cache
 def resnet(depth):
-    model = torchvision.models.get_model(f"resnet{depth}")
+    model = timm.create_model(f"resnet{depth}")
     model.load_state_dict(load_file(hf_hub_download(f"timm/resnet{depth}.a1_in1k", "model.safetensors")))
     return model.eval().requires_grad_(False)
 
@@ -41,7 +42,7 @@ def preprocess(photo):
     side = min(height, width)
     square = pixels.narrow(2, (height - side) // 2, side).narrow(3, (width - side) // 2, side)
     x = F.interpolate(square, (224, 224), mode="bilinear", antialias=True)
-    return torchvision.transforms.functional.normalize(x, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    return normalize(x, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 
 
 @pytest.mark.parametrize("depth", [18, 50])
