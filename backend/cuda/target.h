@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 
 #include "backend/device.h"
 
@@ -18,5 +19,22 @@ struct Target {
 
   bool is_hopper() const { return architecture == 90; }
 };
+
+/// A GPU as its driver describes it.
+struct Hardware {
+  int architecture = 0;
+  int multiprocessors = 0;
+  int shared_bytes = 0;
+  int l2_bytes = 0;
+  int clock_khz = 0;
+  int memory_clock_khz = 0;
+  int memory_bus_bits = 0;
+};
+
+/// Throws an `Error` for a GPU that is too old.
+Target make_target(const Hardware& hardware);
+
+/// The best-known GPU of an architecture such as `sm_90`, for building without one.
+Target typical_target(const std::string& architecture);
 
 }  // namespace netrun::backend::cuda

@@ -1,0 +1,118 @@
+#include "backend/cuda/gpu.h"
+
+#include <fmt/format.h>
+#include <netrun/error.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "backend/cuda/claims.h"
+#include "backend/cuda/providers.h"
+#include "backend/cuda/stream.h"
+
+namespace netrun::backend::cuda {
+namespace {
+
+/// Lets providers and their libraries assume that the stream's context is current.
+void run_in_context(Tactic& tactic) {
+  tactic.bind = [bind = std::move(tactic.bind)](const Bindings& bindings, Stream& stream) -> Launch {
+    const Context& context = context_of(stream);
+    const Context::Scope binding(context);
+    return [&context, launch = bind(bindings, stream)] {
+      const Context::Scope launching(context);
+      launch();
+    };
+  };
+}
+
+/// Plans and compiles for an architecture.
+class TargetDevice : public Device {
+ public:
+  TargetDevice(const Target& target, std::shared_ptr<Compiler> compiler)
+      : target_(target), compiler_(std::move(compiler)) {}
+
+  std::string target() const override { return fmt::format("sm_{}", target_.architecture); }
+  std::string name() const override { return target(); }
+  bool can_run() const override { return false; }
+  Limits limits() const override { return target_.limits; }
+
+  std::optional<CallLayouts> claim(const ir::Graph& graph, const ir::Node& call) const override {
+    return claim_call(graph, call);
+  }
+
+  std::vector<Tactic> offer(const Step& step) const override {
+    std::vector<Tactic> tactics;
+    for (const auto provider : {offer_hopper, offer_formula, offer_cudnn, offer_cublas}) {
+      for (Tactic& tactic : provider(step, target_)) {
+        run_in_context(tactic);
+        tactics.push_back(std::move(tactic));
+      }
+    }
+    return tactics;
+  }
+
+  Binaries compile(std::span<const std::string> sources) override { return compiler_->compile(sources); }
+  void adopt(const Binaries& binaries) override { compiler_->adopt(binaries); }
+
+  Buffer allocate(std::size_t /*bytes*/) override { throw cannot_run(); }
+  std::unique_ptr<Stream> create_stream() override { throw cannot_run(); }
+
+ private:
+  Error cannot_run() const {
+    return Error(fmt::format("this engine was only built for {}; save it, and load it on a GPU", target()));
+  }
+
+  Target target_;
+  std::shared_ptr<Compiler> compiler_;
+};
+
+/// Runs as well.
+class Gpu : public TargetDevice {
+ public:
+  explicit Gpu(const std::shared_ptr<Context>& context)
+      : TargetDevice(context->target(), context->compiler()), context_(context) {}
+
+  std::string name() const override { return context_->name(); }
+  bool can_run() const override { return true; }
+
+  Buffer allocate(std::size_t bytes) override {
+    const Context::Scope scope(*context_);
+    CUdeviceptr address = 0;
+    check(driver().cuMemAlloc(&address, std::max<std::size_t>(bytes, 1)),
+          fmt::format("allocate {} bytes on the GPU", bytes));
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return {reinterpret_cast<std::byte*>(address), [context = context_, address](std::byte*) {
+              const Context::Scope freeing(*context);
+              driver().cuMemFree(address);
+            }};
+  }
+
+  std::unique_ptr<Stream> create_stream() override { return make_stream(context_); }
+
+ private:
+  std::shared_ptr<Context> context_;
+};
+
+}  // namespace
+
+bool has_gpu() {
+  // The driver's device file, on Linux and under WSL.
+  if (access("/dev/nvidiactl", F_OK) != 0 && access("/usr/lib/wsl/lib/libcuda.so.1", F_OK) != 0) return false;
+  try {
+    // CUDA_VISIBLE_DEVICES may hide every GPU.
+    return driver().cuInit(0) != CUDA_ERROR_NO_DEVICE;
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+std::shared_ptr<Device> open_device(int ordinal) {
+  return std::make_shared<Gpu>(std::make_shared<Context>(ordinal));
+}
+
+std::shared_ptr<Device> open_target(const std::string& architecture) {
+  const Target target = typical_target(architecture);
+  return std::make_shared<TargetDevice>(target, std::make_shared<Compiler>(target.architecture));
+}
+
+}  // namespace netrun::backend::cuda
