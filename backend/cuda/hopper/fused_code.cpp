@@ -1,0 +1,322 @@
+#include "backend/cuda/hopper/fused_code.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "backend/cuda/codegen/emitter.h"
+
+namespace netrun::backend::cuda {
+namespace {
+
+/// Beyond these, early loads would cost the registers that the sums need.
+constexpr int kMostColumnRegisters = 16;
+constexpr int kMostElementRegisters = 8;
+
+bool reduces(const BoundFormula& bound) {
+  bool found = false;
+  ir::visit(bound.formula.body, [&](const ir::Expr& expr) { found = found || ir::is_reduction(expr->op); });
+  return found;
+}
+
+/// The reads that are evaluated whatever any `select` chooses, in a fixed order.
+void collect_certain_reads(const ir::Expr& expr, std::set<ir::Expr>& seen, std::vector<ir::Expr>& reads) {
+  if (!seen.insert(expr).second) return;
+  if (expr->op == ir::Op::read) reads.push_back(expr);
+  const std::size_t certain = expr->op == ir::Op::select ? 1 : expr->arguments.size();
+  for (std::size_t i = 0; i < certain; ++i) collect_certain_reads(expr->arguments[i], seen, reads);
+}
+
+/// The tensors that generated code reaches through `FusedArguments::tensors`.
+class TensorTable {
+ public:
+  TensorTable(const ir::Graph& region, FusedCode& code) : region_(region), code_(code) {}
+
+  Operand operand(ir::ValueId id) {
+    const auto slot = std::ranges::find(values_, id) - values_.begin();
+    if (slot == std::ssize(values_)) {
+      values_.push_back(id);
+      code_.tensors.push_back(address_of(id));
+    }
+    const ir::Value& value = region_.values[id];
+    return {fmt::format("static_cast<{}*>(tensors[{}])", storage_name(value.type), slot), value};
+  }
+
+ private:
+  Address address_of(ir::ValueId id) {
+    if (id == region_.outputs[0].value) return {Address::Kind::output, 0};
+    const Tensor* constant = ir::constant_of(region_, id);
+    if (constant == nullptr) return input_address(region_, id);
+    const ir::Value& value = region_.values[id];
+    code_.constants.push_back(
+        {{*constant},
+         ir::describe(value.layout, value.type, value.shape),
+         [tensor = *constant, layout = value.layout] { return ir::pack(tensor, layout); }});
+    return {Address::Kind::constant, code_.constants.size() - 1};
+  }
+
+  const ir::Graph& region_;
+  FusedCode& code_;
+  std::vector<ir::ValueId> values_;
+};
+
+/// The same memory as one row, to be read by offset.
+Operand flattened(const Operand& operand) {
+  const ir::Value& value = operand.value;
+  return {operand.pointer, {.type = value.type, .shape = {ir::storage_size(value.layout, value.shape)}}};
+}
+
+/// Addresses a product's result, and tensors that go with it, by row and run of columns.
+class Coordinates {
+ public:
+  Coordinates(std::int64_t rows, std::int64_t columns, int column_axis, int lanes)
+      : row_(ir::Symbol::index("row", rows)),
+        run_(ir::Symbol::index("run", columns / lanes)),
+        lane_(ir::Symbol::index("lane", lanes)),
+        runs_(ir::Symbol::dimension("runs", {0, columns / lanes})),
+        columns_(columns),
+        column_axis_(column_axis) {}
+
+  const ir::Symbol& lane() const { return lane_; }
+  bool depends_on_row(const ir::Extent& offset) const { return offset.uses(row_); }
+
+  std::vector<ir::Extent> subscripts(ir::Shape shape) const {
+    shape.erase(shape.begin() + column_axis_);
+    std::vector<ir::Extent> subscripts = ir::unravel(row_, shape);
+    subscripts.insert(subscripts.begin() + column_axis_, column());
+    return subscripts;
+  }
+
+  /// A dense matrix's offset is written with its width as an argument, so that the text holds no size and
+  /// layers of all sizes share one compiled kernel.
+  ir::Extent offset(const ir::Value& value, std::span<const ir::Extent> subscripts) const {
+    const ir::Extent offset = ir::element_offset(value.layout, value.shape, subscripts);
+    return offset == row_ * columns_ + column() ? row_ * (runs_ * lane_.extent()) + column() : offset;
+  }
+
+  void bind(Emitter& emitter) const {
+    for (const ir::Symbol& symbol : {row_, run_, runs_}) emitter.bind(symbol, symbol.name());
+  }
+
+ private:
+  ir::Extent column() const { return run_ * lane_.extent() + lane_; }
+
+  ir::Symbol row_;
+  ir::Symbol run_;
+  ir::Symbol lane_;
+  ir::Symbol runs_;
+  std::int64_t columns_;
+  int column_axis_;
+};
+
+ir::Expr body_at(const ir::Formula& formula, std::span<const ir::Extent> subscripts) {
+  ir::Substitution values;
+  for (std::size_t axis = 0; axis < subscripts.size(); ++axis)
+    values.emplace(formula.indices[axis], subscripts[axis]);
+  return ir::substitute(formula.body, values);
+}
+
+/// Writes the members that load for the tail, and compute it.
+class TailWriter {
+ public:
+  TailWriter(const ir::Graph& region, const Product& product, TensorTable& tensors, int lanes)
+      : region_(region), lanes_(lanes), at_(product.rows, product.columns, product.column_axis, lanes) {
+    const ir::ValueId sums = product.factors[0].output;
+    // Operand 0 stands for the sums, which are in no tensor.
+    operands_.push_back({"", {.type = product.type}});
+    sums_ = ir::read(0, product.type, std::span<const ir::Extent>{});
+    const ir::Expr body = body_at(product.tail.formula, at_.subscripts(region.values[sums].shape));
+    body_ = ir::rewrite(body, [&](const ir::Expr& expr) {
+      if (expr->op != ir::Op::read) return expr;
+      const ir::ValueId value = product.tail.operands[expr->operand];
+      return value == sums ? sums_ : read_from(tensors.operand(value), value, expr);
+    });
+    choose_early_loads();
+  }
+
+  std::string write(FusedCode& code) const {
+    code.column_registers = per_column_.registers;
+    code.element_registers = per_element_.registers;
+    ir::visit(body_, [&](const ir::Expr& expr) {
+      if (expr->op == ir::Op::read && expr != sums_ && !is_column_constant(expr))
+        code.element_bytes += size_of(expr->type);
+      code.element_operations += operations_of(expr->op);
+    });
+    return write_loads(per_column_, "PerColumn", "load_column(u32 run)") +
+           write_loads(per_element_, "PerElement", "load_element(u32 row, u32 run)") + write_compute();
+  }
+
+ private:
+  struct EarlyLoads {
+    std::vector<ir::Expr> reads;
+    int registers = 0;
+  };
+
+  static double operations_of(ir::Op op) {
+    if (op == ir::Op::literal || op == ir::Op::integer || op == ir::Op::convert) return 0;
+    const bool is_slow =
+        (op >= ir::Op::exp && op <= ir::Op::erf) || op == ir::Op::divide || op == ir::Op::power;
+    return is_slow ? 10 : 1;
+  }
+
+  ir::Expr read_from(const Operand& operand, ir::ValueId value, const ir::Expr& read) {
+    const int position = static_cast<int>(operands_.size());
+    const auto subscripts = ir::static_subscripts(read);
+    operands_.push_back(subscripts ? flattened(operand) : operand);
+    if (ir::constant_of(region_, value) != nullptr) constant_operands_.insert(position);
+    if (subscripts)
+      return ir::read(position, read->type, std::vector{at_.offset(operand.value, *subscripts)});
+    auto moved = std::make_shared<ir::ExprNode>(*read);
+    moved->operand = position;
+    return moved;
+  }
+
+  bool is_column_constant(const ir::Expr& read) const {
+    const auto offset = ir::static_subscripts(read);
+    return offset && constant_operands_.contains(read->operand) && !at_.depends_on_row(offset->front());
+  }
+
+  void choose_early_loads() {
+    if (lanes_ != hopper::kRunColumns) return;
+    std::set<ir::Expr> seen{sums_};
+    std::vector<ir::Expr> reads;
+    collect_certain_reads(body_, seen, reads);
+    for (const ir::Expr& read : reads) {
+      if (!ir::static_subscripts(read)) continue;
+      const bool by_column = is_column_constant(read);
+      EarlyLoads& loads = by_column ? per_column_ : per_element_;
+      const int registers = loads.registers + static_cast<int>(lanes_ * size_of(read->type) / 4);
+      if (registers > (by_column ? kMostColumnRegisters : kMostElementRegisters)) continue;
+      loads.reads.push_back(read);
+      loads.registers = registers;
+    }
+  }
+
+  std::string write_loads(const EarlyLoads& loads, std::string_view type, std::string_view function) const {
+    Emitter emitter(operands_, at_.lane());
+    at_.bind(emitter);
+    std::string members;
+    std::string values;
+    for (std::size_t i = 0; i < loads.reads.size(); ++i) {
+      members += fmt::format(" Vector<{}, kLanes> value{};", storage_name(loads.reads[i]->type), i);
+      values += emitter.load(loads.reads[i]) + ", ";
+    }
+    return fmt::format("struct {0} {{{1} }};\n__device__ {0} {2} const {{\n{3}return {{{4}}};\n}}\n", type,
+                       members, function, emitter.code(), values);
+  }
+
+  std::string write_compute() const {
+    Emitter emitter(operands_, at_.lane());
+    at_.bind(emitter);
+    emitter.provide(sums_, "sums");
+    for (std::size_t i = 0; i < per_column_.reads.size(); ++i) {
+      emitter.provide(per_column_.reads[i], fmt::format("per_column.value{}", i));
+    }
+    for (std::size_t i = 0; i < per_element_.reads.size(); ++i) {
+      emitter.provide(per_element_.reads[i], fmt::format("per_element.value{}", i));
+    }
+    const std::string result = emitter.compute(body_);
+    return fmt::format(
+        "__device__ auto compute(u32 row, u32 run, const Vector<f32, kLanes>& sums, const PerColumn& "
+        "per_column,\n"
+        "                        const PerElement& per_element) const {{\n"
+        "[[maybe_unused]] const Fault fault{{fault_flag, fault_code}};\n{}return {};\n}}\n",
+        emitter.code(), result);
+  }
+
+  const ir::Graph& region_;
+  int lanes_;
+  Coordinates at_;
+  std::vector<Operand> operands_;
+  std::set<int> constant_operands_;
+  ir::Expr sums_;
+  ir::Expr body_;
+  EarlyLoads per_column_;
+  EarlyLoads per_element_;
+};
+
+std::string write_store(const Operand& output, const Product& product, int lanes) {
+  const ir::Shape& shape = output.value.shape;
+  const Coordinates at(ir::volume(shape).value() / product.columns, product.columns, product.column_axis,
+                       lanes);
+  Emitter emitter({}, at.lane());
+  at.bind(emitter);
+  emitter.store(flattened(output), std::vector{at.offset(output.value, at.subscripts(shape))}, "values");
+  return fmt::format(
+      "template <class T>\n__device__ void store(u32 row, u32 run, const Vector<T, kLanes>& values) const "
+      "{{\n{}}}\n",
+      emitter.code());
+}
+
+std::string write_load_pixel(const ir::Graph& region, const BoundFormula& source, const Product& product,
+                             TensorTable& tensors, int pixel_channels) {
+  const ir::Shape& shape = region.values[product.factors[0].input].shape;
+  const ir::Symbol image = ir::Symbol::index("image", shape[0]);
+  const ir::Symbol y = ir::Symbol::index("y", shape[2]);
+  const ir::Symbol x = ir::Symbol::index("x", shape[3]);
+  std::vector<Operand> operands;
+  for (const ir::ValueId value : source.operands) operands.push_back(tensors.operand(value));
+  Emitter emitter(operands, ir::Symbol::index("lane", 1));
+  for (const ir::Symbol& symbol : {image, y, x}) emitter.bind(symbol, symbol.name());
+
+  const std::string type = storage_name(product.type);
+  std::string channels;
+  for (std::int64_t channel = 0; channel < pixel_channels; ++channel) {
+    std::string value = "0.0F";
+    if (channel < shape[1].value()) {
+      const ir::Expr body = body_at(source.formula, std::vector<ir::Extent>{image, channel, y, x});
+      // A plain copy stays in its storage type, so that nothing waits for the load here.
+      value = (body->op == ir::Op::read ? emitter.load(body) : emitter.compute(body)) + "[0]";
+    }
+    channels += fmt::format("{}({}), ", type, value);
+  }
+  return fmt::format(
+      "__device__ Vector<{}, {}> load_pixel(u32 image, u32 y, u32 x) const {{\n"
+      "[[maybe_unused]] const Fault fault{{fault_flag, fault_code}};\n{}return {{{{{}}}}};\n}}\n",
+      type, pixel_channels, emitter.code(), channels);
+}
+
+}  // namespace
+
+void* Address::in(const Bindings& bindings) const {
+  if (kind == Kind::constant) return bindings.constants[position];
+  return (kind == Kind::input ? bindings.inputs : bindings.outputs)[position];
+}
+
+Address input_address(const ir::Graph& region, ir::ValueId value) {
+  const auto port = std::ranges::find(region.inputs, value, &ir::Port::value);
+  if (port == region.inputs.end())
+    throw std::logic_error("a fused formula reads a value that is not in memory");
+  return {Address::Kind::input, static_cast<std::size_t>(port - region.inputs.begin())};
+}
+
+hopper::FusedArguments FusedCode::bind(const Bindings& bindings) const {
+  hopper::FusedArguments arguments{
+      .fault_flag = bindings.fault, .fault_code = bindings.fault_code, .runs = runs};
+  for (std::size_t slot = 0; slot < tensors.size(); ++slot)
+    arguments.tensors[slot] = tensors[slot].in(bindings);
+  return arguments;
+}
+
+std::optional<FusedCode> generate_fused(const ir::Graph& region, const Product& product, int pixel_channels) {
+  if (reduces(product.tail) || (product.prologue && reduces(*product.prologue))) return std::nullopt;
+  const int lanes = product.columns % hopper::kRunColumns == 0 ? hopper::kRunColumns : 1;
+  FusedCode code{.runs = static_cast<unsigned>(product.columns / lanes)};
+  TensorTable tensors(region, code);
+  const Operand output = tensors.operand(product.output);
+  code.element_bytes = static_cast<double>(size_of(output.value.type));
+  code.text =
+      fmt::format("struct Fused : hopper::FusedArguments {{\nstatic constexpr int kLanes = {};\n", lanes);
+  code.text += TailWriter(region, product, tensors, lanes).write(code);
+  code.text += write_store(output, product, lanes);
+  if (pixel_channels > 0) {
+    const BoundFormula source = product.prologue.value_or(identity_formula(region, product.factors[0].input));
+    code.text += write_load_pixel(region, source, product, tensors, pixel_channels);
+  }
+  code.text += "};\n";
+  if (code.tensors.size() > hopper::kMaxTensors) return std::nullopt;
+  return code;
+}
+
+}  // namespace netrun::backend::cuda

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/cuda/hopper/product.h"
+#include "backend/tactic.h"
+#include "kernels/hopper/arguments.cuh"
+
+namespace netrun::backend::cuda {
+
+/// Where a step finds one of its region's values when it is bound.
+struct Address {
+  enum class Kind : std::uint8_t { input, output, constant };
+
+  Kind kind = Kind::input;
+  std::size_t position = 0;
+
+  void* in(const Bindings& bindings) const;
+};
+
+Address input_address(const ir::Graph& region, ir::ValueId value);
+
+/// The `Fused` struct that `kernels/hopper/fragment.cuh` describes, generated for one product.
+struct FusedCode {
+  std::string text;
+  /// They come first among the tactic's constants.
+  std::vector<Packing> constants;
+  std::vector<Address> tensors;
+  unsigned runs = 0;
+  /// What a thread holds during the product: once, and for each run that it finishes.
+  int column_registers = 0;
+  int element_registers = 0;
+  /// For the cost model: the bytes that it moves and the operations that it does for each element.
+  double element_bytes = 0;
+  double element_operations = 0;
+
+  hopper::FusedArguments bind(const Bindings& bindings) const;
+};
+
+/// With `pixel_channels`, adds `load_pixel` for pixels of that many channels. Nothing if the formulas reduce,
+/// which is no work for a tensor-core kernel, or read too many tensors.
+std::optional<FusedCode> generate_fused(const ir::Graph& region, const Product& product,
+                                        int pixel_channels = 0);
+
+}  // namespace netrun::backend::cuda

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "backend/cuda/target.h"
+
+// The ways to spread a product over `kernels/hopper/gemm.cuh`, and what each should cost.
+
+namespace netrun::backend::cuda {
+
+struct GemmProblem {
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t blocks = 0;
+  /// Of the inputs as they lie in memory, however often windows read them.
+  double input_bytes = 0;
+  /// As in `FusedCode`.
+  int column_registers = 0;
+  int element_registers = 0;
+  double element_bytes = 0;
+  double element_operations = 0;
+};
+
+/// What is compiled in; see `hopper::GemmConfig`.
+struct TileShape {
+  int slabs = 1;
+  int columns = 0;
+  int groups = 1;
+  int teams = 1;
+  int split = 1;
+
+  int rows() const;
+  int warpgroups() const { return groups * teams; }
+};
+
+struct GemmTiling {
+  TileShape shape;
+  /// For `setmaxnreg`, or 0.
+  int registers = 0;
+  int threads = 0;
+  /// How many thread blocks the registers of a multiprocessor must hold.
+  int blocks_per_multiprocessor = 1;
+
+  std::int64_t row_tiles = 0;
+  std::int64_t column_tiles = 0;
+  /// Thread blocks, or clusters, that share out the tiles.
+  std::int64_t workers = 0;
+  int stages = 0;
+  bool resident_weights = false;
+  std::size_t shared_bytes = 0;
+  double estimated_us = 0;
+
+  std::string name() const;
+};
+
+/// The promising ones, best first.
+std::vector<GemmTiling> gemm_tilings(const GemmProblem& problem, const Target& target);
+
+double estimate_us(const GemmProblem& problem, const GemmTiling& tiling, const Target& target);
+
+}  // namespace netrun::backend::cuda

@@ -1,0 +1,194 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "backend/cuda/codegen/emitter.h"
+#include "backend/cuda/hopper/fused_code.h"
+#include "backend/cuda/hopper/source.h"
+#include "backend/cuda/hopper/tactics.h"
+#include "backend/cuda/hopper/weights.h"
+#include "backend/cuda/launch.h"
+#include "kernels/hopper/patch_geometry.cuh"
+
+namespace netrun::backend::cuda {
+namespace {
+
+using hopper::PatchGeometry;
+
+constexpr int kMostColumns = 128;
+/// A thread holds a whole window's operands, and its share of the next patch, in registers.
+constexpr int kMostSteps = 16;
+constexpr int kMostPixelsForThread = 8;
+constexpr int kLargestPoolWindow = 5;
+constexpr int kLargestTile = 32;
+constexpr std::size_t kMostTactics = 6;
+
+struct PatchTiling {
+  PatchGeometry geometry;
+  int blocks_per_multiprocessor = 1;
+  double estimated_us = 0;
+};
+
+hopper::PatchAxis patch_axis(const Product& product, std::size_t axis) {
+  const ir::WindowAxis& conv = product.factors[0].axes[axis];
+  const ir::WindowAxis pool = product.pool ? product.pool->axes[axis] : ir::WindowAxis{.output = conv.output};
+  return {static_cast<int>(conv.input), to_device(conv), to_device(pool)};
+}
+
+/// The pool takes whole runs of the product's own type.
+bool can_pool(const ir::Graph& region, const Product& product) {
+  const auto is_small = [](const ir::WindowAxis& axis) {
+    return std::max({axis.window, axis.stride, axis.dilation}) <= kLargestPoolWindow;
+  };
+  return product.columns % hopper::kRunColumns == 0 && region.values[product.output].type == product.type &&
+         std::ranges::all_of(product.pool->axes, is_small);
+}
+
+/// All but the tile, if the kernel suits the product.
+std::optional<PatchGeometry> match_geometry(const ir::Graph& region, const Product& product) {
+  const Factor& conv = product.factors[0];
+  if (product.factors.size() != 1 || conv.axes.size() != 2 || product.columns > kMostColumns) return {};
+  if (conv.weights.channels > 8 || conv.axes[1].dilation != 1 || (product.pool && !can_pool(region, product)))
+    return {};
+  for (const ir::WindowAxis& axis : conv.axes) {
+    if (axis.input == 0 || std::max({axis.window, axis.stride, axis.dilation}) > kMostSteps) return {};
+  }
+  const PatchGeometry geometry{.images = static_cast<int>(conv.images),
+                               .channels = conv.weights.channels <= 4 && conv.axes[1].stride % 2 == 0 ? 4 : 8,
+                               .columns = static_cast<int>(padded_columns(product.columns)),
+                               .pooled = product.pool.has_value(),
+                               .y = patch_axis(product, 0),
+                               .x = patch_axis(product, 1)};
+  if (geometry.depth() > kMostSteps * hopper::kStepChannels) return {};
+  return geometry;
+}
+
+std::optional<PatchTiling> assess(const PatchGeometry& geometry, const FusedCode& fused,
+                                  const Target& target) {
+  constexpr double kClocksPerUs = 1750;
+  constexpr double kLatencyUs = 2.2;
+  const int threads = geometry.groups * hopper::kGroupThreads;
+  const int own_pixels = (geometry.patch_pixels() + threads - 1) / threads;
+  const int steps = geometry.depth() / hopper::kStepChannels;
+  const int registers = 4 * steps + geometry.columns / 2 + fused.column_registers + 32;
+  const int by_memory = static_cast<int>(target.shared_bytes + 1024) / (geometry.shared_bytes() + 1024);
+  const int blocks = std::min({4, by_memory, 512 / geometry.groups / registers});
+  if (blocks == 0 || own_pixels > kMostPixelsForThread || geometry.groups > geometry.slabs()) return {};
+
+  // Shared memory's bandwidth bounds the throughput, and the chain of phases bounds one tile's time.
+  const double slab_clocks =
+      steps * (16 + geometry.columns / 4.0) + geometry.columns * (fused.element_operations + 5) / 2;
+  const double tile_clocks = geometry.slabs() * slab_clocks + geometry.patch_pixels() / 3.0;
+  const double rounds = std::ceil(static_cast<double>(geometry.slabs()) / geometry.groups);
+  const double chain_clocks = 900 + 60 * own_pixels + rounds * (slab_clocks + 250);
+  const double tiles = std::ceil(static_cast<double>(geometry.tiles()) / target.multiprocessors);
+  const double clocks = std::hypot(tiles * tile_clocks, std::ceil(tiles / blocks) * chain_clocks);
+  const double bytes = static_cast<double>(geometry.images) * geometry.y.pool.output *
+                       geometry.x.pool.output * geometry.columns * fused.element_bytes;
+  return PatchTiling{geometry, blocks,
+                     kLatencyUs + std::hypot(clocks / kClocksPerUs, bytes / target.limits.bytes_per_us)};
+}
+
+/// The best tile for each number of warpgroups and of slabs, since others of its kind behave alike.
+std::vector<PatchTiling> patch_tilings(PatchGeometry geometry, const FusedCode& fused, const Target& target) {
+  std::map<std::pair<int, int>, PatchTiling> kinds;
+  for (geometry.groups = 1; geometry.groups <= 4; ++geometry.groups) {
+    for (geometry.y.tile = 1; geometry.y.tile <= std::min(kLargestTile, geometry.y.pool.output);
+         ++geometry.y.tile) {
+      for (geometry.x.tile = 1; geometry.x.tile <= std::min(kLargestTile, geometry.x.pool.output);
+           ++geometry.x.tile) {
+        const std::optional<PatchTiling> tiling = assess(geometry, fused, target);
+        if (!tiling) continue;
+        PatchTiling& best = kinds.try_emplace({geometry.groups, geometry.slabs()}, *tiling).first->second;
+        if (tiling->estimated_us < best.estimated_us) best = *tiling;
+      }
+    }
+  }
+  std::vector<PatchTiling> tilings;
+  for (const auto& [kind, tiling] : kinds) tilings.push_back(tiling);
+  std::ranges::stable_sort(tilings, {}, &PatchTiling::estimated_us);
+  tilings.resize(std::min(tilings.size(), kMostTactics));
+  return tilings;
+}
+
+/// K runs over the window's rows, each padded to whole steps, then its pixels, then their channels.
+Packing patch_weights(const Product& product, const PatchGeometry& geometry) {
+  const Weights& weights = product.factors[0].weights;
+  const auto pack = [weights, geometry, columns = product.columns] {
+    const std::int64_t depth = geometry.depth();
+    const std::int64_t width = geometry.x.conv.window;
+    const Tensor matrix(Type::u16, {columns, depth});
+    const std::span from = weights.tensor.elements<std::uint16_t>();
+    for (std::int64_t i = 0; i < std::ssize(from); ++i) {
+      const std::int64_t tap = i % weights.taps;
+      const std::int64_t k = tap / width * geometry.row_steps() * hopper::kStepChannels +
+                             tap % width * geometry.channels + i / weights.taps % weights.channels;
+      matrix.elements<std::uint16_t>()[i / weights.column_stride * depth + k] = from[i];
+    }
+    return pack_weights({{matrix, depth, 1, depth, 1}}, columns);
+  };
+  return {{weights.tensor},
+          fmt::format("wgmma patch {}x{}x{} in {} channels", weights.channels, geometry.y.conv.window,
+                      geometry.x.conv.window, geometry.channels),
+          pack};
+}
+
+std::string initializer(const hopper::WindowAxis& axis) {
+  return fmt::format("{{{}, {}, {}, {}, {}}}", axis.output, axis.window, axis.stride, axis.dilation,
+                     axis.pre_pad);
+}
+
+std::string initializer(const hopper::PatchAxis& axis) {
+  return fmt::format("{{{}, {}, {}, {}}}", axis.input, initializer(axis.conv), initializer(axis.pool),
+                     axis.tile);
+}
+
+std::string kernel_source(Type type, const FusedCode& fused, const PatchTiling& tiling) {
+  const PatchGeometry& geometry = tiling.geometry;
+  return fmt::format(R"(#include "kernels/hopper/patch_conv.cuh"
+{}
+extern "C" __global__ void __launch_bounds__({}, {}) kernel(const char* weights, const __grid_constant__ Fused fused) {{
+  hopper::patch_conv<{}, hopper::PatchGeometry{{{}, {}, {}, {}, {}, {}, {}}}>(weights, fused);
+}}
+)",
+                     fused.text, geometry.groups * hopper::kGroupThreads, tiling.blocks_per_multiprocessor,
+                     storage_name(type), geometry.images, geometry.channels, geometry.columns,
+                     geometry.groups, geometry.pooled, initializer(geometry.y), initializer(geometry.x));
+}
+
+Tactic make_tactic(const Product& product, const FusedCode& fused, const PatchTiling& tiling,
+                   const Target& target) {
+  const PatchGeometry& geometry = tiling.geometry;
+  const int blocks = std::min(geometry.tiles(), target.multiprocessors * tiling.blocks_per_multiprocessor);
+  const LaunchShape shape{.grid = {static_cast<unsigned>(blocks), 1, 1},
+                          .threads = static_cast<unsigned>(geometry.groups * hopper::kGroupThreads),
+                          .shared_bytes = static_cast<std::size_t>(geometry.shared_bytes())};
+  Tactic tactic{.provider = "netrun",
+                .name = fmt::format("patch_{}x{}_g{}", geometry.y.tile, geometry.x.tile, geometry.groups),
+                .estimated_us = tiling.estimated_us,
+                .constants = fused.constants,
+                .sources = {kernel_source(product.type, fused, tiling)}};
+  tactic.constants.push_back(patch_weights(product, geometry));
+  tactic.bind = [source = tactic.sources[0], shape, fused](const Bindings& bindings, Stream& stream) {
+    return bind_kernel(stream, source, shape,
+                       Arguments().add(bindings.constants.back()).add(fused.bind(bindings)));
+  };
+  return tactic;
+}
+
+}  // namespace
+
+std::vector<Tactic> patch_tactics(const ir::Graph& region, const Product& product, const Target& target) {
+  const std::optional<PatchGeometry> geometry = match_geometry(region, product);
+  if (!geometry) return {};
+  const std::optional<FusedCode> fused = generate_fused(region, product, geometry->channels);
+  if (!fused) return {};
+  std::vector<Tactic> tactics;
+  for (const PatchTiling& tiling : patch_tilings(*geometry, *fused, target)) {
+    tactics.push_back(make_tactic(product, *fused, tiling, target));
+  }
+  return tactics;
+}
+
+}  // namespace netrun::backend::cuda

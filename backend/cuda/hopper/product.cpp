@@ -1,0 +1,187 @@
+#include "backend/cuda/hopper/product.h"
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/hopper/arguments.cuh"
+
+namespace netrun::backend::cuda {
+namespace {
+
+std::optional<Factor> conv_factor(const ir::Graph& region, const ir::Conv& conv) {
+  const Tensor* kernel = ir::constant_of(region, conv.kernel);
+  if (kernel == nullptr || kernel->size() == 0 || conv.groups != 1) return std::nullopt;
+  const std::int64_t taps = kernel->size() / (conv.out_channels * conv.in_channels);
+  return Factor{.input = conv.input,
+                .output = conv.output,
+                .weights = {*kernel, conv.in_channels, taps, conv.in_channels * taps, taps},
+                .images = conv.batch,
+                .axes = conv.axes};
+}
+
+std::optional<Factor> matmul_factor(const ir::Graph& region, const ir::Matmul& matmul) {
+  const Tensor* b = ir::constant_of(region, matmul.b);
+  if (b == nullptr || b->size() == 0 || b->shape().size() != 2) return std::nullopt;
+  return Factor{.input = matmul.a,
+                .output = matmul.output,
+                .weights = matmul.transpose_b ? Weights{*b, matmul.k, 1, matmul.k, 1}
+                                              : Weights{*b, matmul.k, 1, 1, matmul.n},
+                .images = ir::volume(region.values[matmul.a].shape).value() / matmul.k};
+}
+
+std::optional<Factor> as_factor(const ir::Graph& region, const ir::Node& node) {
+  if (const auto conv = ir::as_conv(region, node)) return conv_factor(region, *conv);
+  if (const auto matmul = ir::as_matmul(region, node)) return matmul_factor(region, *matmul);
+  return std::nullopt;
+}
+
+std::vector<ir::Expr> reads_of(const BoundFormula& bound, ir::ValueId value) {
+  std::vector<ir::Expr> reads;
+  ir::visit(bound.formula.body, [&](const ir::Expr& expr) {
+    if (expr->op == ir::Op::read && bound.operands[expr->operand] == value) reads.push_back(expr);
+  });
+  return reads;
+}
+
+/// The largest sum that `term` adds to without anything else seeing it, or a part of the sum that holds it.
+const ir::ExprNode* enclosing_sum(const ir::Expr& root, const ir::Expr& term) {
+  std::multimap<const ir::ExprNode*, const ir::ExprNode*> users;
+  ir::visit(root, [&](const ir::Expr& expr) {
+    for (const ir::Expr& argument : expr->arguments) users.emplace(argument.get(), expr.get());
+  });
+  const ir::ExprNode* sum = term.get();
+  while (users.count(sum) == 1) {
+    const ir::ExprNode* user = users.find(sum)->second;
+    if ((user->op != ir::Op::add && user->op != ir::Op::convert) || compute_type(user->type) != Type::f32)
+      break;
+    sum = user;
+  }
+  return sum;
+}
+
+/// If the tail only ever adds the two values together, drops `second`, for `first` to stand for both.
+bool merge_terms(BoundFormula& tail, ir::ValueId first, ir::ValueId second) {
+  const std::vector<ir::Expr> firsts = reads_of(tail, first);
+  const std::vector<ir::Expr> seconds = reads_of(tail, second);
+  ir::Expr& body = tail.formula.body;
+  if (firsts.size() != 1 || seconds.size() != 1) return false;
+  if (enclosing_sum(body, firsts[0]) != enclosing_sum(body, seconds[0])) return false;
+  body = ir::rewrite(body, [&](const ir::Expr& expr) {
+    const bool is_second = expr->op == ir::Op::read && tail.operands[expr->operand] == second;
+    // Adding a negative zero changes nothing, so the compiler removes it.
+    return is_second ? ir::literal(-0.0, expr->type) : expr;
+  });
+  return true;
+}
+
+bool is_tail_of(const ir::Graph& region, const ir::Node& node, const Factor& factor) {
+  const BoundFormula tail{*node.as<ir::Formula>(), node.inputs};
+  const std::vector<ir::Expr> reads = reads_of(tail, factor.output);
+  return region.values[node.outputs[0]].shape == region.values[factor.output].shape && !reads.empty() &&
+         std::ranges::all_of(
+             reads, [&](const auto& read) { return ir::reads_in_place(read, tail.formula.indices); });
+}
+
+/// Takes a region's nodes in order, and says whether each fits the pattern.
+class Matcher {
+ public:
+  explicit Matcher(const ir::Graph& region) : region_(region) {}
+
+  bool add(const ir::Node& node) {
+    if (node.as<ir::Constant>() != nullptr) return true;
+    if (product_.pool) return false;
+    if (node.as<ir::Formula>() != nullptr)
+      return product_.factors.empty() ? add_prologue(node) : add_tail(node);
+    if (const auto pool = ir::as_max_pool(region_, node)) return add_pool(*pool);
+    const std::optional<Factor> factor = as_factor(region_, node);
+    return factor && add_factor(*factor);
+  }
+
+  std::optional<Product> finish() {
+    std::vector<Factor>& factors = product_.factors;
+    if (factors.empty() || region_.outputs.size() != 1 || region_.outputs[0].value != product_.output)
+      return {};
+    const ir::Value& result = region_.values[factors[0].output];
+    if (result.type != Type::f16 && result.type != Type::bf16) return {};
+    if (!has_tail_) product_.tail = identity_formula(region_, factors[0].output);
+    if (factors.size() > 1 && !merge_terms(product_.tail, factors[0].output, factors[1].output)) return {};
+    product_.type = result.type;
+    product_.column_axis = factors[0].axes.empty() ? static_cast<int>(result.shape.size()) - 1 : 1;
+    product_.columns = result.shape[product_.column_axis].value();
+    product_.rows = ir::volume(result.shape).value() / product_.columns;
+    return product_.rows > 0 ? std::optional(product_) : std::nullopt;
+  }
+
+ private:
+  bool add_prologue(const ir::Node& node) {
+    if (product_.prologue) return false;
+    product_.prologue = {*node.as<ir::Formula>(), node.inputs};
+    product_.output = node.outputs[0];
+    return true;
+  }
+
+  bool add_factor(const Factor& factor) {
+    std::vector<Factor>& factors = product_.factors;
+    if (has_tail_ || factors.size() == hopper::kMaxSources) return false;
+    if (product_.prologue ? !factors.empty() || factor.input != product_.output : !is_port(factor.input))
+      return false;
+    if (!factors.empty() && (factor.axes.size() != factors[0].axes.size() ||
+                             factor.weights.tensor.type() != factors[0].weights.tensor.type())) {
+      return false;
+    }
+    factors.push_back(factor);
+    product_.output = factor.output;
+    return true;
+  }
+
+  bool add_tail(const ir::Node& node) {
+    const auto has_this_tail = [&](const Factor& factor) { return is_tail_of(region_, node, factor); };
+    if (has_tail_ || !std::ranges::all_of(product_.factors, has_this_tail)) return false;
+    // The prologue's result never reaches memory.
+    if (product_.prologue && std::ranges::count(node.inputs, product_.factors[0].input) > 0) return false;
+    has_tail_ = true;
+    product_.tail = {*node.as<ir::Formula>(), node.inputs};
+    product_.output = node.outputs[0];
+    return true;
+  }
+
+  bool add_pool(const ir::MaxPool& pool) {
+    if (product_.factors.empty() || pool.input != product_.output) return false;
+    product_.pool = pool;
+    product_.output = pool.output;
+    return true;
+  }
+
+  bool is_port(ir::ValueId value) const {
+    return std::ranges::count(region_.inputs, value, &ir::Port::value) > 0;
+  }
+
+  const ir::Graph& region_;
+  Product product_;
+  bool has_tail_ = false;
+};
+
+}  // namespace
+
+bool Factor::is_windowed() const {
+  return std::ranges::any_of(axes, [](const ir::WindowAxis& axis) {
+    return axis.window != 1 || axis.stride != 1 || axis.pre_pad != 0 || axis.output != axis.input;
+  });
+}
+
+std::optional<Product> match_product(const ir::Graph& region) {
+  Matcher matcher(region);
+  for (const ir::Node& node : region.nodes) {
+    if (!matcher.add(node)) return std::nullopt;
+  }
+  return matcher.finish();
+}
+
+BoundFormula identity_formula(const ir::Graph& region, ir::ValueId value) {
+  const ir::Value& source = region.values[value];
+  const std::vector<ir::Symbol> indices = ir::make_indices(source.shape);
+  const std::vector<ir::Extent> subscripts(indices.begin(), indices.end());
+  return {{indices, ir::read(0, source.type, subscripts)}, {value}};
+}
+
+}  // namespace netrun::backend::cuda

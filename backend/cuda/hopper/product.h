@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ir/calls.h"
+
+namespace netrun::backend::cuda {
+
+/// Constant weights, whatever their order: element (column, channel, tap) is at the sum of each times its
+/// stride.
+struct Weights {
+  Tensor tensor;
+  std::int64_t channels = 0;
+  std::int64_t taps = 1;
+  std::int64_t column_stride = 0;
+  std::int64_t channel_stride = 0;
+};
+
+/// One convolution or matmul, seen as a matrix with a row for each output position.
+struct Factor {
+  ir::ValueId input = -1;
+  ir::ValueId output = -1;
+  Weights weights;
+  /// A matmul has an image for each row, and no axes.
+  std::int64_t images = 0;
+  std::vector<ir::WindowAxis> axes;
+
+  /// Whether the rows are other than the input's own positions.
+  bool is_windowed() const;
+};
+
+/// A formula with the values that it reads.
+struct BoundFormula {
+  ir::Formula formula;
+  std::vector<ir::ValueId> operands;
+};
+
+/// A region that the tensor cores can compute: [prologue], the sum of one or two factors, tail, [pool].
+struct Product {
+  Type type = Type::f16;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  /// The axis of the result that the columns run along.
+  int column_axis = 0;
+  /// Defines the input of the only factor.
+  std::optional<BoundFormula> prologue;
+  std::vector<Factor> factors;
+  /// Its reads of the first factor's output stand for the sum of all factors, and it reads no other's.
+  BoundFormula tail;
+  std::optional<ir::MaxPool> pool;
+  ir::ValueId output = -1;
+};
+
+std::optional<Product> match_product(const ir::Graph& region);
+
+/// A formula that only reads `value`.
+BoundFormula identity_formula(const ir::Graph& region, ir::ValueId value);
+
+}  // namespace netrun::backend::cuda

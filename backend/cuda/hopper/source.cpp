@@ -1,0 +1,113 @@
+#include "backend/cuda/hopper/source.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "backend/cuda/driver.h"
+#include "backend/cuda/hopper/weights.h"
+
+namespace netrun::backend::cuda {
+namespace {
+
+constexpr int kElementBytes = 2;
+constexpr int kAlignedChannels = 16 / kElementBytes;
+constexpr std::int64_t kLargestStride = 8;
+constexpr std::int64_t kLargestCoordinate = std::int64_t{1} << 30;
+
+/// The box of window corners starts at -pre_pad, and ends this far beyond the input's last position.
+std::int64_t upper_corner(const ir::WindowAxis& axis) {
+  return axis.overhang() - (axis.window - 1) * axis.dilation;
+}
+
+/// Corners and tap offsets share 16 bits among the axes.
+bool fits_im2col(const ir::WindowAxis& axis, std::size_t axes) {
+  const std::int64_t span = std::int64_t{1} << (16 / axes);
+  const auto is_corner = [&](std::int64_t corner) { return -span / 2 <= corner && corner < span / 2; };
+  return axis.stride <= kLargestStride && is_corner(-axis.pre_pad) && is_corner(upper_corner(axis)) &&
+         (axis.window - 1) * axis.dilation < span;
+}
+
+std::uint64_t pixel_bytes(const Factor& factor) {
+  return (factor.weights.channels + kAlignedChannels - 1) / kAlignedChannels * kAlignedChannels *
+         kElementBytes;
+}
+
+std::int64_t input_positions(const Factor& factor) {
+  std::int64_t positions = factor.images;
+  for (const ir::WindowAxis& axis : factor.axes) positions *= axis.input;
+  return positions;
+}
+
+// The maps move bits and fill with zeros, so one element type serves f16 and bf16.
+CUtensorMap matrix_map(const Factor& factor, void* address, int tile_rows) {
+  const std::array<cuuint64_t, 2> extents{static_cast<cuuint64_t>(factor.weights.channels),
+                                          static_cast<cuuint64_t>(input_positions(factor))};
+  const cuuint64_t pitch = pixel_bytes(factor);
+  const std::array<cuuint32_t, 2> box{hopper::kBlockChannels, static_cast<cuuint32_t>(tile_rows)};
+  const std::array<cuuint32_t, 2> steps{1, 1};
+  CUtensorMap map;
+  check(driver().cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 2, address, extents.data(),
+                                        &pitch, box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                                        CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                                        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "describe a matrix to the GPU");
+  return map;
+}
+
+CUtensorMap window_map(const Factor& factor, void* address, int tile_rows) {
+  std::vector<cuuint64_t> extents{static_cast<cuuint64_t>(factor.weights.channels)};
+  std::vector<cuuint64_t> pitches{pixel_bytes(factor)};
+  std::vector<cuuint32_t> steps{1};
+  std::vector<int> lower;
+  std::vector<int> upper;
+  for (auto axis = factor.axes.rbegin(); axis != factor.axes.rend(); ++axis) {
+    extents.push_back(axis->input);
+    pitches.push_back(pitches.back() * axis->input);
+    steps.push_back(axis->stride);
+    lower.push_back(static_cast<int>(-axis->pre_pad));
+    upper.push_back(static_cast<int>(upper_corner(*axis)));
+  }
+  extents.push_back(factor.images);
+  steps.push_back(1);
+  CUtensorMap map;
+  check(driver().cuTensorMapEncodeIm2col(
+            &map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, extents.size(), address, extents.data(), pitches.data(),
+            lower.data(), upper.data(), hopper::kBlockChannels, tile_rows, steps.data(),
+            CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "describe a convolution's input to the GPU");
+  return map;
+}
+
+}  // namespace
+
+bool can_load(const ir::Graph& region, const Factor& factor) {
+  const ir::Value& input = region.values[factor.input];
+  const int rank = static_cast<int>(input.shape.size());
+  const ir::Layout wanted = factor.axes.empty() ? ir::padded_rows(rank, kAlignedChannels)
+                                                : ir::channels_last(rank, kAlignedChannels);
+  const auto fits = [&](const ir::WindowAxis& axis) { return fits_im2col(axis, factor.axes.size()); };
+  const std::int64_t positions = input_positions(factor);
+  return ir::same_storage(input.layout, wanted, input.shape) &&
+         factor.axes.size() <= hopper::kMaxSpatialAxes && 0 < positions && positions < kLargestCoordinate &&
+         std::ranges::all_of(factor.axes, fits);
+}
+
+hopper::WindowAxis to_device(const ir::WindowAxis& axis) {
+  return {static_cast<int>(axis.output), static_cast<int>(axis.window), static_cast<int>(axis.stride),
+          static_cast<int>(axis.dilation), static_cast<int>(axis.pre_pad)};
+}
+
+hopper::Source make_source(const Factor& factor, void* address, int tile_rows) {
+  hopper::Source source{.channels = static_cast<int>(factor.weights.channels),
+                        .blocks = static_cast<int>(block_count(factor.weights)),
+                        .windowed = factor.is_windowed()};
+  const CUtensorMap map = (source.windowed ? window_map : matrix_map)(factor, address, tile_rows);
+  static_assert(sizeof(map) == sizeof(source.map));
+  std::memcpy(&source.map, &map, sizeof(map));
+  std::ranges::transform(factor.axes.rbegin(), factor.axes.rend(), source.axes, to_device);
+  return source;
+}
+
+}  // namespace netrun::backend::cuda

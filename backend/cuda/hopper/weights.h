@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/cuda/hopper/product.h"
+#include "backend/tactic.h"
+
+namespace netrun::backend::cuda {
+
+/// The blocks of K that `weights` take: for each tap, its channels padded to whole blocks.
+std::int64_t block_count(const Weights& weights);
+
+/// `columns` rounded up to whole chunks.
+std::int64_t padded_columns(std::int64_t columns);
+
+/// Lays the factors' blocks end to end, as wgmma reads them from shared memory: [block][column][128 swizzled
+/// bytes], with columns shuffled as `kernels/hopper/fragment.cuh` explains. Any tile of a block is then one
+/// flat copy, so all tilings share this packing.
+Tensor pack_weights(const std::vector<Weights>& factors, std::int64_t columns);
+
+/// The product's weights, to be packed so.
+Packing weight_packing(const Product& product);
+
+}  // namespace netrun::backend::cuda

@@ -1,0 +1,80 @@
+// What the host passes to the Hopper kernels. Host code includes this too, so it is plain C++.
+#pragma once
+
+namespace hopper {
+
+/// A block of K is one 128-byte swizzled row of 16-bit elements.
+constexpr int kBlockChannels = 64;
+constexpr int kBlockBytes = 128;
+/// One wgmma covers a slab of rows and a step of K.
+constexpr int kSlabRows = 64;
+constexpr int kStepChannels = 16;
+constexpr int kBlockSteps = kBlockChannels / kStepChannels;
+/// Four warps, a warpgroup, issue it together.
+constexpr int kWarpThreads = 32;
+constexpr int kGroupWarps = 4;
+constexpr int kGroupThreads = kGroupWarps * kWarpThreads;
+/// A thread finishes a run of this many neighbouring columns at once, and four runs make a chunk.
+constexpr int kRunColumns = 8;
+constexpr int kChunkColumns = 32;
+
+/// What the loading warpgroup keeps when it hands its registers over.
+constexpr int kLoaderRegisters = 32;
+
+constexpr int kMaxStages = 32;
+constexpr int kMaxSources = 2;
+constexpr int kMaxSpatialAxes = 3;
+constexpr int kMaxTensors = 16;
+/// Barriers lie at the start of shared memory; the tiles after them need this alignment.
+constexpr int kBarrierBytes = 1024;
+
+/// A `CUtensorMap`, whose header NVRTC cannot compile.
+struct alignas(128) TensorMap {
+  unsigned long long opaque[16];
+};
+
+struct WindowAxis {
+  int output = 1;
+  int window = 1;
+  int stride = 1;
+  int dilation = 1;
+  int pre_pad = 0;
+};
+
+/// A tensor that supplies some of the blocks of K: for each tap of the window, each block of channels.
+struct Source {
+  TensorMap map;
+  /// Innermost first. Unused for a plain matrix.
+  WindowAxis axes[kMaxSpatialAxes];
+  int channels = 0;
+  int blocks = 0;
+  bool windowed = false;
+};
+
+struct GemmArguments {
+  /// Their products add up, so a second one is simply more K.
+  Source sources[kMaxSources];
+  /// [block of K][column][128 swizzled bytes], with `weight_block_bytes` between blocks.
+  const char* weights = nullptr;
+  unsigned weight_block_bytes = 0;
+  unsigned rows = 0;
+  unsigned row_tiles = 0;
+  unsigned column_tiles = 0;
+  int blocks = 0;
+  int stages = 0;
+  /// A thread block keeps one column tile, and loads all its weights once.
+  bool resident_weights = false;
+  /// Start from the last rows, which the step before has just left in L2.
+  bool backwards = false;
+};
+
+/// The state of the generated code around a product.
+struct FusedArguments {
+  void* tensors[kMaxTensors] = {};
+  int* fault_flag = nullptr;
+  int fault_code = 0;
+  /// The result's columns, in units of the generated code's lanes.
+  unsigned runs = 0;
+};
+
+}  // namespace hopper

@@ -1,0 +1,127 @@
+// What the loader and the multipliers of `gemm` agree on: the tiling, the order of work and shared memory.
+#pragma once
+
+#include "kernels/hopper/fragment.cuh"
+
+namespace hopper {
+
+/// A team of `kGroups` warpgroups, with `kSlabs` slabs each, computes a tile. `kTeams` teams take tiles in
+/// turn, so that one multiplies while the others store. `kSplit` blocks of a cluster share a tile's K.
+/// `kRegisters`, unless 0, is what each multiplying thread gets once the loader has given up its own.
+template <class Element_, int kSpatialAxes_, int kSlabs_, int kColumns_, int kGroups_, int kTeams_,
+          int kSplit_, int kRegisters_>
+struct GemmConfig {
+  using Element = Element_;
+  static constexpr int kSpatialAxes = kSpatialAxes_;
+  static constexpr int kSlabs = kSlabs_;
+  static constexpr int kColumns = kColumns_;
+  static constexpr int kGroups = kGroups_;
+  static constexpr int kTeams = kTeams_;
+  static constexpr int kSplit = kSplit_;
+  static constexpr int kRegisters = kRegisters_;
+
+  static constexpr int kRows = kGroups * kSlabs * kSlabRows;
+  static constexpr int kRuns = kColumns / kRunColumns;
+  static constexpr int kChunks = kColumns / kChunkColumns;
+  static constexpr int kTeamWarps = kGroups * kGroupWarps;
+  static constexpr int kInputBytes = kRows * kBlockBytes;
+  static constexpr int kWeightBytes = kColumns * kBlockBytes;
+  static constexpr int kPartialBytes = kSplit > 1 ? kRows * kColumns * sizeof(f32) : 0;
+
+  static_assert(kColumns % kChunkColumns == 0 && kRows <= 256);
+  static_assert(kSplit == 1 || kTeams == 1, "a cluster computes one tile");
+};
+
+/// A place in the ring of stages.
+struct Stage {
+  int index;
+  u32 parity;
+
+  __device__ Stage(u32 position, u32 stages) : index(position % stages), parity(position / stages % 2) {}
+
+  __device__ void advance(int stages) {
+    if (++index < stages) return;
+    index = 0;
+    parity ^= 1;
+  }
+};
+
+/// Barriers, then partial sums, then the stages' inputs, then weights.
+template <class Config>
+class GemmMemory {
+ public:
+  __device__ GemmMemory(char* memory, int stages)
+      : memory_(memory), base_(shared_address(memory)), stages_(stages) {}
+
+  __device__ Barrier full(int stage) const { return barrier(stage); }
+  __device__ Barrier empty(int stage) const { return barrier(kMaxStages + stage); }
+  __device__ Barrier weights_arrived() const { return barrier(2 * kMaxStages); }
+  __device__ Barrier partials_arrived() const { return barrier(2 * kMaxStages + 1); }
+  __device__ Barrier turn(int team) const { return barrier(2 * kMaxStages + 2 + team); }
+
+  __device__ float4* partials() const { return reinterpret_cast<float4*>(memory_ + kBarrierBytes); }
+  __device__ u32 input(int stage) const {
+    return base_ + kBarrierBytes + Config::kPartialBytes + stage * Config::kInputBytes;
+  }
+  /// A slot is a stage, or for resident weights a block of K.
+  __device__ u32 weights(int slot) const { return input(stages_) + slot * Config::kWeightBytes; }
+
+  /// Called by the whole thread block.
+  __device__ void init_barriers() const {
+    const int thread = threadIdx.x;
+    if (thread < stages_) {
+      full(thread).init(1);
+      empty(thread).init(Config::kTeamWarps);
+    }
+    if (Config::kTeams > 1 && thread < Config::kTeams) turn(thread).init(Config::kTeamWarps);
+    if (thread == 0) weights_arrived().init(1);
+    if (Config::kSplit > 1 && thread == 0) {
+      partials_arrived().init(1);
+      partials_arrived().arrive_and_expect(Config::kPartialBytes);
+    }
+    publish_barriers();
+    __syncthreads();
+  }
+
+ private:
+  __device__ Barrier barrier(int index) const { return {base_ + index * static_cast<u32>(sizeof(u64))}; }
+
+  char* memory_;
+  u32 base_;
+  int stages_;
+};
+
+struct Tile {
+  u32 first_row;
+  u32 first_column;
+};
+
+/// This thread block's tiles, and its slice of K. Column tiles vary fastest, so that blocks which run
+/// together read the same input.
+template <class Config>
+class GemmWork {
+ public:
+  __device__ explicit GemmWork(const GemmArguments& arguments) : arguments_(arguments) {}
+
+  __device__ u32 slice() const { return blockIdx.x % Config::kSplit; }
+  __device__ int first_block() const { return slice() * arguments_.blocks / Config::kSplit; }
+  __device__ int blocks() const { return (slice() + 1) * arguments_.blocks / Config::kSplit - first_block(); }
+
+  __device__ bool has_tile(u32 nth) const {
+    return Config::kSplit > 1 ? nth == 0 : number(nth) < arguments_.row_tiles * arguments_.column_tiles;
+  }
+
+  __device__ Tile tile(u32 nth) const {
+    const u32 row_tile = number(nth) / arguments_.column_tiles;
+    const u32 column_tile = number(nth) - row_tile * arguments_.column_tiles;
+    return {(arguments_.backwards ? arguments_.row_tiles - 1 - row_tile : row_tile) * Config::kRows,
+            column_tile * Config::kColumns};
+  }
+
+ private:
+  __device__ u32 number(u32 nth) const { return blockIdx.x / Config::kSplit + nth * gridDim.x; }
+
+  const GemmArguments& arguments_;
+};
+
+}  // namespace hopper

@@ -1,0 +1,117 @@
+// Warpgroup matrix products: sums[64, kColumns] += a[64, 16] * b[kColumns, 16], on f16 or bf16.
+#pragma once
+
+#include "kernels/hopper/arguments.cuh"
+#include "kernels/hopper/barrier.cuh"
+
+namespace hopper {
+
+/// Describes rows of 128 swizzled bytes in shared memory, in groups of eight that are 1024 bytes apart.
+struct SharedTile {
+  u64 descriptor;
+
+  __device__ explicit SharedTile(u32 address)
+      : descriptor(0x4000004000010000ULL | (address & 0x3FFFF) >> 4) {}
+
+  __device__ SharedTile at(int row, int step) const {
+    SharedTile moved = *this;
+    moved.descriptor += (row * kBlockBytes + step * kStepChannels * 2) >> 4;
+    return moved;
+  }
+};
+
+/// A thread's part of a[64, 16], as `ldmatrix.x4` leaves it.
+struct RegisterTile {
+  u32 words[4];
+};
+
+/// A thread's part of the sums.
+template <int kColumns>
+using Sums = f32[kColumns / 2];
+
+template <class T>
+struct OperandTypes {
+  static constexpr char kText[] = "f16.f16";
+};
+template <>
+struct OperandTypes<bf16> {
+  static constexpr char kText[] = "bf16.bf16";
+};
+
+// Inline assembly takes no arrays, so each width spells out its registers. The numbers after the width are
+// those of the operands that follow the sums.
+// clang-format off
+#define NETRUN_LIST_32 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define NETRUN_LIST_64 NETRUN_LIST_32 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define NETRUN_LIST_96 NETRUN_LIST_64 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define NETRUN_LIST_128 NETRUN_LIST_96 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define NETRUN_LIST_160 NETRUN_LIST_128 ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"
+#define NETRUN_LIST_192 NETRUN_LIST_160 ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define NETRUN_LIST_224 NETRUN_LIST_192 ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111"
+#define NETRUN_LIST_256 NETRUN_LIST_224 ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+#define NETRUN_FOUR(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+#define NETRUN_SIXTEEN(i) NETRUN_FOUR(i), NETRUN_FOUR(i + 4), NETRUN_FOUR(i + 8), NETRUN_FOUR(i + 12)
+#define NETRUN_SUMS_32 NETRUN_SIXTEEN(0)
+#define NETRUN_SUMS_64 NETRUN_SUMS_32, NETRUN_SIXTEEN(16)
+#define NETRUN_SUMS_96 NETRUN_SUMS_64, NETRUN_SIXTEEN(32)
+#define NETRUN_SUMS_128 NETRUN_SUMS_96, NETRUN_SIXTEEN(48)
+#define NETRUN_SUMS_160 NETRUN_SUMS_128, NETRUN_SIXTEEN(64)
+#define NETRUN_SUMS_192 NETRUN_SUMS_160, NETRUN_SIXTEEN(80)
+#define NETRUN_SUMS_224 NETRUN_SUMS_192, NETRUN_SIXTEEN(96)
+#define NETRUN_SUMS_256 NETRUN_SUMS_224, NETRUN_SIXTEEN(112)
+#define NETRUN_HEAD(n, types, keep)                                 \
+  "{.reg .pred keep; setp.ne.b32 keep, %" #keep ", 0;"              \
+  "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.%" #types " {" NETRUN_LIST_##n "}, "
+#define NETRUN_WGMMA(n, types, keep, right, a0, a1, a2, a3)                                                \
+  template <class T>                                                                                       \
+  __device__ void wgmma(Sums<n>& sums, SharedTile a, SharedTile b, bool accumulate) {                      \
+    asm volatile(NETRUN_HEAD(n, types, keep) "%" #a0 ", %" #right ", keep, 1, 1, 0, 0;}"                   \
+                 : NETRUN_SUMS_##n                                                                         \
+                 : "C"(OperandTypes<T>::kText), "r"(u32{accumulate}), "l"(b.descriptor), "l"(a.descriptor));     \
+  }                                                                                                        \
+  template <class T>                                                                                       \
+  __device__ void wgmma(Sums<n>& sums, const RegisterTile& a, SharedTile b, bool accumulate) {             \
+    asm volatile(NETRUN_HEAD(n, types, keep) "{%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}, %" #right          \
+                                             ", keep, 1, 1, 0;}"                                           \
+                 : NETRUN_SUMS_##n                                                                         \
+                 : "C"(OperandTypes<T>::kText), "r"(u32{accumulate}), "l"(b.descriptor), "r"(a.words[0]),        \
+                   "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]));                                     \
+  }
+NETRUN_WGMMA(32, 16, 17, 18, 19, 20, 21, 22)
+NETRUN_WGMMA(64, 32, 33, 34, 35, 36, 37, 38)
+NETRUN_WGMMA(96, 48, 49, 50, 51, 52, 53, 54)
+NETRUN_WGMMA(128, 64, 65, 66, 67, 68, 69, 70)
+NETRUN_WGMMA(160, 80, 81, 82, 83, 84, 85, 86)
+NETRUN_WGMMA(192, 96, 97, 98, 99, 100, 101, 102)
+NETRUN_WGMMA(224, 112, 113, 114, 115, 116, 117, 118)
+NETRUN_WGMMA(256, 128, 129, 130, 131, 132, 133, 134)
+// clang-format on
+
+/// Needed before a batch of wgmmas whose registers other instructions have touched.
+__device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ inline void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+/// Until at most `kPending` committed batches are unfinished.
+template <int kPending>
+__device__ void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+/// Keeps the compiler from moving uses of the sums across this point, into a wgmma's flight.
+template <int kCount>
+__device__ void pin(f32 (&sums)[kCount]) {
+#pragma unroll
+  for (f32& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+}
+
+/// Lane l gives the address of row l % 16, columns 8 * (l / 16) onward, of its warp's 16 rows.
+__device__ inline RegisterTile load_register_tile(u32 address) {
+  RegisterTile tile;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(tile.words[0]), "=r"(tile.words[1]), "=r"(tile.words[2]), "=r"(tile.words[3])
+               : "r"(address)
+               : "memory");
+  return tile;
+}
+
+}  // namespace hopper
