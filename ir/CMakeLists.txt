@@ -1,3 +1,8 @@
 find_package(OpenMP REQUIRED)
 netrun_module(ir PRIVATE OpenMP::OpenMP_CXX)
 target_include_directories(netrun_ir PUBLIC include)
+
+# Scripts' integers wrap, and nothing reads errno or the floating-point flags, which would bar vector code.
+file(GLOB number_sources CONFIGURE_DEPENDS elements.cpp evaluator/*.cpp)
+set_source_files_properties(${number_sources} PROPERTIES COMPILE_OPTIONS
+                            "-fwrapv;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast")

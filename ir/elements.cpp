@@ -61,12 +61,12 @@ std::uint8_t to_fp8(float value) {
   for (; done < count; ++done) to[done] = static_cast<_Float16>(from[done]);
 }
 
-template <class From, class To, class Function>
-void map_elements(const void* source, void* target, std::int64_t count, Function function) {
+template <class From, class To, auto convert>
+void map_elements(const void* source, void* target, std::int64_t count) {
   const auto* from = static_cast<const From*>(source);
   auto* to = static_cast<To*>(target);
 #pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i) to[i] = function(from[i]);
+  for (std::int64_t i = 0; i < count; ++i) to[i] = convert(from[i]);
 }
 
 template <class To, class From>
@@ -81,18 +81,18 @@ To cast_number(From value) {
 }
 
 void widen(Type from, const void* source, float* target, std::int64_t count) {
-  if (from == Type::bf16) return map_elements<std::uint16_t, float>(source, target, count, from_bf16);
-  if (from == Type::fp8) return map_elements<std::uint8_t, float>(source, target, count, from_fp8);
+  if (from == Type::bf16) return map_elements<std::uint16_t, float, from_bf16>(source, target, count);
+  if (from == Type::fp8) return map_elements<std::uint8_t, float, from_fp8>(source, target, count);
   if (__builtin_cpu_supports("f16c"))
     return widen_with_f16c(static_cast<const _Float16*>(source), target, count);
-  map_elements<_Float16, float>(source, target, count, cast_number<float, _Float16>);
+  map_elements<_Float16, float, cast_number<float, _Float16>>(source, target, count);
 }
 
 void narrow(const float* source, Type to, void* target, std::int64_t count) {
-  if (to == Type::bf16) return map_elements<float, std::uint16_t>(source, target, count, to_bf16);
-  if (to == Type::fp8) return map_elements<float, std::uint8_t>(source, target, count, to_fp8);
+  if (to == Type::bf16) return map_elements<float, std::uint16_t, to_bf16>(source, target, count);
+  if (to == Type::fp8) return map_elements<float, std::uint8_t, to_fp8>(source, target, count);
   if (__builtin_cpu_supports("f16c")) return narrow_with_f16c(source, static_cast<_Float16*>(target), count);
-  map_elements<float, _Float16>(source, target, count, cast_number<_Float16, float>);
+  map_elements<float, _Float16, cast_number<_Float16, float>>(source, target, count);
 }
 
 /// Of the two floats around an inexact value, the one whose last bit is set. Rounding that to a narrower
@@ -108,25 +108,13 @@ float round_to_odd(long double value) {
 /// Calls `function` with a value of the C++ type for `type`, which is not a narrow float.
 template <class Function>
 void with_native_type(Type type, Function function) {
-  switch (type) {
-    case Type::f64:
-      return function(double{});
-    case Type::f32:
-      return function(float{});
-    case Type::boolean:
-      return function(bool{});
-    default:
-      return with_word(size_of(type), [&]<class Word>(Word word) {
-        is_unsigned(type) ? function(word) : function(std::make_signed_t<Word>{});
-      });
-  }
+  type == Type::boolean ? function(bool{}) : with_number_type(type, function);
 }
 
 void cast_native(Type from, const void* source, Type to, void* target, std::int64_t count) {
   with_native_type(from, [&]<class From>(From) {
-    with_native_type(to, [&]<class To>(To) {
-      map_elements<From, To>(source, target, count, [](From value) { return cast_number<To>(value); });
-    });
+    with_native_type(
+        to, [&]<class To>(To) { map_elements<From, To, cast_number<To, From>>(source, target, count); });
   });
 }
 
@@ -142,7 +130,7 @@ void cast_through_f32(Type from, const std::byte* source, Type to, std::byte* ta
       widen(from, part, floats.data(), length);
     } else {
       with_native_type(from, [&]<class From>(From) {
-        map_elements<From, float>(part, floats.data(), length, round_to_odd);
+        map_elements<From, float, round_to_odd>(part, floats.data(), length);
       });
     }
     cast_elements(Type::f32, floats.data(), to, target + (done * size_of(to)), length);

@@ -3,6 +3,7 @@
 #include <netrun/type.h>
 
 #include <cstdint>
+#include <type_traits>
 
 namespace netrun::ir {
 
@@ -30,6 +31,16 @@ void with_word(std::size_t size, Function function) {
     default:
       return function(std::uint64_t{});
   }
+}
+
+/// Calls `function` with a value of the C++ type for f64, f32 or an integer type.
+template <class Function>
+void with_number_type(Type type, Function function) {
+  if (type == Type::f64) return function(double{});
+  if (type == Type::f32) return function(float{});
+  with_word(size_of(type), [&]<class Word>(Word word) {
+    is_unsigned(type) ? function(word) : function(std::make_signed_t<Word>{});
+  });
 }
 
 }  // namespace netrun::ir
