@@ -19,6 +19,8 @@ target_include_directories(netrun_options INTERFACE ${PROJECT_SOURCE_DIR})
 # Designated initializers rely on the defaults of the members that they leave out.
 target_compile_options(netrun_options INTERFACE -Wall -Wextra -Werror -Wno-missing-field-initializers
                                                 -fno-semantic-interposition)
+# The linker looks for the libraries that a module needs under its sysroot, unless it is told where they are.
+target_link_options(netrun_options INTERFACE LINKER:-rpath-link,$<TARGET_FILE_DIR:fmt::fmt>)
 target_link_libraries(netrun_options INTERFACE fmt::fmt Threads::Threads)
 
 enable_testing()
