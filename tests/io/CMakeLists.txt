@@ -1,0 +1,1 @@
+netrun_test(io netrun_io)
