@@ -1,5 +1,6 @@
 find_package(OpenMP REQUIRED)
-netrun_module(ir PRIVATE OpenMP::OpenMP_CXX)
+find_package(nlohmann_json REQUIRED)
+netrun_module(ir PRIVATE OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json)
 target_include_directories(netrun_ir PUBLIC include)
 
 # Scripts' integers wrap, and nothing reads errno or the floating-point flags, which would bar vector code.

@@ -55,7 +55,9 @@ NodeSet holders_of_checks(const Expr& root) {
 
 class CheckRemover {
  public:
-  CheckRemover(const NodeSet& holders, Facts facts) : holders_(holders), facts_(std::move(facts)) {}
+  /// Nested selects that share their sides have exponentially many paths, so only `scopes_left` are followed.
+  CheckRemover(const NodeSet& holders, Facts facts, int& scopes_left)
+      : holders_(holders), facts_(std::move(facts)), scopes_left_(scopes_left) {}
 
   Expr apply(const Expr& node) {
     if (!holders_.contains(node.get())) return node;
@@ -83,12 +85,13 @@ class CheckRemover {
     const Expr& value = select->arguments[side];
     if (!holders_.contains(value.get())) return value;
     Facts facts = assume(facts_, select->arguments[0], side == 1);
-    return facts.size() == facts_.size() ? apply(value)
-                                         : CheckRemover(holders_, std::move(facts)).apply(value);
+    if (facts.size() == facts_.size() || --scopes_left_ < 0) return apply(value);
+    return CheckRemover(holders_, std::move(facts), scopes_left_).apply(value);
   }
 
   const NodeSet& holders_;
   Facts facts_;
+  int& scopes_left_;
   std::unordered_map<const ExprNode*, Expr> done_;
 };
 
@@ -106,7 +109,8 @@ bool provably_in_range(const Extent& subscript, const Extent& extent, const Fact
 Expr drop_proven_checks(const Expr& root, const Facts& facts) {
   if (facts.empty()) return root;
   const NodeSet holders = holders_of_checks(root);
-  return CheckRemover(holders, facts).apply(root);
+  int scopes_left = 256;
+  return CheckRemover(holders, facts, scopes_left).apply(root);
 }
 
 }  // namespace netrun::ir

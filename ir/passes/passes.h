@@ -20,14 +20,19 @@ Graph specialize(const Graph& graph, const Dims& dims);
 
 Graph remove_dead_nodes(const Graph& graph);
 
+/// Drops each formula whose output equals its input in type, shape, layout and every element.
+Graph remove_copies(const Graph& graph);
+
 /// Replaces each call that `keep` does not want by its definition, recursively.
 Graph inline_calls(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep);
 
 /// Holds every f16, bf16 and fp8 value in f32, ports included, so that only `cast` rounds: the reference.
+/// A constant keeps its data, and a formula converts it.
 Graph widen_floats(const Graph& graph);
 
 /// Moves a constant scale for each output channel, such as a batch norm's, from after a convolution or
 /// matmul into its constant kernel, and gathers the constant shifts around it into one bias.
+/// It looks at the one formula that reads the call, so `fuse_formulas` comes first.
 Graph fold_scales(const Graph& graph);
 
 /// Evaluates what depends on constants alone, in f32 at least and rounding once at the end. Constant parts
@@ -37,7 +42,7 @@ Graph fold_constants(const Graph& graph);
 /// Inlines formulas into the formulas that read them, wherever that repeats no real work.
 Graph fuse_formulas(const Graph& graph);
 
-/// The passes above, in order, on a specialized graph.
+/// Inlines the calls that are not kept, then folds and fuses. The graph is specialized.
 Graph optimize(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call);
 
 }  // namespace netrun::ir

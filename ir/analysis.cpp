@@ -1,0 +1,56 @@
+#include "ir/analysis.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace netrun::ir {
+
+bool any_node(const Expr& root, const std::function<bool(const ExprNode&)>& test) {
+  bool found = false;
+  visit(root, [&](const Expr& node) { found = found || test(*node); });
+  return found;
+}
+
+bool has_op(const Expr& root, Op op) {
+  return any_node(root, [op](const ExprNode& node) { return node.op == op; });
+}
+
+bool has_reduction(const Expr& root) {
+  return any_node(root, [](const ExprNode& node) { return is_reduction(node.op); });
+}
+
+std::set<Symbol> free_symbols(const Expr& root) {
+  std::unordered_map<const ExprNode*, std::set<Symbol>> free;
+  visit(root, [&](const Expr& node) {
+    std::set<Symbol> symbols = node->extent.symbols();
+    for (const Expr& argument : node->arguments) {
+      const std::set<Symbol>& inner = free.at(argument.get());
+      symbols.insert(inner.begin(), inner.end());
+    }
+    // An index's extent may use the indices before it.
+    for (auto index = node->indices.rbegin(); index != node->indices.rend(); ++index) {
+      symbols.erase(*index);
+      symbols.merge(index->extent().symbols());
+    }
+    free.emplace(node.get(), std::move(symbols));
+  });
+  return free.at(root.get());
+}
+
+bool is_exact_conversion(const ExprNode& expr) {
+  if (expr.op != Op::convert) return false;
+  const Type from = expr.arguments[0]->type;
+  return is_float(from) && is_float(expr.type) && size_of(from) < size_of(expr.type);
+}
+
+std::vector<bool> constant_values(const Graph& graph) {
+  std::vector<bool> constant(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    const bool all =
+        std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return constant[id]; });
+    for (const ValueId output : node.outputs) constant[output] = all;
+  }
+  return constant;
+}
+
+}  // namespace netrun::ir

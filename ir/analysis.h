@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <vector>
+
+#include "ir/graph.h"
+
+// Questions about expressions and graphs.
+
+namespace netrun::ir {
+
+bool any_node(const Expr& root, const std::function<bool(const ExprNode&)>& test);
+bool has_op(const Expr& root, Op op);
+bool has_reduction(const Expr& root);
+
+/// The symbols that no reduction inside `root` binds.
+std::set<Symbol> free_symbols(const Expr& root);
+
+/// Whether `expr` is a `convert` to a float that holds every value of its float argument, even once stored.
+bool is_exact_conversion(const ExprNode& expr);
+
+/// For each value, whether it depends on no input.
+std::vector<bool> constant_values(const Graph& graph);
+
+}  // namespace netrun::ir

@@ -1,0 +1,65 @@
+#include "ir/passes/constants.h"
+
+#include "ir/evaluator.h"
+#include "ir/passes/editing.h"
+#include "ir/passes/passes.h"
+
+namespace netrun::ir {
+namespace {
+
+/// A graph with no inputs whose outputs are the wanted constants.
+Graph recipe_for(const Graph& graph, const std::vector<WantedConstant>& wanted) {
+  Graph recipe{.values = graph.values, .nodes = graph.nodes};
+  for (const WantedConstant& constant : wanted) recipe.outputs.push_back({.value = constant.value});
+  recipe =
+      widen_floats(inline_calls(remove_dead_nodes(recipe), [](const Graph&, const Node&) { return false; }));
+  for (Value& value : recipe.values) value.layout = {};
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    ValueId& output = recipe.outputs[i].value;
+    output = add_formula(recipe, conversion_of(recipe, output, wanted[i].type));
+  }
+  return fuse_formulas(recipe);
+}
+
+/// The tensor of a value that has the very bytes of a `Constant`.
+std::optional<Tensor> existing_tensor(const Graph& graph, const Uses& uses, ValueId value) {
+  const Node& node = graph.nodes[uses.producer(value)];
+  if (const auto* constant = node.as<Constant>()) return constant->tensor;
+  const auto& [indices, body] = std::get<Formula>(node.operation);
+  const auto subscripts = body->op == Op::read ? static_subscripts(body) : std::nullopt;
+  if (!subscripts) return std::nullopt;
+  const ValueId source = node.inputs[body->operand];
+  const auto* constant = graph.nodes[uses.producer(source)].as<Constant>();
+  const Shape& from = graph.values[source].shape;
+  const Shape& to = graph.values[value].shape;
+  const bool is_reshape =
+      volume(from) == volume(to) &&
+      ravel(*subscripts, from) == ravel(std::vector<Extent>(indices.begin(), indices.end()), to);
+  return constant != nullptr && is_reshape ? std::optional(constant->tensor.reshaped(values(to)))
+                                           : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<Tensor> evaluate_constants(const Graph& graph, const std::vector<WantedConstant>& wanted) {
+  if (wanted.empty()) return {};
+  Graph recipe = recipe_for(graph, wanted);
+  const Uses uses(recipe);
+  std::vector<Tensor> tensors(wanted.size());
+  std::vector<std::size_t> missing;
+  std::vector<Port> ports;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (const auto existing = existing_tensor(recipe, uses, recipe.outputs[i].value)) {
+      tensors[i] = *existing;
+    } else {
+      missing.push_back(i);
+      ports.push_back(recipe.outputs[i]);
+    }
+  }
+  recipe.outputs = std::move(ports);
+  const std::vector<Tensor> computed = evaluate(remove_dead_nodes(recipe), {});
+  for (std::size_t i = 0; i < missing.size(); ++i) tensors[missing[i]] = computed[i];
+  return tensors;
+}
+
+}  // namespace netrun::ir

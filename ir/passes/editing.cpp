@@ -1,0 +1,157 @@
+#include "ir/passes/editing.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+
+#include "ir/analysis.h"
+
+namespace netrun::ir {
+namespace {
+
+Expr with_operand(const Expr& read, int operand) {
+  return rebuild({.op = Op::read, .type = read->type, .operand = operand}, read->arguments);
+}
+
+bool same_place(const Location& a, const Location& b) {
+  if (a.source != b.source || a.line != b.line || a.column != b.column) return false;
+  return a.caller == b.caller || (a.caller && b.caller && same_place(*a.caller, *b.caller));
+}
+
+template <class Item, class Equal>
+void append_new(std::vector<Item>& items, const std::vector<Item>& more, Equal equal) {
+  const auto known = static_cast<std::ptrdiff_t>(items.size());
+  for (const Item& item : more) {
+    if (std::none_of(items.begin(), items.begin() + known, [&](const Item& old) { return equal(old, item); }))
+      items.push_back(item);
+  }
+}
+
+}  // namespace
+
+Formula open_formula(const Node& node) {
+  const auto& formula = std::get<Formula>(node.operation);
+  return {formula.indices, rewrite_reads(formula.body, [&](const Expr& read) {
+            return with_operand(read, node.inputs[read->operand]);
+          })};
+}
+
+void close_formula(Node& node, const Formula& formula) {
+  std::map<ValueId, int> operands;
+  std::map<std::pair<ValueId, std::vector<Extent>>, Expr> static_reads;
+  node.inputs.clear();
+  const Expr body = rewrite_reads(formula.body, [&](const Expr& read) {
+    const auto [operand, is_new] = operands.emplace(read->operand, static_cast<int>(node.inputs.size()));
+    if (is_new) node.inputs.push_back(read->operand);
+    Expr closed = with_operand(read, operand->second);
+    const auto subscripts = static_subscripts(read);
+    return subscripts ? static_reads.emplace(std::pair(read->operand, *subscripts), closed).first->second
+                      : closed;
+  });
+  node.operation = Formula{formula.indices, body};
+}
+
+ValueId add_formula(Graph& graph, const Formula& formula, const Node& origin) {
+  Node node{.locations = origin.locations};
+  close_formula(node, formula);
+  Value output{.type = formula.body->type};
+  for (const Symbol& index : formula.indices) output.shape.push_back(index.extent());
+  return graph.add_node(std::move(node), std::move(output));
+}
+
+Formula conversion_of(const Graph& graph, ValueId value, Type type) {
+  const std::vector<Symbol> indices = make_indices(graph.values[value].shape);
+  return {indices, convert(read_at(value, graph.values[value].type, indices), type)};
+}
+
+Expr read_at(ValueId value, Type type, const std::vector<Symbol>& indices) {
+  return read(value, type, std::vector<Extent>(indices.begin(), indices.end()));
+}
+
+Expr element_at(const Formula& formula, std::span<const Extent> subscripts) {
+  Substitution values;
+  for (std::size_t axis = 0; axis < subscripts.size(); ++axis)
+    values.emplace(formula.indices[axis], subscripts[axis]);
+  return substitute(formula.body, values);
+}
+
+Formula formula_over(const std::vector<Symbol>& indices, const Expr& body) {
+  Shape shape;
+  for (const Symbol& index : indices) shape.push_back(index.extent());
+  const std::vector<Symbol> fresh = make_indices(shape);
+  return {fresh, element_at({indices, body}, std::vector<Extent>(fresh.begin(), fresh.end()))};
+}
+
+Expr rewrite_reads(const Expr& root, const std::function<Expr(const Expr&)>& rule) {
+  // An operation that simplifies to one of its arguments may give a read that the rule has already made.
+  std::set<Expr> made;
+  return rewrite(root, [&](const Expr& node) {
+    if (node->op != Op::read || made.contains(node)) return node;
+    Expr replacement = rule(node);
+    if (replacement == node) return node;
+    visit(replacement, [&](const Expr& part) {
+      if (part->op == Op::read) made.insert(part);
+    });
+    return replacement;
+  });
+}
+
+bool reads_whole_in_place(const Graph& graph, const Expr& read, const std::vector<Symbol>& indices) {
+  if (!reads_in_place(read, indices)) return false;
+  const Shape& shape = graph.values[read->operand].shape;
+  return std::equal(shape.begin(), shape.end(), indices.begin(),
+                    [](const Extent& extent, const Symbol& index) { return extent == index.extent(); });
+}
+
+bool is_safe_anywhere(const Graph& graph, const Expr& expr) {
+  // The builders add the checks that ranges do not prove, and drop those that the selects inside do.
+  const Expr checked = rewrite_reads(expr, [&](const Expr& node) {
+    return read(node->operand, node->type, graph.values[node->operand].shape, node->arguments);
+  });
+  return !has_op(checked, Op::checked_index);
+}
+
+bool is_view(const Expr& body) {
+  return !any_node(body, [](const ExprNode& node) {
+    if (node.op == Op::read) {
+      const auto is_static = [](const Expr& subscript) {
+        return (subscript->op == Op::checked_index ? subscript->arguments[0] : subscript)->op == Op::integer;
+      };
+      return !std::all_of(node.arguments.begin(), node.arguments.end(), is_static);
+    }
+    if (node.arguments.empty() || node.op == Op::checked_index || is_exact_conversion(node)) return false;
+    // Choosing by position is free, but choosing by data is work.
+    const bool is_logic = node.type == Type::boolean && !is_reduction(node.op);
+    if (node.op == Op::select) return has_op(node.arguments[0], Op::read);
+    return !is_logic || std::any_of(node.arguments.begin(), node.arguments.end(),
+                                    [](const Expr& argument) { return has_op(argument, Op::read); });
+  });
+}
+
+void merge_origin(Node& into, const Node& from) {
+  append_new(into.locations, from.locations, same_place);
+  append_new(into.metadata, from.metadata, std::equal_to<>());
+  // As TensorRT names fused layers.
+  const auto padded = [](const std::string& name) { return " + " + name + " + "; };
+  if (into.name.empty() || padded(from.name).find(padded(into.name)) != std::string::npos) {
+    into.name = from.name;
+  } else if (!from.name.empty() && padded(into.name).find(padded(from.name)) == std::string::npos) {
+    into.name = from.name + " + " + into.name;
+  }
+}
+
+void sort_nodes(Graph& graph) {
+  const Uses uses(graph);
+  std::vector<bool> placed(graph.nodes.size());
+  std::vector<Node> ordered;
+  const std::function<void(int)> place = [&](int position) {
+    if (position < 0 || placed[position]) return;
+    placed[position] = true;
+    for (const ValueId input : graph.nodes[position].inputs) place(uses.producer(input));
+    ordered.push_back(std::move(graph.nodes[position]));
+  };
+  for (int position = 0; position < static_cast<int>(placed.size()); ++position) place(position);
+  graph.nodes = std::move(ordered);
+}
+
+}  // namespace netrun::ir

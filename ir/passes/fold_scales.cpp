@@ -1,0 +1,280 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <unordered_map>
+
+#include "ir/analysis.h"
+#include "ir/calls.h"
+#include "ir/passes/constants.h"
+#include "ir/passes/editing.h"
+#include "ir/passes/passes.h"
+
+namespace netrun::ir {
+namespace {
+
+/// A call whose every output channel is linear in its own slice of a constant kernel.
+struct ScalableCall {
+  int position = -1;
+  int kernel_axis = 0;
+  int channel_axis = 0;
+};
+
+/// A constant and a sum of scaled terms. Scales and the bias are of the compute type.
+struct Sum {
+  struct Scaled {
+    Expr term;
+    Expr scale;
+  };
+  std::vector<Scaled> calls;
+  std::vector<Scaled> others;
+  std::vector<Expr> shifts;
+};
+
+bool is_one(const Expr& scale) { return scale->op == Op::literal && scale->number == 1; }
+
+/// Takes apart the expressions in one formula that are affine in the results of calls.
+class AffineParts {
+ public:
+  /// `calls` are the values that may be scaled, all with `channel` as their channel index.
+  AffineParts(const Graph& graph, const std::vector<bool>& constant, const Expr& body, Symbol channel,
+              std::set<ValueId> calls)
+      : graph_(graph), constant_(constant), channel_(std::move(channel)), calls_(std::move(calls)) {
+    visit(body, [&](const Expr& node) {
+      for (const Expr& argument : node->arguments) ++parents_[argument.get()];
+    });
+    visit(body, [&](const Expr& node) { classify(node); });
+  }
+
+  /// Whether `node` is affine in a call's result, and is the only way to that result.
+  bool leads_to_call(const Expr& node) const { return leading_.contains(node.get()); }
+
+  Sum take_apart(const Expr& root) const {
+    Sum sum;
+    add(root, literal(1, compute_type(root->type)), true, sum);
+    return sum;
+  }
+
+ private:
+  bool is_shared(const Expr& node) const { return parents_.at(node.get()) > 1; }
+  bool is_call(const Expr& node) const { return node->op == Op::read && calls_.contains(node->operand); }
+
+  bool is_per_channel(const Expr& node) const {
+    if (varying_.contains(node.get())) return false;
+    std::set<Symbol> symbols = free_symbols(node);
+    symbols.erase(channel_);
+    return symbols.empty() && is_safe_anywhere(graph_, node);
+  }
+
+  bool is_affine_step(const Expr& node) const {
+    const std::vector<Expr>& arguments = node->arguments;
+    if (node->op == Op::convert) return compute_type(node->type) == compute_type(arguments[0]->type);
+    if (node->op == Op::multiply) return is_per_channel(arguments[0]) || is_per_channel(arguments[1]);
+    if (node->op == Op::divide) return is_per_channel(arguments[1]);
+    return node->op == Op::add || node->op == Op::subtract || node->op == Op::negate;
+  }
+
+  void classify(const Expr& node) {
+    bool varies = node->op == Op::read && !constant_[node->operand];
+    bool follows_call = false;
+    for (const Expr& argument : node->arguments) {
+      varies = varies || varying_.contains(argument.get());
+      follows_call = follows_call || (leads_to_call(argument) && !is_shared(argument));
+    }
+    if (varies) varying_.insert(node.get());
+    if (is_call(node) || (follows_call && is_affine_step(node))) leading_.insert(node.get());
+  }
+
+  void add(const Expr& node, const Expr& scale, bool is_root, Sum& sum) const {
+    const auto wide = [&](const Expr& value) { return convert(value, scale->type); };
+    const std::vector<Expr>& arguments = node->arguments;
+    // Spreading a scale over a sum that has no call in it would only add work.
+    const bool is_plain_sum = is_one(scale) && node->op == Op::add;
+    if (is_per_channel(node)) {
+      sum.shifts.push_back(binary(Op::multiply, wide(node), scale));
+    } else if ((!is_root && is_shared(node)) || !(leads_to_call(node) || is_plain_sum)) {
+      sum.others.push_back({node, scale});
+    } else if (is_call(node)) {
+      sum.calls.push_back({node, scale});
+    } else if (node->op == Op::multiply || node->op == Op::divide) {
+      const int factor = is_per_channel(arguments[1]) ? 1 : 0;
+      add(arguments[1 - factor], binary(node->op, scale, wide(arguments[factor])), false, sum);
+    } else {
+      const Expr negated = unary(Op::negate, scale);
+      add(arguments[0], node->op == Op::negate ? negated : scale, false, sum);
+      if (arguments.size() == 2) add(arguments[1], node->op == Op::subtract ? negated : scale, false, sum);
+    }
+  }
+
+  const Graph& graph_;
+  const std::vector<bool>& constant_;
+  Symbol channel_;
+  std::set<ValueId> calls_;
+  std::unordered_map<const ExprNode*, int> parents_;
+  std::set<const ExprNode*> varying_;
+  std::set<const ExprNode*> leading_;
+};
+
+class ScaleFolder {
+ public:
+  /// The calls at the positions in `excluded` keep their kernels.
+  ScaleFolder(const Graph& graph, std::set<int> excluded)
+      : graph_(graph), uses_(graph), constant_(constant_values(graph)), excluded_(std::move(excluded)) {
+    for (std::size_t position = 0; position < graph.nodes.size(); ++position) {
+      if (graph.nodes[position].as<Formula>() != nullptr) fold_into_calls_of(position);
+    }
+    sort_nodes(graph_);
+  }
+
+  const Graph& graph() const { return graph_; }
+  /// By the position that each call had.
+  const std::map<int, ValueId>& scaled_kernels() const { return scaled_kernels_; }
+
+ private:
+  std::optional<ScalableCall> scalable_call(ValueId result) const {
+    const int position = uses_.producer(result);
+    if (position < 0 || excluded_.contains(position) || uses_.is_output(result) ||
+        uses_.consumers(result).size() != 1)
+      return std::nullopt;
+    const Node& node = graph_.nodes[position];
+    const Value& value = graph_.values[result];
+    const bool is_conv = as_conv(graph_, node).has_value();
+    const auto matmul = as_matmul(graph_, node);
+    if ((!is_conv && !matmul) || !constant_[node.inputs[1]] || !is_float(value.type) ||
+        value.type == Type::fp8)
+      return std::nullopt;
+    if (!matmul) return ScalableCall{position, 0, 1};
+    const int kernel_rank = static_cast<int>(graph_.values[matmul->b].shape.size());
+    return ScalableCall{position, kernel_rank - (matmul->transpose_b ? 2 : 1),
+                        static_cast<int>(value.shape.size()) - 1};
+  }
+
+  /// The calls that a formula reads once, in place. One whose result is narrower than the formula's is left
+  /// out, as its scaled result might not fit.
+  std::map<ValueId, ScalableCall> calls_read_by(const Formula& formula) const {
+    std::map<ValueId, std::vector<Expr>> reads;
+    visit(formula.body, [&](const Expr& node) {
+      if (node->op == Op::read) reads[node->operand].push_back(node);
+    });
+    std::map<ValueId, ScalableCall> calls;
+    for (const auto& [value, nodes] : reads) {
+      const bool fits = size_of(nodes[0]->type) >= size_of(formula.body->type);
+      if (!fits || nodes.size() != 1 || !reads_whole_in_place(graph_, nodes[0], formula.indices)) continue;
+      if (const auto call = scalable_call(value)) calls.emplace(value, *call);
+    }
+    return calls;
+  }
+
+  void fold_into_calls_of(std::size_t position) {
+    Formula formula = open_formula(graph_.nodes[position]);
+    calls_ = calls_read_by(formula);
+    origin_ = {.locations = graph_.nodes[position].locations};
+    std::map<int, std::set<ValueId>> by_axis;
+    for (const auto& [value, call] : calls_) by_axis[call.channel_axis].insert(value);
+    for (const auto& [axis, values] : by_axis) {
+      const Symbol& channel = formula.indices[axis];
+      std::unordered_map<const ExprNode*, Expr> done;
+      formula.body =
+          fold(formula.body, AffineParts(graph_, constant_, formula.body, channel, values), channel, done);
+    }
+    if (!calls_.empty()) close_formula(graph_.nodes[position], formula);
+  }
+
+  /// Works from the root down, so that each affine part is as large as it can be.
+  Expr fold(const Expr& node, const AffineParts& parts, const Symbol& channel,
+            std::unordered_map<const ExprNode*, Expr>& done) {
+    if (const auto found = done.find(node.get()); found != done.end()) return found->second;
+    if (!parts.leads_to_call(node)) {
+      std::vector<Expr> arguments;
+      for (const Expr& argument : node->arguments) arguments.push_back(fold(argument, parts, channel, done));
+      return done[node.get()] = arguments == node->arguments ? node : rebuild(*node, std::move(arguments));
+    }
+    const Sum sum = parts.take_apart(node);
+    Expr total;
+    const auto accumulate = [](Expr& into, const Expr& term) {
+      into = into ? binary(Op::add, into, term) : term;
+    };
+    for (const auto& [result, scale] : sum.calls) {
+      if (!is_one(scale)) scale_kernel(calls_.at(result->operand), formula_over({channel}, scale));
+      accumulate(total, convert(result, node->type));
+    }
+    Expr bias;
+    for (const Expr& shift : sum.shifts) accumulate(bias, shift);
+    if (bias) accumulate(total, convert(bias, node->type));
+    for (const auto& [term, scale] : sum.others) {
+      accumulate(total, binary(Op::multiply, convert(fold(term, parts, channel, done), node->type),
+                               convert(scale, node->type)));
+    }
+    return done[node.get()] = total;
+  }
+
+  void scale_kernel(const ScalableCall& call, const Formula& scale) {
+    const ValueId old_id = graph_.nodes[call.position].inputs[1];
+    const Value old = graph_.values[old_id];
+    const Type wide = scale.body->type;
+    Formula scaled = conversion_of(graph_, old_id, wide);
+    const Expr factor =
+        read_at(add_formula(graph_, scale, origin_), wide, {scaled.indices[call.kernel_axis]});
+    scaled.body = convert(binary(Op::multiply, scaled.body, factor), old.type);
+    const ValueId kernel = add_formula(graph_, scaled, origin_);
+    graph_.values[kernel] = old;
+    graph_.nodes[call.position].inputs[1] = kernel;
+    scaled_kernels_.emplace(call.position, kernel);
+  }
+
+  Graph graph_;
+  Uses uses_;
+  std::vector<bool> constant_;
+  std::set<int> excluded_;
+  std::map<int, ValueId> scaled_kernels_;
+  // Of the formula in hand.
+  std::map<ValueId, ScalableCall> calls_;
+  Node origin_;
+};
+
+/// Adds a value with the largest magnitude in each row of a kernel.
+ValueId add_row_peaks(Graph& graph, ValueId kernel) {
+  const Formula element = conversion_of(graph, kernel, Type::f32);
+  const std::vector<Symbol> across(element.indices.begin() + 1, element.indices.end());
+  return add_formula(graph,
+                     {{element.indices[0]}, reduce(Op::reduce_max, across, unary(Op::abs, element.body))});
+}
+
+/// Whether f16 holds a kernel without overflow, and with its typical elements above the subnormal range.
+bool fits_f16(const Tensor& row_peaks) {
+  constexpr float least_peak = 0x1p-12F;
+  constexpr float largest_f16 = 65504;
+  float peak = 0;
+  for (const float row : row_peaks.elements<float>()) {
+    if (std::isnan(row)) return false;
+    peak = std::max(peak, row);
+  }
+  return peak == 0 || (peak >= least_peak && peak <= largest_f16);
+}
+
+/// The positions of the calls whose scaled kernels f16 would spoil.
+std::set<int> spoilt_calls(const ScaleFolder& folder) {
+  Graph graph = folder.graph();
+  std::vector<int> positions;
+  std::vector<WantedConstant> peaks;
+  for (const auto& [position, kernel] : folder.scaled_kernels()) {
+    if (graph.values[kernel].type != Type::f16) continue;
+    positions.push_back(position);
+    peaks.push_back({add_row_peaks(graph, kernel), Type::f32});
+  }
+  const std::vector<Tensor> tensors = evaluate_constants(graph, peaks);
+  std::set<int> spoilt;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (!fits_f16(tensors[i])) spoilt.insert(positions[i]);
+  }
+  return spoilt;
+}
+
+}  // namespace
+
+Graph fold_scales(const Graph& graph) {
+  const ScaleFolder all(graph, {});
+  const std::set<int> spoilt = spoilt_calls(all);
+  return remove_dead_nodes(spoilt.empty() ? all.graph() : ScaleFolder(graph, spoilt).graph());
+}
+
+}  // namespace netrun::ir

@@ -1,0 +1,128 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <netrun/error.h>
+
+#include <algorithm>
+
+#include "ir/analysis.h"
+#include "ir/evaluator.h"
+#include "ir/passes/editing.h"
+#include "ir/passes/passes.h"
+
+namespace netrun::ir {
+namespace {
+
+Substitution dimension_values(const Graph& graph, const Dims& dims) {
+  Substitution values;
+  for (const Dimension& dimension : graph.dimensions) {
+    const std::string& name = dimension.symbol.name();
+    const auto [min, max] = dimension.symbol.range();
+    const auto found = dims.find(name);
+    if (found == dims.end())
+      throw Error(diagnose(dimension.location, fmt::format("the dimension '{}' has no value", name)));
+    if (found->second < min || found->second > max) {
+      throw Error(diagnose(dimension.location, fmt::format("'{}' is {}, outside its range {}..{}", name,
+                                                           found->second, min, max)));
+    }
+    values.emplace(dimension.symbol, found->second);
+  }
+  return values;
+}
+
+/// The value of a boolean that has no free symbol and no read.
+bool holds(const Expr& condition) {
+  if (condition->op == Op::literal) return condition->number != 0;
+  Graph graph;
+  graph.outputs.push_back({.value = add_formula(graph, {{}, condition})});
+  return evaluate(graph, {})[0].elements<bool>()[0];
+}
+
+class Specializer {
+ public:
+  explicit Specializer(Substitution values) : values_(std::move(values)) {}
+
+  void enforce(const Check& check) const {
+    bool passed = false;
+    blame(check.location, [&] { passed = holds(substitute(check.condition, values_)); });
+    if (passed) return;
+    Diagnostic diagnostic = diagnose(check.location, check.message);
+    std::vector<std::string> settings;
+    for (const Symbol& symbol : free_symbols(check.condition))
+      settings.push_back(fmt::format("{} = {}", symbol.name(), values_.at(symbol).value()));
+    if (!settings.empty())
+      diagnostic.notes.insert(diagnostic.notes.begin(), fmt::format("with {}", fmt::join(settings, ", ")));
+    throw Error(std::move(diagnostic));
+  }
+
+  Graph apply(const Graph& graph) {
+    Graph result = remove_dead_nodes(graph);
+    result.dimensions.clear();
+    result.checks.clear();
+    for (const Port& port : result.inputs) blame(port.location, [&] { apply(result.values[port.value]); });
+    for (Node& node : result.nodes) {
+      blame(node.locations.empty() ? Location{} : node.locations[0], [&] {
+        for (const ValueId output : node.outputs) apply(result.values[output]);
+        if (auto* call = std::get_if<Call>(&node.operation)) apply(*call);
+        if (node.as<Formula>() != nullptr)
+          close_formula(node, apply(open_formula(node), result.values[node.outputs[0]]));
+      });
+    }
+    return remove_dead_nodes(result);
+  }
+
+ private:
+  /// Gives a place to the errors of `action` that have none.
+  static void blame(const Location& where, const std::function<void()>& action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      const Diagnostic& first = error.diagnostics().front();
+      if (first.line > 0) throw;
+      throw Error(diagnose(where, first.message));
+    }
+  }
+
+  void apply(Value& value) const {
+    const Shape shape = substitute(value.shape, values_);
+    if (std::any_of(shape.begin(), shape.end(), [](const Extent& extent) { return extent.value() < 0; })) {
+      throw Error(fmt::format("the shape {} becomes {}, which has a negative extent", to_string(value.shape),
+                              to_string(shape)));
+    }
+    value.shape = shape;
+  }
+
+  Formula apply(const Formula& formula, const Value& output) const {
+    Formula result;
+    Substitution values = values_;
+    for (std::size_t axis = 0; axis < output.shape.size(); ++axis) {
+      result.indices.push_back(Symbol::index(formula.indices[axis].name(), output.shape[axis]));
+      values.emplace(formula.indices[axis], result.indices.back());
+    }
+    // The subscripts of an empty output may divide by zero.
+    result.body = volume(output.shape) == 0 ? literal(0, output.type) : substitute(formula.body, values);
+    return result;
+  }
+
+  void apply(Call& call) {
+    for (auto& [name, attribute] : call.attributes) {
+      if (auto* extent = std::get_if<Extent>(&attribute)) *extent = extent->substitute(values_);
+      if (auto* shape = std::get_if<Shape>(&attribute)) *shape = substitute(*shape, values_);
+    }
+    std::shared_ptr<const Graph>& definition = definitions_[call.definition];
+    if (!definition) definition = std::make_shared<const Graph>(apply(*call.definition));
+    call.definition = definition;
+  }
+
+  Substitution values_;
+  std::map<std::shared_ptr<const Graph>, std::shared_ptr<const Graph>> definitions_;
+};
+
+}  // namespace
+
+Graph specialize(const Graph& graph, const Dims& dims) {
+  Specializer specializer(dimension_values(graph, dims));
+  for (const Check& check : graph.checks) specializer.enforce(check);
+  return specializer.apply(graph);
+}
+
+}  // namespace netrun::ir
