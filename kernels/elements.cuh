@@ -1,38 +1,37 @@
-// Element types, and short runs of them, for generated code and the kernels around it.
+// All that the emitter's statements need: element types, their arithmetic, and moving runs of them.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include <cuda_fp8.h>
+#include "kernels/arithmetic.cuh"
+#include "kernels/conversions.cuh"
+#include "kernels/instructions.cuh"
+#include "kernels/types.cuh"
 
-using f64 = double;
-using f32 = float;
-using f16 = __half;
-using bf16 = __nv_bfloat16;
-using fp8 = __nv_fp8_e4m3;
-using i64 = long long;
-using i32 = int;
-using i16 = short;
-using i8 = signed char;
-using u64 = unsigned long long;
-using u32 = unsigned;
-using u16 = unsigned short;
-using u8 = unsigned char;
+/// A built-in type of this size. The compiler moves it whole, whereas it may split a `Vector` into lanes.
+template <int Bytes>
+__device__ inline auto word_of_size() {
+  if constexpr (Bytes == 16) {
+    return uint4{};
+  } else if constexpr (Bytes == 8) {
+    return uint2{};
+  } else if constexpr (Bytes == 4) {
+    return u32{};
+  } else if constexpr (Bytes == 2) {
+    return u16{};
+  } else {
+    return u8{};
+  }
+}
 
-/// The widest access that divides `bytes`.
-__host__ __device__ constexpr int access_bytes(int bytes) { return bytes % 16 == 0 ? 16 : bytes & -bytes; }
+/// One access of at most 16 bytes, aligned to its size.
+template <int N, class T>
+__device__ inline Vector<T, N> load_run(const T* from) {
+  using Word = decltype(word_of_size<sizeof(T) * N>());
+  const Word word = *reinterpret_cast<const Word*>(from);
+  return bit_cast<Vector<T, N>>(word);
+}
 
-/// Neighbouring elements that move in the widest accesses their size allows.
 template <class T, int N>
-struct alignas(access_bytes(sizeof(T) * N)) Vector {
-  T lanes[N];
-
-  __device__ T& operator[](int lane) { return lanes[lane]; }
-  __device__ const T& operator[](int lane) const { return lanes[lane]; }
-};
-
-/// Where a step reports an index out of range.
-struct Fault {
-  i32* flag;
-  i32 code;
-};
+__device__ inline void store_run(T* to, const Vector<T, N>& run) {
+  using Word = decltype(word_of_size<sizeof(T) * N>());
+  *reinterpret_cast<Word*>(to) = bit_cast<Word>(run);
+}

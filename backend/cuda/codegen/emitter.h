@@ -1,11 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <memory>
-#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "backend/cuda/codegen/work.h"
 #include "ir/graph.h"
 
 namespace netrun::backend::cuda {
@@ -13,9 +13,12 @@ namespace netrun::backend::cuda {
 /// The device type that stores `type`, from `kernels/elements.cuh`.
 std::string storage_name(Type type);
 
+/// Whether the statements for `expr` may need a `Fault`.
+bool has_checks(const ir::Expr& expr);
+
 /// A tensor in global memory, as generated code sees it.
 struct Operand {
-  /// An expression for its address, a `storage_name(value.type)*`.
+  /// An expression for its address, a `storage_name(value.type)*` that is aligned to 16 bytes.
   std::string pointer;
   ir::Value value;
 };
@@ -24,7 +27,11 @@ struct Operand {
 /// epilogues of the tuned ones. It computes a run of neighbouring elements at once, as one thread's work.
 /// What is equal across the run is computed once, and what is contiguous and aligned moves as one vector.
 ///
-/// The statements need `kernels/elements.cuh` and, if they check an index, a `Fault fault` in scope.
+/// The only branches are the loops of reductions. Both sides of a select are computed, which is safe since
+/// a load is predicated on its own subscripts, and a failed check counts only if its value is chosen.
+///
+/// The statements need `kernels/elements.cuh` and, if they check an index, a `Fault fault` in scope. They
+/// name their variables `t0`, `t1` and so on, so each emitter's statements need a block of their own.
 class Emitter {
  public:
   /// `lane` is an index that numbers the run; `operands` pair up with the operands of reads.
@@ -50,6 +57,7 @@ class Emitter {
 
   /// The statements so far.
   std::string code() const;
+  const ThreadWork& work() const;
 
  private:
   struct State;

@@ -1,0 +1,421 @@
+#include "backend/cuda/codegen/emitter.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "backend/cuda/codegen/accesses.h"
+#include "backend/cuda/codegen/lanes.h"
+#include "backend/cuda/codegen/scalars.h"
+#include "backend/cuda/codegen/writer.h"
+
+namespace netrun::backend::cuda {
+namespace {
+
+using ir::Expr;
+using ir::Extent;
+using ir::Op;
+
+/// One lane of a node's value.
+struct Scalar {
+  /// A variable or a literal, of the node's compute type.
+  std::string text;
+  /// The condition under which computing it met an index out of range.
+  std::string faulted = "false";
+  /// It is known to be zero where this condition fails.
+  std::string zero_unless = "true";
+};
+using Run = std::vector<Scalar>;
+
+/// What is known inside one block.
+struct Scope {
+  std::map<Expr, Run> runs;
+  /// Whether a node depends on the block's index.
+  std::map<Expr, bool> varies;
+};
+
+bool is_positive_zero(const Expr& expr) {
+  if (expr->op == Op::integer) return expr->extent == Extent(0);
+  return expr->op == Op::literal && expr->number == 0 && !std::signbit(expr->number);
+}
+
+/// An `integer` so small that differences of such cannot overflow.
+bool is_small_integer(const Expr& expr) {
+  constexpr std::int64_t limit = std::int64_t{1} << 60;
+  return expr->op == Op::integer && expr->extent.bounds().min > -limit && expr->extent.bounds().max < limit;
+}
+
+/// Enough iterations to keep several loads in flight, unless the body is long already.
+int unroll_factor(std::size_t lines, std::int64_t iterations) {
+  return static_cast<int>(std::clamp<std::int64_t>(std::bit_floor(256 / (lines + 1)), 1,
+                                                   std::clamp<std::int64_t>(iterations, 1, 8)));
+}
+
+}  // namespace
+
+struct Emitter::State {
+  std::vector<Operand> operands;
+  Lanes lanes;
+  Writer writer;
+  std::map<const Block*, Scope> scopes;
+  std::map<Expr, std::string> provided;
+  /// Symbols that stand for subscripts that depend on data, by variable and by the extent of the axis.
+  std::map<std::pair<std::string, std::int64_t>, ir::Symbol> gathered;
+  std::set<std::string> reported;
+
+  template <class Function>
+  Run for_each_lane(Function function) const {
+    Run run;
+    for (std::size_t number = 0; number < lanes.count(); ++number) run.push_back(function(number));
+    return run;
+  }
+
+  void require_not_negative(const Extent& extent, std::vector<std::string>& conditions);
+  bool varies_in(const Block& block, const Expr& expr);
+  const Run& emit(const Expr& expr);
+  Run emit_here(const Expr& expr);
+  Run emit_integer(const Expr& expr);
+  Run emit_check(const Expr& expr);
+  Run emit_select(const Expr& expr);
+  Run emit_index_comparison(const Expr& expr);
+  Run emit_operation(const Expr& expr);
+  Scalar apply(const Expr& expr, std::vector<std::string> arguments);
+  Run emit_reduction(const Expr& expr);
+  void emit_loops(const Expr& expr, std::size_t depth, const Run& totals,
+                  const std::vector<std::string>& active);
+  void accumulate(const Expr& expr, const Run& totals, const std::vector<std::string>& active);
+  Run load(const Expr& read);
+  ir::Symbol gather(const Expr& subscript, std::string name, std::int64_t extent, std::string& valid);
+  std::string finish(const Run& run, const std::string& type);
+};
+
+/// Adds to each lane's condition.
+void Emitter::State::require_not_negative(const Extent& extent, std::vector<std::string>& conditions) {
+  if (extent.bounds().min >= 0) return;
+  const std::vector<Extent> values = lanes.spread(extent);
+  for (std::size_t i = 0; i < conditions.size(); ++i) {
+    conditions[i] = writer.all_of({conditions[i], writer.not_negative(values[i])});
+  }
+}
+
+bool Emitter::State::varies_in(const Block& block, const Expr& expr) {
+  std::map<Expr, bool>& known = scopes[&block].varies;
+  if (const auto found = known.find(expr); found != known.end()) return found->second;
+  const ir::Symbol& index = *block.index;
+  const auto bounded_by_index = [&](const ir::Symbol& other) { return other.extent().uses(index); };
+  const auto varies = [&](const Expr& argument) { return varies_in(block, argument); };
+  return known[expr] = std::ranges::count(expr->indices, index) == 0 &&
+                       (expr->extent.uses(index) || std::ranges::any_of(expr->indices, bounded_by_index) ||
+                        std::ranges::any_of(expr->arguments, varies));
+}
+
+/// Emits a node once, outside every loop that it does not depend on.
+const Run& Emitter::State::emit(const Expr& expr) {
+  Block* home = &writer.block();
+  while (home->parent != nullptr && !varies_in(*home, expr)) home = home->parent;
+  std::map<Expr, Run>& runs = scopes[home].runs;
+  if (const auto found = runs.find(expr); found != runs.end()) return found->second;
+  Block& previous = writer.enter(*home);
+  Run run = emit_here(expr);
+  writer.enter(previous);
+  return runs[expr] = std::move(run);
+}
+
+Run Emitter::State::emit_here(const Expr& expr) {
+  const std::string type = compute_name(expr->type);
+  const auto widen = [&](const std::string& element) {
+    return writer.define(type, fmt::format("cast_to<{}>({})", type, element));
+  };
+  if (const auto found = provided.find(expr); found != provided.end()) {
+    return for_each_lane(
+        [&](std::size_t i) { return Scalar{widen(fmt::format("{}[{}]", found->second, i))}; });
+  }
+  if (is_reduction(expr->op)) return emit_reduction(expr);
+  switch (expr->op) {
+    case Op::literal:
+      return Run(lanes.count(), {literal_text(expr->number, expr->type)});
+    case Op::integer:
+      return emit_integer(expr);
+    case Op::read: {
+      Run run = load(expr);
+      for (Scalar& scalar : run) scalar.text = widen(scalar.text);
+      return run;
+    }
+    case Op::checked_index:
+      return emit_check(expr);
+    case Op::select:
+      return emit_select(expr);
+    case Op::less:
+    case Op::less_equal:
+    case Op::equal:
+      if (std::ranges::all_of(expr->arguments, is_small_integer)) return emit_index_comparison(expr);
+      [[fallthrough]];
+    default:
+      return emit_operation(expr);
+  }
+}
+
+Run Emitter::State::emit_integer(const Expr& expr) {
+  const std::vector<Extent> values = lanes.spread(expr->extent);
+  return for_each_lane([&](std::size_t i) {
+    if (values[i].constant()) return Scalar{integer_text(values[i].value())};
+    return Scalar{fmt::format("i64({})", writer.define_integer(values[i]))};
+  });
+}
+
+Run Emitter::State::emit_check(const Expr& expr) {
+  const Run& index = emit(expr->arguments[0]);
+  const std::vector<Extent> extents = lanes.spread(expr->extent);
+  return for_each_lane([&](std::size_t i) {
+    const std::string extent = writer.integer(extents[i]);
+    const std::string outside =
+        writer.define("bool", fmt::format("u64({}) >= u64({})", index[i].text, extent));
+    return Scalar{writer.define("i64", fmt::format("{} ? 0 : {}", outside, index[i].text)),
+                  writer.any_of({index[i].faulted, outside})};
+  });
+}
+
+Run Emitter::State::emit_select(const Expr& expr) {
+  const Run& condition = emit(expr->arguments[0]);
+  // A side that no lane can choose, as when the lane decides the condition, is left out.
+  const auto side = [&](int position, std::string_view never) {
+    const bool unused = std::ranges::all_of(condition, [&](const Scalar& c) { return c.text == never; });
+    return unused ? Run(lanes.count()) : emit(expr->arguments[position]);
+  };
+  const Run if_true = side(1, "false");
+  const Run if_false = side(2, "true");
+  return for_each_lane([&](std::size_t i) {
+    const std::string& test = condition[i].text;
+    const auto choose = [&](const std::string& type, const std::string& a, const std::string& b) {
+      if (test == "true" || a == b) return a;
+      return test == "false" ? b : writer.define(type, fmt::format("{} ? {} : {}", test, a, b));
+    };
+    // A predicated load has already put the zeros of a padding in place.
+    const bool done = if_true[i].zero_unless == test && is_positive_zero(expr->arguments[2]);
+    std::string text =
+        done ? if_true[i].text : choose(compute_name(expr->type), if_true[i].text, if_false[i].text);
+    const std::string faulted = choose("bool", if_true[i].faulted, if_false[i].faulted);
+    return Scalar{std::move(text), writer.any_of({condition[i].faulted, faulted})};
+  });
+}
+
+/// In 32 bits where possible, and in the form that the predicates of loads have.
+Run Emitter::State::emit_index_comparison(const Expr& expr) {
+  const Extent difference = expr->arguments[1]->extent - expr->arguments[0]->extent;
+  std::vector<std::string> holds(lanes.count(), "true");
+  require_not_negative(expr->op == Op::less ? difference - 1 : difference, holds);
+  if (expr->op == Op::equal) require_not_negative(-difference, holds);
+  return for_each_lane([&](std::size_t i) { return Scalar{holds[i]}; });
+}
+
+Run Emitter::State::emit_operation(const Expr& expr) {
+  std::vector<const Run*> runs;
+  for (const Expr& argument : expr->arguments) runs.push_back(&emit(argument));
+  return for_each_lane([&](std::size_t i) {
+    std::vector<std::string> arguments;
+    std::vector<std::string> faults;
+    for (const Run* run : runs) {
+      arguments.push_back((*run)[i].text);
+      faults.push_back((*run)[i].faulted);
+    }
+    Scalar result = apply(expr, std::move(arguments));
+    result.faulted = writer.any_of(std::move(faults));
+    if (expr->op == Op::convert) result.zero_unless = (*runs[0])[i].zero_unless;
+    return result;
+  });
+}
+
+Scalar Emitter::State::apply(const Expr& expr, std::vector<std::string> arguments) {
+  const std::string type = compute_name(expr->type);
+  const Type from = expr->arguments[0]->type;
+  Op op = expr->op;
+  if (op == Op::convert && compute_type(from) == compute_type(expr->type)) return {arguments[0]};
+  if (op == Op::convert || op == Op::cast) return {writer.define(type, conversion_text(*expr, arguments[0]))};
+  if (from == Type::boolean && op == Op::bit_and) return {writer.all_of(arguments)};
+  if (from == Type::boolean && op == Op::bit_or) return {writer.any_of(arguments)};
+  if (op == Op::power && expr->arguments[1]->op == Op::literal && expr->arguments[1]->number == 2) {
+    op = Op::multiply;
+    arguments[1] = arguments[0];
+  }
+  return {writer.define(type, operation_text(op, from, arguments), instruction_count(op, from))};
+}
+
+Run Emitter::State::emit_reduction(const Expr& expr) {
+  const std::string identity = emit(identity_of(expr->op, expr->type))[0].text;
+  const bool can_fault = has_checks(expr);
+  Block own_lane{.index = lanes.symbol()};
+  const bool per_lane = varies_in(own_lane, expr) || !provided.empty();
+  scopes.erase(&own_lane);
+  Run totals(per_lane ? lanes.count() : 1);
+  for (Scalar& total : totals) {
+    total.text = writer.fresh_name();
+    writer.line(fmt::format("{} {} = {};", compute_name(expr->type), total.text, identity));
+    if (!can_fault) continue;
+    total.faulted = writer.fresh_name();
+    writer.line(fmt::format("bool {} = false;", total.faulted));
+  }
+  emit_loops(expr, 0, totals, std::vector<std::string>(totals.size(), "true"));
+  return per_lane ? totals : Run(lanes.count(), totals[0]);
+}
+
+/// An index's extent may differ between lanes: the loop runs to the largest, and `active` masks the rest.
+void Emitter::State::emit_loops(const Expr& expr, std::size_t depth, const Run& totals,
+                                const std::vector<std::string>& active) {
+  if (depth == expr->indices.size()) return accumulate(expr, totals, active);
+  const ir::Symbol& index = expr->indices[depth];
+  const bool ragged = index.extent().uses(lanes.symbol());
+  const Extent limit = maximum(ragged ? index.extent().bounds().max : index.extent(), 0);
+  const std::int64_t iterations = limit.bounds().max;
+  if (iterations <= 0) return;
+
+  Block& outer = writer.block();
+  Block body{&outer, index, writer.fresh_name(), outer.trips * static_cast<double>(iterations)};
+  const std::string header =
+      fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1}) {{", iterations >> 31 ? "i64" : "u32", body.index_name,
+                  writer.integer(limit));
+  writer.enter(body);
+  std::vector<std::string> inside = active;
+  if (ragged) require_not_negative(index.extent() - index - 1, inside);
+  const double round_trips = writer.work().round_trips;
+  const std::size_t accesses = writer.work().accesses.size();
+  emit_loops(expr, depth + 1, totals, inside);
+  writer.enter(outer);
+  scopes.erase(&body);
+
+  const bool innermost = writer.work().round_trips == round_trips;
+  const int unroll = innermost ? unroll_factor(body.lines.size(), iterations) : 1;
+  if (innermost && writer.work().accesses.size() > accesses) writer.work().round_trips += body.trips / unroll;
+  writer.line(fmt::format("#pragma unroll {}", unroll), 0);
+  writer.line(header, 3.0 * static_cast<double>(iterations) / unroll);
+  for (const std::string& line : body.lines) writer.line("  " + line, 0);
+  writer.line("}", 0);
+}
+
+void Emitter::State::accumulate(const Expr& expr, const Run& totals, const std::vector<std::string>& active) {
+  const Run& terms = emit(expr->arguments[0]);
+  for (std::size_t i = 0; i < totals.size(); ++i) {
+    const std::string guard = active[i] == "true" ? "" : fmt::format("if ({}) ", active[i]);
+    const std::vector<std::string> pair{totals[i].text, terms[i].text};
+    writer.line(
+        fmt::format("{}{} = {};", guard, pair[0], operation_text(combining_op(expr->op), expr->type, pair)));
+    if (terms[i].faulted != "false") {
+      writer.line(fmt::format("{}{} |= {};", guard, totals[i].faulted, terms[i].faulted));
+    }
+  }
+}
+
+/// A symbol for one lane of a subscript that depends on data, which adds to the lane's `valid`.
+/// Lanes with equal subscripts get one symbol, so that a row of a table still moves in vectors.
+ir::Symbol Emitter::State::gather(const Expr& subscript, std::string name, std::int64_t extent,
+                                  std::string& valid) {
+  if (extent == 0) {
+    valid = "false";
+  } else if (subscript->op != Op::checked_index || subscript->extent != extent) {
+    const std::string inside = writer.define("bool", fmt::format("u64({}) < {}ULL", name, extent));
+    valid = writer.all_of({valid, inside});
+    name = writer.define("i64", fmt::format("{} ? {} : 0", inside, name));
+  }
+  const ir::Symbol& symbol =
+      gathered.try_emplace({name, extent}, ir::Symbol::index("gathered", extent)).first->second;
+  writer.bind(symbol, name);
+  return symbol;
+}
+
+/// The lanes are of the operand's storage type.
+Run Emitter::State::load(const Expr& read) {
+  const Operand& operand = operands.at(read->operand);
+  Run run(lanes.count());
+  std::vector<std::string> valid(run.size(), "true");
+  std::vector<ir::Substitution> from_data(run.size());
+  std::vector<Extent> subscripts;
+  for (const Expr& argument : read->arguments) {
+    const std::int64_t extent = operand.value.shape[subscripts.size()].value();
+    if (argument->op == Op::integer) {
+      subscripts.push_back(argument->extent);
+      require_not_negative(argument->extent, valid);
+      require_not_negative(extent - 1 - argument->extent, valid);
+      continue;
+    }
+    const ir::Symbol placeholder = ir::Symbol::index("subscript", extent);
+    subscripts.emplace_back(placeholder);
+    const Run& index = emit(argument);
+    for (std::size_t i = 0; i < run.size(); ++i) {
+      from_data[i].emplace(placeholder, gather(argument, index[i].text, extent, valid[i]));
+      run[i].faulted = writer.any_of({run[i].faulted, index[i].faulted});
+    }
+  }
+  std::vector<Element> elements;
+  for (const Extent& offset :
+       lanes.spread(element_offset(operand.value.layout, operand.value.shape, subscripts))) {
+    elements.push_back({offset.substitute(from_data[elements.size()]), valid[elements.size()]});
+  }
+  const std::vector<LoadedElement> loaded = load_elements(writer, operand, read->operand, elements);
+  for (std::size_t i = 0; i < run.size(); ++i) {
+    run[i].text = loaded[i].text;
+    run[i].zero_unless = loaded[i].loaded;
+  }
+  return run;
+}
+
+/// Reports the run's faults, and gathers its lanes into a `Vector`.
+std::string Emitter::State::finish(const Run& run, const std::string& type) {
+  std::vector<std::string> texts;
+  std::vector<std::string> faults;
+  for (const Scalar& scalar : run) {
+    texts.push_back(scalar.text);
+    faults.push_back(scalar.faulted);
+  }
+  const std::string faulted = writer.any_of(std::move(faults));
+  if (faulted != "false" && reported.insert(faulted).second) {
+    writer.line(fmt::format("fault.report_if({});", faulted));
+  }
+  return writer.define(fmt::format("Vector<{}, {}>", type, run.size()),
+                       fmt::format("{{{{{}}}}}", fmt::join(texts, ", ")), 0);
+}
+
+bool has_checks(const Expr& expr) {
+  bool found = false;
+  ir::visit(expr, [&](const Expr& node) { found |= node->op == Op::checked_index; });
+  return found;
+}
+
+Emitter::Emitter(std::vector<Operand> operands, ir::Symbol lane)
+    : state_(std::make_unique<State>(std::move(operands), Lanes(std::move(lane)))) {}
+
+Emitter::~Emitter() = default;
+
+void Emitter::bind(const ir::Symbol& symbol, std::string name) {
+  state_->writer.bind(symbol, std::move(name));
+}
+
+void Emitter::provide(const Expr& expr, std::string run) { state_->provided[expr] = std::move(run); }
+
+std::string Emitter::compute(const Expr& expr) {
+  return state_->finish(state_->emit(expr), compute_name(expr->type));
+}
+
+std::string Emitter::load(const Expr& read) {
+  return state_->finish(state_->load(read), storage_name(state_->operands.at(read->operand).value.type));
+}
+
+void Emitter::store(const Operand& to, std::span<const Extent> subscripts, const std::string& run) {
+  const Extent offset = element_offset(to.value.layout, to.value.shape, subscripts);
+  store_elements(state_->writer, to, state_->lanes.spread(offset), run);
+}
+
+std::string Emitter::integer(const Extent& extent) { return state_->writer.integer(extent); }
+
+std::string Emitter::code() const {
+  std::string text;
+  for (const std::string& line : state_->writer.root().lines) text += fmt::format("  {}\n", line);
+  return text;
+}
+
+const ThreadWork& Emitter::work() const { return state_->writer.work(); }
+
+}  // namespace netrun::backend::cuda

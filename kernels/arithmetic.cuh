@@ -1,0 +1,136 @@
+// The operations of ir/expr.h that C++ lacks or defines differently. None can trap, so generated code may
+// compute a value that it then discards.
+#pragma once
+
+#include "kernels/instructions.cuh"
+
+namespace op {
+
+/// The unsigned integer in which arithmetic on `value` wraps.
+template <class T>
+__device__ inline auto wrapping(T value) {
+  if constexpr (sizeof(T) == 8) {
+    return u64(value);
+  } else {
+    return u32(value);
+  }
+}
+
+template <class T>
+__device__ inline bool is_negative(T value) {
+  if constexpr (is_float<T> || is_signed_integer<T>) {
+    return value < 0;
+  } else {
+    return false;
+  }
+}
+
+template <class T>
+__device__ inline T add(T a, T b) {
+  if constexpr (is_float<T>) {
+    return a + b;
+  } else {
+    return T(wrapping(a) + wrapping(b));
+  }
+}
+
+template <class T>
+__device__ inline T multiply(T a, T b) {
+  if constexpr (is_float<T>) {
+    return a * b;
+  } else {
+    return T(wrapping(a) * wrapping(b));
+  }
+}
+
+template <class T>
+__device__ inline T subtract(T a, T b) {
+  return T(wrapping(a) - wrapping(b));
+}
+
+template <class T>
+__device__ inline T negate(T a) {
+  return subtract(T(0), a);
+}
+
+template <class T>
+__device__ inline T abs(T a) {
+  return is_negative(a) ? negate(a) : a;
+}
+
+template <class T>
+__device__ inline T sign(T a) {
+  return a > T(0) ? T(1) : is_negative(a) ? T(-1) : a;
+}
+
+/// Toward zero.
+template <class T>
+__device__ inline T divide(T a, T b) {
+  if (is_signed_integer<T> && b == T(-1)) return negate(a);
+  return b == 0 ? T(0) : T(a / b);
+}
+
+/// With the sign of `a`.
+template <class T>
+__device__ inline T remainder(T a, T b) {
+  if constexpr (is_float<T>) {
+    return fmod(a, b);
+  } else {
+    return b == 0 || (is_signed_integer<T> && b == T(-1)) ? T(0) : T(a % b);
+  }
+}
+
+template <class T>
+__device__ inline T floor_modulo(T a, T b) {
+  const T rest = remainder(a, b);
+  return rest != 0 && is_negative(rest) != is_negative(b) ? T(rest + b) : rest;
+}
+
+template <class T>
+__device__ inline T floor_divide(T a, T b) {
+  const T rest = remainder(a, b);
+  const bool rounded_up = rest != 0 && is_negative(rest) != is_negative(b);
+  if constexpr (is_float<T>) {
+    // As Python does it, so that the quotient agrees with the remainder.
+    return b == 0 ? a / b : rint((a - rest) / b) - T(rounded_up);
+  } else {
+    return T(divide(a, b) - T(rounded_up));
+  }
+}
+
+/// A negative exponent gives the reciprocal, toward zero.
+template <class T>
+__device__ inline T power(T base, T exponent) {
+  if (is_negative(exponent) && abs(base) != 1) return 0;
+  T result = 1;
+  for (auto bits = wrapping(exponent); bits != 0; bits >>= 1) {
+    if (bits & 1) result = multiply(result, base);
+    base = multiply(base, base);
+  }
+  return result;
+}
+
+template <class T>
+__device__ inline T maximum(T a, T b) {
+  return a > b || a != a ? a : b;
+}
+__device__ inline f32 maximum(f32 a, f32 b) { return max_or_nan(a, b); }
+
+template <class T>
+__device__ inline T minimum(T a, T b) {
+  return a < b || a != a ? a : b;
+}
+__device__ inline f32 minimum(f32 a, f32 b) { return min_or_nan(a, b); }
+
+/// A count outside the type's width shifts every bit out.
+template <class T>
+__device__ inline T shift_left(T a, T count) {
+  return wrapping(count) < 8 * sizeof(T) ? T(wrapping(a) << count) : T(0);
+}
+
+template <class T>
+__device__ inline T shift_right(T a, T count) {
+  return wrapping(count) < 8 * sizeof(T) ? T(a >> count) : is_negative(a) ? T(-1) : T(0);
+}
+
+}  // namespace op

@@ -1,0 +1,56 @@
+// The instructions of generated code that CUDA C++ has no name for.
+#pragma once
+
+#include "kernels/types.cuh"
+
+__device__ inline f32 max_or_nan(f32 a, f32 b) {
+  f32 result;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+
+__device__ inline f32 min_or_nan(f32 a, f32 b) {
+  f32 result;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+
+/// Loads a run of at most 16 bytes from global memory if `wanted`, and otherwise gives zeros.
+/// An `if` would be a branch, and loads on either side of a branch are not in flight together.
+/// The statements are volatile so that they stay after `wait_for_previous_step()`.
+template <int N, class T>
+__device__ inline Vector<T, N> load_if(bool wanted, const T* from) {
+  using Run = Vector<T, N>;
+  const u32 flag = wanted;
+  if constexpr (sizeof(Run) == 16) {
+    uint4 words{};
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+                 : "+r"(words.x), "+r"(words.y), "+r"(words.z), "+r"(words.w)
+                 : "l"(from), "r"(flag));
+    return bit_cast<Run>(words);
+  } else if constexpr (sizeof(Run) == 8) {
+    uint2 words{};
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0; @p ld.global.v2.b32 {%0, %1}, [%2]; }"
+                 : "+r"(words.x), "+r"(words.y)
+                 : "l"(from), "r"(flag));
+    return bit_cast<Run>(words);
+  } else if constexpr (sizeof(Run) == 4) {
+    u32 word = 0;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.b32 %0, [%1]; }"
+                 : "+r"(word)
+                 : "l"(from), "r"(flag));
+    return bit_cast<Run>(word);
+  } else if constexpr (sizeof(Run) == 2) {
+    u16 half = 0;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.b16 %0, [%1]; }"
+                 : "+h"(half)
+                 : "l"(from), "r"(flag));
+    return bit_cast<Run>(half);
+  } else {
+    u16 byte = 0;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u8 %0, [%1]; }"
+                 : "+h"(byte)
+                 : "l"(from), "r"(flag));
+    return bit_cast<Run>(u8(byte));
+  }
+}
