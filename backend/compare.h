@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string>
 
+#include "ir/graph.h"
+
 namespace netrun::backend {
 
 /// How far a tensor is from a reference, over the elements at which both are finite.
@@ -14,7 +16,7 @@ struct Difference {
   /// The largest error of an element, over its reference's magnitude plus the reference's root mean square.
   /// The norm alone would let one wrong row hide among many right ones.
   double largest = 0;
-  /// Elements that no tolerance excuses: a NaN or infinity on one side only, or unequal integers.
+  /// Elements with a NaN or an infinity on one side only, and integers that are not equal.
   std::int64_t mismatches = 0;
   /// The first mismatch, or else the element with the largest error: its row-major position and values.
   std::int64_t position = 0;
@@ -22,10 +24,11 @@ struct Difference {
   double expected = 0;
 };
 
-/// Bounds on the two measures of a `Difference`.
+/// Bounds on the measures of a `Difference`.
 struct Tolerance {
   double relative_norm = 0;
   double largest = 0;
+  std::int64_t mismatches = 0;
 };
 
 /// The tensors have one shape, and any types.
@@ -35,6 +38,12 @@ bool within(const Difference& difference, const Tolerance& tolerance);
 
 /// How far two right results of one step may differ, if the coarsest rounding in it is to `type`.
 Tolerance tolerance_for(Type type);
+
+/// The float type with the fewest digits that `graph` may round a result to, with TF32 counted as f16.
+Type coarsest_rounding(const ir::Graph& graph);
+
+/// The most that rounding to a float type changes a normal number by, relative to that number.
+double unit_roundoff(Type type);
 
 /// One line, such as `relative error 0.031 (limit 0.002); element 17 is 1.5, not 2.25`.
 std::string describe(const Difference& difference, const Tolerance& tolerance);
