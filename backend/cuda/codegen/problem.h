@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace netrun::backend::cuda {
+
+/// What a formula's operand is bound to: the region's input at `port`, or a constant.
+struct Source {
+  ir::Value value;
+  int port = -1;
+  std::optional<Tensor> constant;
+};
+
+/// A region as the one formula that a generated kernel computes.
+struct Problem {
+  ir::Formula formula;
+  /// Pair up with the operands of reads.
+  std::vector<Source> sources;
+  ir::Value output;
+};
+
+/// Nothing if the region does not inline and fuse into one formula.
+std::optional<Problem> as_problem(const ir::Graph& region);
+
+/// One level of a tensor's storage. A step along it moves `scale` positions along the logical `axis`.
+struct StoredAxis {
+  int axis = 0;
+  /// Padding included.
+  std::int64_t extent = 1;
+  std::int64_t scale = 1;
+};
+
+/// From the innermost outwards, without those of extent 1.
+std::vector<StoredAxis> stored_axes(const ir::Value& value);
+
+/// In bytes, padding included.
+std::int64_t stored_bytes(const ir::Value& value);
+
+/// The reads in `expr`, each once.
+std::vector<ir::Expr> reads_of(const ir::Expr& expr);
+
+/// How many elements a read moves in memory when `index` goes from 0 to 1 and all else stays at 0.
+std::int64_t step_of(const Problem& problem, const ir::Expr& read, const ir::Symbol& index);
+
+/// The read in `expr` of the largest input, or null. Constants do not count: their layout is ours to choose.
+ir::Expr largest_read(const Problem& problem, const ir::Expr& expr);
+
+}  // namespace netrun::backend::cuda

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/cuda/codegen/problem.h"
+
+// Reshapes the reductions of a formula to suit a schedule.
+
+namespace netrun::backend::cuda {
+
+/// Writes out the innermost indices of small reductions, as far as the code for `lanes` lanes stays short.
+/// The emitter then sees all their loads at once, and shares those that overlapping windows have in common.
+ir::Expr unroll_windows(const ir::Expr& body, int lanes);
+
+/// The outermost reductions that a team of threads can share: those of a constant size that may be computed
+/// whether or not their value is used.
+std::vector<ir::Expr> shareable_reductions(const ir::Expr& body);
+
+/// How many terms a shareable reduction has.
+std::int64_t term_count(const ir::Expr& reduction);
+
+/// Its indices, from the one that takes the longest steps through memory to the one that takes the shortest.
+std::vector<ir::Symbol> indices_in_memory_order(const Problem& problem, const ir::Expr& reduction);
+
+/// One member's part of a reduction: term number `first` in the order of `indices`, and every `step`-th
+/// after.
+ir::Expr strided_part(const ir::Expr& reduction, const std::vector<ir::Symbol>& indices,
+                      const ir::Extent& first, std::int64_t step);
+
+}  // namespace netrun::backend::cuda

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/cuda/codegen/schedule.h"
+
+namespace netrun::backend::cuda {
+
+/// Which elements each thread of a schedule computes. A thread's number is a mixed-radix number, and the
+/// subscripts of its elements are linear in the digits, which keeps offsets and guards simple.
+struct ThreadMap {
+  /// The fastest first.
+  std::vector<ir::Symbol> digits;
+  /// A thread's place in its team.
+  ir::Symbol member;
+  /// Numbers the elements of its tile.
+  ir::Symbol lane;
+  /// Of the output. They also cover its padding.
+  std::vector<ir::Extent> subscripts;
+
+  std::int64_t tiles = 0;
+  int block_threads = 0;
+  std::int64_t blocks = 0;
+};
+
+ThreadMap map_threads(const Problem& problem, const Schedule& schedule, const Target& target);
+
+/// The digits and the member of thread number `thread`. Threads past the last tile repeat it.
+ir::Substitution place_of(const ThreadMap& map, const Schedule& schedule, const ir::Extent& thread);
+
+/// Holds for the threads that store a tile: the first of each team, if that has a tile of its own.
+ir::Expr stores_tile(const ThreadMap& map, const Schedule& schedule, const ir::Extent& thread);
+
+}  // namespace netrun::backend::cuda
