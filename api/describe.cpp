@@ -1,0 +1,152 @@
+#include "api/describe.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "backend/floor.h"
+
+namespace netrun::api {
+namespace {
+
+std::vector<PortInfo> describe_ports(const ir::Graph& graph, const std::vector<ir::Port>& ports) {
+  std::vector<PortInfo> described;
+  for (const ir::Port& port : ports) {
+    const ir::Value& value = graph.values[port.value];
+    PortInfo info{.name = port.name, .type = value.type, .formats = port.formats, .labels = port.labels};
+    for (const ir::Extent& extent : value.shape) info.shape.push_back(to_string(extent));
+    described.push_back(std::move(info));
+  }
+  return described;
+}
+
+std::string name_of(const ir::Graph& graph, ir::ValueId id) {
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const ir::Port& port : *ports) {
+      if (port.value == id) return port.name;
+    }
+  }
+  // Scripts rebind names, so the number is what tells tensors apart.
+  return fmt::format("{}%{}", graph.values[id].name, id);
+}
+
+TensorInfo describe_tensor(const ir::Graph& graph, ir::ValueId id) {
+  const ir::Value& value = graph.values[id];
+  const backend::Storage storage = backend::storage_of(value);
+  return {.name = name_of(graph, id),
+          .type = value.type,
+          .shape = ir::values(value.shape),
+          .format = ir::describe(value.layout, value.type, value.shape),
+          .strides = storage.strides,
+          .vectorized_dim = storage.vectorized_dim,
+          .components_per_element = storage.components_per_element,
+          .bytes = storage.bytes};
+}
+
+TensorInfo describe_port(const ir::Graph& graph, const ir::Port& port) {
+  TensorInfo info = describe_tensor(graph, port.value);
+  info.name = port.name;
+  info.format = to_string(port.formats.front());
+  return info;
+}
+
+SourceLine source_line(const Diagnostic& at) { return {at.file, at.line, at.source_line}; }
+
+StepInfo describe_step(const ir::Graph& graph, const backend::PlannedStep& step) {
+  StepInfo info{.name = step.name,
+                .source = source_line(backend::diagnose(step, {})),
+                .lines = backend::lines_of(step),
+                .provider = step.tactic.provider,
+                .tactic = step.tactic.name,
+                .precision = backend::precision_of(step),
+                .workspace = step.tactic.workspace};
+  for (const ir::ValueId id : step.inputs) info.inputs.push_back(describe_tensor(graph, id));
+  for (const ir::ValueId id : step.outputs) info.outputs.push_back(describe_tensor(graph, id));
+  return info;
+}
+
+using LineTimes = std::map<std::pair<std::string, int>, LineTime>;
+
+LineTime& entry_for(LineTimes& times, const ir::Location& place) {
+  const SourceLine source = source_line(ir::diagnose(place, {}));
+  return times.try_emplace({source.file, source.line}, LineTime{.source = source}).first->second;
+}
+
+void charge_lines(LineTimes& times, const backend::Step& step, double us) {
+  const std::vector<ir::Location> places = backend::locations_of(step);
+  if (places.empty()) return;
+  entry_for(times, places.front()).self_us += us;
+  std::set<const LineTime*> charged;
+  for (const ir::Location& innermost : places) {
+    for (const ir::Location* place = &innermost; place != nullptr; place = place->caller.get()) {
+      LineTime& line = entry_for(times, *place);
+      if (charged.insert(&line).second) line.total_us += us;
+    }
+  }
+}
+
+std::vector<Comparison> comparisons_of(const std::vector<backend::Finding>& findings) {
+  std::vector<Comparison> comparisons;
+  for (const backend::Finding& finding : findings) {
+    comparisons.push_back({.name = finding.name,
+                           .tactic = finding.tactic,
+                           .error = finding.difference.relative_norm,
+                           .limit = finding.tolerance.relative_norm,
+                           .passed = !finding.failure});
+  }
+  return comparisons;
+}
+
+}  // namespace
+
+Signature describe_network(const ir::Graph& graph) {
+  Signature signature{.inputs = describe_ports(graph, graph.inputs),
+                      .outputs = describe_ports(graph, graph.outputs)};
+  for (const ir::Dimension& dimension : graph.dimensions) {
+    const ir::Interval range = dimension.symbol.range();
+    signature.dimensions.push_back({dimension.symbol.name(), range.min, range.max, dimension.tuned});
+  }
+  return signature;
+}
+
+Inspection describe_plan(const backend::Plan& plan) {
+  Inspection inspection{.arena_bytes = plan.memory.arena_bytes, .weight_bytes = plan.constant_bytes};
+  for (const ir::Port& port : plan.graph.inputs) inspection.inputs.push_back(describe_port(plan.graph, port));
+  for (const ir::Port& port : plan.graph.outputs)
+    inspection.outputs.push_back(describe_port(plan.graph, port));
+  for (const backend::PlannedStep& step : plan.steps)
+    inspection.steps.push_back(describe_step(plan.graph, step));
+  return inspection;
+}
+
+Profile describe_times(const backend::Plan& plan, std::span<const double> step_us) {
+  Profile profile;
+  LineTimes lines;
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    const backend::PlannedStep& step = plan.steps[i];
+    const backend::Floor floor = backend::floor_of(step, plan.device->limits());
+    profile.steps.push_back(
+        {describe_step(plan.graph, step), step_us[i], floor.us, std::string(floor.bound)});
+    charge_lines(lines, step, step_us[i]);
+  }
+  std::stable_sort(profile.steps.begin(), profile.steps.end(), [](const StepTime& a, const StepTime& b) {
+    return a.us - a.floor_us > b.us - b.floor_us;
+  });
+  for (const auto& [place, time] : lines) profile.lines.push_back(time);
+  return profile;
+}
+
+Verification describe_findings(const backend::Verification& found) {
+  Verification verification{.steps = comparisons_of(found.steps),
+                            .outputs = comparisons_of(found.outputs),
+                            .expected = comparisons_of(found.expected),
+                            .failures = found.failures()};
+  for (const backend::SkippedTactic& skipped : found.skipped) {
+    verification.skipped.push_back(
+        fmt::format("step {} ({}): {}", skipped.step, skipped.tactic, skipped.reason));
+  }
+  return verification;
+}
+
+}  // namespace netrun::api

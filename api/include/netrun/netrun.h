@@ -1,0 +1,12 @@
+#pragma once
+
+// The whole C++ interface. Failures throw `netrun::Error`.
+
+#include <netrun/device.h>
+#include <netrun/engine.h>
+#include <netrun/error.h>
+#include <netrun/files.h>
+#include <netrun/network.h>
+#include <netrun/options.h>
+#include <netrun/reports.h>
+#include <netrun/tensor.h>

@@ -1,0 +1,145 @@
+#pragma once
+
+#include <netrun/options.h>
+#include <netrun/type.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// Plain descriptions of networks, plans and measurements.
+
+namespace netrun {
+
+struct DimensionInfo {
+  std::string name;
+  std::int64_t min = 0;
+  std::int64_t max = 0;
+  std::vector<std::int64_t> tuned;
+};
+
+/// An input or output as the script declares it.
+struct PortInfo {
+  std::string name;
+  Type type = Type::f32;
+  /// Each extent in script syntax, such as `3` or `batch`.
+  std::vector<std::string> shape;
+  std::vector<Format> formats;
+  /// Names for the positions of the last axis, or empty.
+  std::vector<std::string> labels;
+};
+
+struct Signature {
+  std::vector<DimensionInfo> dimensions;
+  std::vector<PortInfo> inputs;
+  std::vector<PortInfo> outputs;
+};
+
+/// A tensor as it lies in a plan's memory. Shape and strides are in logical order, and strides count vectors.
+struct TensorInfo {
+  std::string name;
+  Type type = Type::f32;
+  std::vector<std::int64_t> shape;
+  /// The name of a `Format`, or a description of an inner layout.
+  std::string format;
+  std::vector<std::int64_t> strides;
+  /// -1 if there is none.
+  int vectorized_dim = -1;
+  int components_per_element = 1;
+  std::size_t bytes = 0;
+  /// Nothing is yet on the host, or needed to work out a shape, so every tensor has these values.
+  std::string location = "device";
+  bool is_shape_tensor = false;
+  bool is_execution_tensor = true;
+};
+
+struct SourceLine {
+  std::string file;
+  int line = 0;
+  std::string text;
+};
+
+/// One launch.
+struct StepInfo {
+  std::string name;
+  /// The line to blame, and the numbers of all that were fused into it.
+  SourceLine source;
+  std::vector<int> lines;
+  std::string provider;
+  std::string tactic;
+  Type precision = Type::f32;
+  std::size_t workspace = 0;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+struct Inspection {
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  std::vector<StepInfo> steps;
+  /// What each context needs for the tensors between steps and for workspace.
+  std::size_t arena_bytes = 0;
+  /// The packed weights, which contexts share; 0 for a mere target, where nothing is packed.
+  std::size_t weight_bytes = 0;
+};
+
+/// Percentiles of the mean time of a run in groups of back-to-back runs.
+struct Benchmark {
+  double median_ms = 0;
+  double p99_ms = 0;
+  /// The dimension that is the first axis of every input and output, or 1 if there is none.
+  std::int64_t batch = 1;
+};
+
+struct StepTime {
+  StepInfo step;
+  /// What the step adds to a run, and the least that the device allows.
+  double us = 0;
+  double floor_us = 0;
+  /// What sets the floor: `operations`, `bytes` or `launch`.
+  std::string bound;
+};
+
+struct LineTime {
+  SourceLine source;
+  /// Of the steps that are blamed on the line.
+  double self_us = 0;
+  /// Of all steps that the line has a part in, itself or through the layers that it calls.
+  double total_us = 0;
+};
+
+struct Profile {
+  /// The largest gap between time and floor first.
+  std::vector<StepTime> steps;
+  /// In the order of the files.
+  std::vector<LineTime> lines;
+};
+
+/// One result beside its reference.
+struct Comparison {
+  /// Of the step or the output.
+  std::string name;
+  /// For a step, as `provider/name`.
+  std::string tactic;
+  /// The norm of the difference over the norm of the reference, and the most that it may be.
+  double error = 0;
+  double limit = 0;
+  /// Single elements can fail a result whose `error` is within its limit.
+  bool passed = false;
+};
+
+struct Verification {
+  std::vector<Comparison> steps;
+  std::vector<Comparison> outputs;
+  /// Of the outputs that `VerifyOptions::expected` has.
+  std::vector<Comparison> expected;
+  /// A line for each tactic that turned out not to run here, with the reason.
+  std::vector<std::string> skipped;
+  /// One for each comparison that failed. The first names the first source line that departs.
+  std::vector<Diagnostic> failures;
+
+  bool passed() const { return failures.empty(); }
+};
+
+}  // namespace netrun

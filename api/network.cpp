@@ -1,0 +1,128 @@
+#include <fmt/format.h>
+#include <netrun/network.h>
+
+#include <variant>
+
+#include "api/describe.h"
+#include "api/port_files.h"
+#include "api/ports.h"
+#include "api/state.h"
+#include "backend/random_inputs.h"
+#include "frontend/frontend.h"
+#include "io/file.h"
+
+namespace netrun {
+
+struct Network::State {
+  /// A script's graph, or an engine file that holds one.
+  std::variant<ir::Graph, backend::EngineFile> source;
+  std::vector<Diagnostic> warnings;
+  Signature signature;
+
+  const ir::Graph& graph() const {
+    const auto* file = std::get_if<backend::EngineFile>(&source);
+    return file != nullptr ? file->graph : std::get<ir::Graph>(source);
+  }
+};
+
+namespace {
+
+frontend::Options frontend_options(const ScriptOptions& options) {
+  return {.settings = options.settings,
+          .weights = options.weights,
+          .precision = options.precision,
+          .seed = options.seed};
+}
+
+backend::EngineFile read_engine(const std::filesystem::path& path, const ScriptOptions& options) {
+  if (options.weights)
+    throw Error("replacing an engine's weights is not supported yet; build it again from its script");
+  if (!options.settings.empty() || options.precision) {
+    throw Error(fmt::format("'{}' is an engine, whose settings and precision were fixed when it was built",
+                            path.string()));
+  }
+  return backend::read_engine_file(path);
+}
+
+}  // namespace
+
+Network::Network(State state) {
+  state.signature = api::describe_network(state.graph());
+  state_ = std::make_shared<State>(std::move(state));
+}
+
+Network Network::from_file(const std::filesystem::path& path, const ScriptOptions& options) {
+  const std::string extension = io::lowercase_extension(path);
+  if (extension == ".onnx")
+    throw Error(fmt::format("cannot read '{}': ONNX is not supported yet", path.string()));
+  if (extension == ".engine" || backend::is_engine_file(path))
+    return Network({.source = read_engine(path, options)});
+  frontend::Compiled compiled = frontend::compile_file(path, frontend_options(options));
+  return Network({std::move(compiled.graph), std::move(compiled.warnings)});
+}
+
+Network Network::from_string(const std::string& script, const ScriptOptions& options) {
+  frontend::Compiled compiled = frontend::compile_string(script, frontend_options(options));
+  return Network({std::move(compiled.graph), std::move(compiled.warnings)});
+}
+
+const std::vector<Diagnostic>& Network::warnings() const { return state_->warnings; }
+
+const Signature& Network::signature() const { return state_->signature; }
+
+Dims Network::resolve_dims(const Tensors& inputs, const Dims& given) const {
+  const ir::Graph& graph = state_->graph();
+  Tensors converted;
+  for (const auto& [name, tensor] : inputs) {
+    converted[name] = api::convert_input(graph, graph.inputs[api::find_input(graph, name)], tensor);
+  }
+  Dims dims = backend::resolve_dims(graph, converted, given);
+  ir::specialize(graph, dims);  // Throws if a condition on the dimensions fails.
+  return dims;
+}
+
+Tensors Network::load_inputs(const Files& files, const Dims& given) const {
+  return api::load_inputs(state_->graph(), files, given);
+}
+
+Tensors Network::random_inputs(const Dims& given, std::uint64_t seed) const {
+  const ir::Graph graph = ir::specialize(state_->graph(), backend::resolve_dims(state_->graph(), {}, given));
+  const std::vector<Tensor> values = backend::random_inputs(graph, seed);
+  Tensors inputs;
+  for (std::size_t port = 0; port < values.size(); ++port) inputs[graph.inputs[port].name] = values[port];
+  return inputs;
+}
+
+void Network::check_output_files(const Files& files) const {
+  api::check_output_files(state_->graph(), files);
+}
+
+Tensors Network::load_expected(const Files& files, const Dims& given) const {
+  const ir::Graph& graph = state_->graph();
+  const Dims dims = backend::resolve_dims(graph, {}, given);
+  Tensors expected;
+  for (const auto& [name, path] : files) {
+    expected[name] =
+        api::at_port(graph.outputs[api::find_output(graph, name)], [&] { return load_tensor(path, name); });
+    api::check_expected(graph, dims, name, expected[name]);
+  }
+  return expected;
+}
+
+Engine Network::build(const BuildOptions& options) const {
+  std::vector<Dims> profiles = backend::profiles_of(state_->graph());
+  for (Dims& profile : profiles) {
+    for (const auto& [name, value] : options.dims) profile[name] = value;
+    profile = backend::resolve_dims(state_->graph(), {}, profile);
+  }
+  const auto engine = std::visit(
+      [&](const auto& source) {
+        return std::make_shared<Engine::State>(source, api::device_of(options),
+                                               api::backend_options(options));
+      },
+      state_->source);
+  for (const Dims& profile : profiles) engine->build(profile);
+  return Engine(engine);
+}
+
+}  // namespace netrun

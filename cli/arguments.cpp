@@ -1,0 +1,245 @@
+#include "cli/arguments.h"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+
+namespace netrun::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr const char* examples = R"(Examples:
+  netrun examples/classify.net --input cat.jpg
+  netrun check model.net
+  netrun bench model.net --dim batch=8 --profile
+  netrun build model.net -o model.engine
+  netrun model.engine --input image=x.npy --output logits=y.npy
+
+FILE is a .net script or an engine. `netrun FILE` means `netrun run FILE`.
+`netrun COMMAND --help` lists a command's options.)";
+
+/// Adds `NAME=VALUE` to `map`.
+template <class Map, class Parse>
+void add_assignment(Map& map, const std::string& word, std::string_view option, Parse parse) {
+  const std::size_t equals = word.find('=');
+  if (equals == 0 || equals == std::string::npos) {
+    throw UsageError(fmt::format("{} takes NAME=VALUE, not '{}'", option, word));
+  }
+  const std::string name = word.substr(0, equals);
+  if (!map.emplace(name, parse(word.substr(equals + 1))).second) {
+    throw UsageError(fmt::format("{} gives '{}' twice", option, name));
+  }
+}
+
+std::int64_t parse_extent(const std::string& text) {
+  std::int64_t extent = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), extent);
+  if (error != std::errc() || *end != '\0')
+    throw UsageError(fmt::format("--dim takes an integer, not '{}'", text));
+  return extent;
+}
+
+/// Declares the commands and their options, which fill in one `Arguments`.
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", "netrun " NETRUN_VERSION);
+    app_.require_subcommand(1);
+    app_.footer(examples);
+    app_.get_formatter()->column_width(30);
+    app_.get_formatter()->enable_footer_formatting(false);
+    add_run();
+    add_check();
+    add_build();
+    add_bench();
+    add_verify();
+    add_inspect();
+  }
+
+  std::optional<Arguments> parse(Words words) {
+    name_the_command(words);
+    std::reverse(words.begin(), words.end());  // As CLI11 takes them.
+    try {
+      app_.parse(words);
+    } catch (const CLI::Success& request) {
+      app_.exit(request);
+      return std::nullopt;
+    } catch (const CLI::ParseError& error) {
+      throw UsageError(error.what());
+    }
+    for (const std::string& word : dims_) add_assignment(arguments_.dims, word, "--dim", parse_extent);
+    for (const std::string& word : settings_)
+      add_assignment(arguments_.script.settings, word, "--set", std::identity());
+    return arguments_;
+  }
+
+ private:
+  void name_the_command(Words& words) {
+    if (words.empty()) throw UsageError("name a script or an engine to run, or a command");
+    const std::string first = words.front();
+    if (first == "import" || first == "calibrate")
+      throw UsageError(fmt::format("`netrun {}` is not supported yet", first));
+    if (first == "-h" || first == "--help" || first == "--version" ||
+        app_.get_subcommand_no_throw(first) != nullptr)
+      return;
+    if (first.find_first_of("-./") == std::string::npos && !std::filesystem::exists(first)) {
+      throw UsageError(fmt::format("'{}' is neither a command nor a file", first));
+    }
+    words.insert(words.begin(), "run");
+  }
+
+  /// An option that takes one value each time that it is given.
+  static CLI::Option* add_repeated(CLI::App& app, const char* name, Words& words, const char* form,
+                                   const char* help) {
+    return app.add_option(name, words, help)->option_text(form)->allow_extra_args(false);
+  }
+
+  static void add_unsupported(CLI::App& app, const std::string& name) {
+    const auto refuse = [name](const std::string&) { throw UsageError(name + " is not supported yet"); };
+    app.add_option_function<std::string>(name, refuse)->group("");
+  }
+
+  static CLI::Option* add_path(CLI::App& app, const char* name, std::string& path, const char* help) {
+    const auto is_named = [](const std::string& text) {
+      return text.empty() ? "the file's name is empty" : "";
+    };
+    return app.add_option(name, path, help)->option_text("FILE")->check(is_named);
+  }
+
+  CLI::App& add_command(Command command, const char* name, const char* summary, const char* example) {
+    CLI::App& app = *app_.add_subcommand(name, summary);
+    app.footer(fmt::format("Example:\n  netrun {} {}", name, example));
+    app.callback([this, command] { arguments_.command = command; });
+    add_path(app, "FILE", arguments_.file, "A .net script or an engine")->required()->option_text(" ");
+    add_repeated(app, "--input", arguments_.inputs, "[NAME=]FILE",
+                 "An input: .npy, .safetensors, .bin, JPEG or PNG");
+    add_repeated(app, "--dim", dims_, "NAME=N", "A dimension that no input gives");
+    add_repeated(app, "--set", settings_, "NAME=VALUE", "Replaces a const of the script");
+    app.add_option("--weights", arguments_.script.weights,
+                   "Replaces its weights: a file, hf://owner/name or random")
+        ->option_text("SOURCE");
+    app.add_option("--precision", arguments_.script.precision,
+                   "Replaces its precision: f32, tf32, f16 or bf16")
+        ->option_text("P")
+        ->check(CLI::IsMember({"f32", "tf32", "f16", "bf16", "int8", "fp8"}));
+    app.add_option("--device", arguments_.device, "cpu, cuda or cuda:N; by default the GPU if there is one")
+        ->option_text("D")
+        ->check(
+            [](const std::string& text) { return Device::is_name(text) ? "" : "use cpu, cuda or cuda:N"; });
+    app.add_option("--seed", arguments_.script.seed, "Of random weights and inputs")->option_text("N");
+    app.add_flag("--json", arguments_.json, "Prints the result as JSON");
+    app.add_flag("--verbose", arguments_.verbose, "Shows each phase's time and the tuner's trials");
+    add_unsupported(app, "--plugin");
+    add_unsupported(app, "--ranges");
+    return app;
+  }
+
+  void add_planning(CLI::App& app) {
+    add_repeated(app, "--providers", arguments_.providers, "LIST",
+                 "Allows only these of netrun,cudnn,cublas,onednn")
+        ->delimiter(',')
+        ->check(CLI::IsMember({"netrun", "cudnn", "cublas", "onednn"}));
+    app.add_option("--tune-seconds", arguments_.tune_seconds, "The tuner's budget; 0 trusts the cost model")
+        ->option_text("S")
+        ->check([](const std::string& text) {
+          return std::strtod(text.c_str(), nullptr) >= 0 ? "" : "use 0 or more";
+        });
+    add_path(app, "--tactics", arguments_.tactics, "Replays the choices in a tactics file");
+    add_path(app, "--save-tactics", arguments_.save_tactics, "Records the choices in a tactics file");
+  }
+
+  void add_outputs(CLI::App& app) {
+    add_repeated(app, "--output", arguments_.outputs, "[NAME=]FILE",
+                 "Saves an output: .npy, .safetensors or .bin");
+  }
+
+  void add_target(CLI::App& app) {
+    app.add_option("--target", arguments_.target, "Plans for a GPU such as sm_90, without needing one")
+        ->option_text("ARCH")
+        ->excludes("--device");
+  }
+
+  void add_run() {
+    CLI::App& app = add_command(Command::run, "run", "Runs a network and prints its outputs",
+                                "model.net --input image=x.npy --output logits=y.npy");
+    add_outputs(app);
+    add_planning(app);
+  }
+
+  void add_check() {
+    add_command(Command::check, "check", "Reports errors, and the shapes of inputs and outputs",
+                "model.net --weights random");
+  }
+
+  void add_build() {
+    CLI::App& app = add_command(Command::build, "build", "Tunes a network and writes an engine",
+                                "model.net -o model.engine");
+    add_path(app, "-o", arguments_.engine, "The engine file to write")->required();
+    add_target(app);
+    add_planning(app);
+  }
+
+  void add_bench() {
+    CLI::App& app = add_command(Command::bench, "bench", "Tunes a network and measures its speed",
+                                "model.net --dim batch=8 --profile");
+    app.add_flag("--profile", arguments_.profile, "Gives the time of each step and each source line");
+    add_outputs(app);
+    add_planning(app);
+  }
+
+  void add_verify() {
+    CLI::App& app =
+        add_command(Command::verify, "verify", "Checks each step and the outputs against the reference",
+                    "model.net --input x.npy --expect logits=torch.npy");
+    add_repeated(app, "--expect", arguments_.expected, "[NAME=]FILE",
+                 "Also compares an output with this file");
+    app.add_flag("--all-tactics", arguments_.all_tactics, "Checks every tactic of every step");
+    add_planning(app);
+  }
+
+  void add_inspect() {
+    CLI::App& app = add_command(Command::inspect, "inspect", "Lists tensors, steps, tactics and memory",
+                                "model.net --target sm_90");
+    add_target(app);
+    add_planning(app);
+    add_unsupported(app, "--svg");
+  }
+
+  CLI::App app_{"Runs neural networks that are written in .net scripts.", "netrun"};
+  Arguments arguments_;
+  Words dims_;
+  Words settings_;
+};
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(Words words) { return Parser().parse(std::move(words)); }
+
+Files assign_files(const Words& words, const std::vector<PortInfo>& ports, std::string_view option) {
+  Files files;
+  for (const std::string& word : words) {
+    const std::string before_equals = word.substr(0, word.find('='));
+    const bool names_port = std::any_of(ports.begin(), ports.end(),
+                                        [&](const PortInfo& port) { return port.name == before_equals; });
+    // `runs/lr=3/x.npy` is a file, while `imgae=x.npy` is a misspelt name.
+    if (before_equals != word && (names_port || before_equals.find('/') == std::string::npos)) {
+      add_assignment(files, word, option, std::identity());
+      continue;
+    }
+    if (ports.empty()) throw UsageError(fmt::format("the network takes no {}", option));
+    if (ports.size() > 1 && !word.ends_with(".safetensors")) {
+      throw UsageError(
+          fmt::format("say which tensor '{1}' is, as in {0} {2}={1}", option, word, ports.front().name));
+    }
+    for (const PortInfo& port : ports) {
+      if (!files.emplace(port.name, word).second)
+        throw UsageError(fmt::format("{} gives '{}' twice", option, port.name));
+    }
+  }
+  return files;
+}
+
+}  // namespace netrun::cli

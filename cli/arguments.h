@@ -1,0 +1,52 @@
+#pragma once
+
+#include <netrun/netrun.h>
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace netrun::cli {
+
+enum class Command : std::uint8_t { run, check, build, bench, verify, inspect };
+
+struct Arguments {
+  Command command = Command::run;
+  std::string file;
+  ScriptOptions script;
+  Dims dims;
+  /// Each `NAME=FILE` or `FILE`, as typed: only the network can tell which.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<std::string> expected;
+
+  std::string device;
+  std::string target;
+  std::vector<std::string> providers;
+  std::optional<double> tune_seconds;
+  std::string tactics;
+  std::string save_tactics;
+  std::string engine;
+
+  bool profile = false;
+  bool all_tactics = false;
+  bool json = false;
+  bool verbose = false;
+};
+
+/// A command line that makes no sense, as opposed to a fault in the files that it names.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Nothing if the words only asked for help or the version, which has then been printed.
+std::optional<Arguments> parse_arguments(std::vector<std::string> words);
+
+/// Matches each `NAME=FILE` of `option` to its port. A bare `FILE` serves the only port, or all of them if it
+/// is a `.safetensors` file.
+Files assign_files(const std::vector<std::string>& words, const std::vector<PortInfo>& ports,
+                   std::string_view option);
+
+}  // namespace netrun::cli

@@ -1,0 +1,194 @@
+#include "cli/commands.h"
+
+#include <fmt/format.h>
+
+#include "cli/console.h"
+#include "cli/results.h"
+
+namespace netrun::cli {
+namespace {
+
+/// One command's way from its files to its result. All that the user gave is checked before anything is
+/// built.
+class Job {
+ public:
+  explicit Job(const Arguments& arguments)
+      : arguments_(arguments),
+        console_(arguments.verbose),
+        device_(open_device()),
+        network_(read_network()) {}
+
+  void run() {
+    const Files files = output_files();
+    prepare_inputs();
+    Context context = build(/*tunes=*/false).create_context();
+    console_.say(fmt::format("Running on {}", describe(setting())));
+    const Tensors outputs = context.run(inputs_, dims_);
+    console_.finish_phase("running");
+    context.save_outputs(files);
+    print(RunResult{setting(), network_.signature().outputs, outputs});
+  }
+
+  void check() {
+    if (!arguments_.inputs.empty() || !arguments_.dims.empty()) settle_shape();
+    print(network_.signature());
+  }
+
+  void build_engine() {
+    check_destination(arguments_.engine);
+    dims_ = arguments_.dims;
+    if (!arguments_.inputs.empty()) settle_shape();
+    const Engine engine = build(/*tunes=*/true);
+    engine.save(arguments_.engine);
+    build_seconds_ += console_.finish_phase("writing the engine");
+    print(BuildResult{engine.device_name(), engine.shapes(), arguments_.engine, build_seconds_});
+  }
+
+  void bench() {
+    const Files files = output_files();
+    prepare_inputs();
+    Context context = build(/*tunes=*/true).create_context();
+    BenchResult result{setting(), context.bench(inputs_, dims_), build_seconds_};
+    console_.finish_phase("timing");
+    context.save_outputs(files);
+    if (arguments_.profile) {
+      result.profile = context.profile(inputs_, dims_);
+      console_.finish_phase("profiling");
+    }
+    print(result);
+  }
+
+  bool verify() {
+    prepare_inputs();
+    const Files files = assign_files(arguments_.expected, network_.signature().outputs, "--expect");
+    const VerifyOptions options{network_.load_expected(files, dims_), arguments_.all_tactics};
+    const Verification verification = build(/*tunes=*/false).create_context().verify(inputs_, dims_, options);
+    console_.finish_phase("verifying");
+    print(VerifyResult{setting(), verification});
+    // Later failures often follow from the first.
+    for (std::size_t i = 0; i < verification.failures.size(); ++i) {
+      const std::string message = to_string(verification.failures[i]);
+      i == 0 ? console_.say(message) : console_.detail(message);
+    }
+    return verification.passed();
+  }
+
+  void inspect() {
+    settle_shape();
+    const Inspection inspection = build(/*tunes=*/false).inspect(dims_);
+    print(InspectResult{setting(), inspection});
+  }
+
+ private:
+  /// Comes first, so that the GPU opens while the script is read.
+  std::optional<Device> open_device() const {
+    if (arguments_.command == Command::check) return std::nullopt;
+    return arguments_.target.empty() ? Device::open(arguments_.device) : Device::target(arguments_.target);
+  }
+
+  Network read_network() {
+    Network network = Network::from_file(arguments_.file, arguments_.script);
+    for (const Diagnostic& warning : network.warnings()) console_.say(to_string(warning));
+    build_seconds_ += console_.finish_phase("reading the network");
+    return network;
+  }
+
+  void check_destination(const std::filesystem::path& path) const {
+    if (std::error_code ignored; std::filesystem::equivalent(path, arguments_.file, ignored)) {
+      throw UsageError(
+          fmt::format("writing '{}' would replace the network that is being read", path.string()));
+    }
+    check_writable(path);
+  }
+
+  Files output_files() const {
+    Files files = assign_files(arguments_.outputs, network_.signature().outputs, "--output");
+    network_.check_output_files(files);
+    return files;
+  }
+
+  /// Reads the inputs that were given, and finds every dimension.
+  void settle_shape() {
+    const Files files = assign_files(arguments_.inputs, network_.signature().inputs, "--input");
+    if (!files.empty()) inputs_ = network_.load_inputs(files, arguments_.dims);
+    dims_ = network_.resolve_dims(inputs_, arguments_.dims);
+  }
+
+  void prepare_inputs() {
+    settle_shape();
+    if (inputs_.empty() && !network_.signature().inputs.empty()) {
+      inputs_ = network_.random_inputs(dims_, arguments_.script.seed);
+      console_.say(
+          fmt::format("No --input was given, so the inputs are random (--seed {})", arguments_.script.seed));
+    }
+    console_.finish_phase("preparing the inputs");
+  }
+
+  Engine build(bool tunes) {
+    if (!arguments_.save_tactics.empty()) check_destination(arguments_.save_tactics);
+    device_name_ = device_->name();
+    build_seconds_ += console_.finish_phase("waiting for the device");
+    Engine engine = network_.build({
+        .device = device_,
+        .dims = dims_,
+        .providers = arguments_.providers,
+        .tune_seconds = tunes ? arguments_.tune_seconds : arguments_.tune_seconds.value_or(0),
+        .tactics = arguments_.tactics,
+        .seed = arguments_.script.seed,
+        .on_progress = [this](auto stage, auto done, auto total) { console_.progress(stage, done, total); },
+        .on_warning = [this](const Diagnostic& warning) { console_.say(to_string(warning)); },
+        .on_trial = [this](std::string_view trial) { console_.detail(trial); },
+    });
+    build_seconds_ += console_.finish_phase("planning, compiling and tuning");
+    if (!arguments_.save_tactics.empty()) {
+      engine.save_tactics(arguments_.save_tactics);
+      console_.finish_phase("writing the tactics");
+    }
+    return engine;
+  }
+
+  Setting setting() const { return {device_name_, dims_}; }
+
+  template <class Result>
+  void print(const Result& result) const {
+    arguments_.json ? print_json(result) : print_text(result);
+    std::fflush(stdout);  // Keeps the order where both streams go to one file.
+  }
+
+  const Arguments& arguments_;
+  Console console_;
+  double build_seconds_ = 0;
+  std::optional<Device> device_;
+  std::string device_name_;
+  Network network_;
+  Tensors inputs_;
+  Dims dims_;
+};
+
+}  // namespace
+
+bool execute(const Arguments& arguments) {
+  Job job(arguments);
+  switch (arguments.command) {
+    case Command::run:
+      job.run();
+      break;
+    case Command::check:
+      job.check();
+      break;
+    case Command::build:
+      job.build_engine();
+      break;
+    case Command::bench:
+      job.bench();
+      break;
+    case Command::verify:
+      return job.verify();
+    case Command::inspect:
+      job.inspect();
+      break;
+  }
+  return true;
+}
+
+}  // namespace netrun::cli

@@ -1,0 +1,1 @@
+netrun_test(api netrun::netrun)

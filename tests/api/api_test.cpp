@@ -1,0 +1,133 @@
+#include <doctest/doctest.h>
+#include <netrun/netrun.h>
+
+#include <algorithm>
+#include <cmath>
+#include <future>
+#include <limits>
+
+#include "tests/scratch.h"
+
+namespace netrun {
+namespace {
+
+using testing::Scratch;
+using Numbers = std::vector<double>;
+
+constexpr const char* affine = R"(dim n in 1..8 @tune(1, 4)
+input image: f16[n, 2]
+output logits: f32 = 2 * image + 1
+)";
+
+template <class Element>
+Tensor tensor_of(Type type, std::vector<std::int64_t> shape, const std::vector<Element>& elements) {
+  Tensor tensor(type, std::move(shape));
+  std::copy(elements.begin(), elements.end(), tensor.elements<Element>().begin());
+  return tensor;
+}
+
+Tensor rows(const Numbers& numbers) {
+  return tensor_of(Type::f64, {static_cast<std::int64_t>(numbers.size() / 2), 2}, numbers).to(Type::f32);
+}
+
+Numbers numbers_in(const Tensor& tensor) {
+  const Tensor wide = tensor.to(Type::f64);
+  return {wide.elements<double>().begin(), wide.elements<double>().end()};
+}
+
+Engine on_cpu(const std::string& script, const Dims& dims = {}) {
+  return Network::from_string(script).build({.device = Device::open("cpu"), .dims = dims, .tune_seconds = 0});
+}
+
+TEST_CASE("a script file runs from an input file to an output file") {
+  const Scratch scratch;
+  save_tensor(scratch / "cat.npy", rows({1, 2}));
+
+  const Network network = Network::from_file(scratch.write("model.net", affine));
+  const Engine engine = network.build();
+  Context context = engine.create_context();
+  const Tensors results = context.run({{"image", load_tensor(scratch / "cat.npy")}});
+  save_tensor(scratch / "logits.npy", results.at("logits"));
+
+  CHECK(numbers_in(load_tensor(scratch / "logits.npy")) == Numbers{3, 5});
+}
+
+TEST_CASE("an engine plans its profiles, and other shapes when they come") {
+  const Engine engine = on_cpu(affine);
+  CHECK(engine.shapes() == std::vector<Dims>{{{"n", 1}}, {{"n", 4}}});
+  Context context = engine.create_context();
+  const Tensors first = context.run({{"image", rows({1, 2, 3, 4})}});
+  CHECK(numbers_in(context.run({{"image", rows({0, 0, 0, 0})}}).at("logits")) == Numbers{1, 1, 1, 1});
+  CHECK(numbers_in(context.run({{"image", rows({5, 6})}}).at("logits")) == Numbers{11, 13});
+  CHECK(numbers_in(first.at("logits")) == Numbers{3, 5, 7, 9});
+  CHECK(engine.shapes().size() == 3);
+  CHECK(on_cpu(affine, {{"n", 3}}).shapes() == std::vector<Dims>{{{"n", 3}}});
+}
+
+TEST_CASE("a saved engine runs, and its context outlives it") {
+  const Scratch scratch;
+  on_cpu(affine).save(scratch / "model.engine");
+  Context context = Engine::load(scratch / "model.engine", {.device = Device::open("cpu")}).create_context();
+  CHECK(numbers_in(context.run({{"image", rows({1, 2})}}).at("logits")) == Numbers{3, 5});
+}
+
+TEST_CASE("threads share an engine") {
+  const Engine engine = on_cpu(affine);
+  const auto work = [&](int count) {
+    return numbers_in(engine.create_context().run({{"image", rows(Numbers(2 * count, count))}}).at("logits"));
+  };
+  std::vector<std::future<Numbers>> results;
+  for (int count = 1; count <= 6; ++count) results.push_back(std::async(std::launch::async, work, count));
+  for (int count = 1; count <= 6; ++count)
+    CHECK(results[count - 1].get() == Numbers(2 * count, 2 * count + 1));
+}
+
+TEST_CASE("wrong inputs are errors, after which the context still works") {
+  Context context = on_cpu(affine).create_context();
+  CHECK_ERROR(context.save_outputs({}), "no outputs to save");
+  CHECK_ERROR(context.run({}), ":2:");
+  CHECK_ERROR(context.run({{"imgae", rows({1, 2})}}), "no input named 'imgae'; it has 'image'");
+  CHECK_ERROR(context.run({{"image", Tensor(Type::f16, {1, 3})}}), ":2:");
+  CHECK_THROWS_AS(context.run({{"image", Tensor(Type::f16, {9, 2})}}), Error);
+  CHECK(numbers_in(context.run({{"image", rows({1, 2})}}).at("logits")) == Numbers{3, 5});
+}
+
+/// What an input of `type` holds once it is given one element.
+template <class Element>
+double converted(const std::string& type, Type given, Element element) {
+  Context context = on_cpu("input x: " + type + "[1]\noutput y = x").create_context();
+  return numbers_in(context.run({{"x", tensor_of<Element>(given, {1}, {element})}}).at("y")).front();
+}
+
+TEST_CASE("floats may round, but not overflow or become integers") {
+  CHECK(converted("f16", Type::f64, 2049.0) == 2048);
+  CHECK(converted("f16", Type::f64, 1e-30) == 0);
+  CHECK(converted("f16", Type::f32, -INFINITY) == -INFINITY);
+  CHECK(std::isnan(converted("f16", Type::f32, NAN)));
+  CHECK_ERROR(converted("f16", Type::f64, 65520.0), "element 0 is 65520, which f16 cannot hold");
+  CHECK_ERROR(converted("f32", Type::f64, -1e39), "f32 cannot hold");
+  CHECK_ERROR(converted("fp8", Type::f64, 500.0), "fp8 cannot hold");
+  CHECK_ERROR(converted("i32", Type::f64, 1.0), "floats never become integers");
+}
+
+TEST_CASE("integers are kept exactly") {
+  using Limits = std::numeric_limits<std::int64_t>;
+  CHECK(converted<std::int64_t>("i8", Type::i64, -128) == -128);
+  CHECK(converted<std::int64_t>("bool", Type::i64, 1) == 1);
+  CHECK(converted<std::uint8_t>("f16", Type::u8, 255) == 255);
+  CHECK_ERROR(converted<std::int64_t>("i8", Type::i64, 128), "i8 cannot hold");
+  CHECK_ERROR(converted<std::int64_t>("u64", Type::i64, -1), "u64 cannot hold");
+  CHECK_ERROR(converted<std::int64_t>("bool", Type::i64, 2), "bool cannot hold");
+  CHECK_ERROR(converted<std::int64_t>("f16", Type::i64, 2049), "f16 cannot hold");
+  CHECK_ERROR(converted<std::int64_t>("f64", Type::i64, Limits::min() + 1), "f64 cannot hold");
+}
+
+TEST_CASE("devices are named exactly") {
+  for (const char* name : {"cpu", "cuda", "cuda:12"}) CHECK(Device::is_name(name));
+  for (const char* name : {"gpu", "cuda:", "cuda:-1", "cuda:1x", "cuda0"})
+    CHECK_ERROR(Device::open(name), name);
+  CHECK_THROWS_AS(Device::open("cuda:999").name(), Error);
+}
+
+}  // namespace
+}  // namespace netrun
