@@ -1,0 +1,1 @@
+netrun_test(ir netrun_ir)
