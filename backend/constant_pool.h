@@ -27,6 +27,8 @@ class ConstantPool {
   using SourceKey = std::tuple<const std::byte*, Type, std::vector<std::int64_t>>;
   using Key = std::pair<std::string, std::vector<SourceKey>>;
   static Key key_of(const Packing& packing);
+  void store(Device& device, Stream& stream, std::span<const Tensor> packed,
+             std::span<const std::string> digests);
 
   struct Stored {
     Buffer buffer;

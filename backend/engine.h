@@ -46,6 +46,12 @@ class Engine {
   void save_tactics(const std::filesystem::path& path) const;
 
  private:
+  struct Entry {
+    std::shared_ptr<const Plan> plan;
+    bool tuned = false;
+  };
+
+  std::shared_ptr<const Plan> find(const ir::Dims& dims, bool tuned) const;
   std::shared_ptr<const Plan> find_or_make(const ir::Dims& dims, bool tuned) const;
   Plan make_plan(const ir::Dims& dims, bool tuned) const;
 
@@ -60,7 +66,7 @@ class Engine {
   mutable std::mutex planning_mutex_;
   mutable ConstantPool constants_;
   mutable std::mutex plans_mutex_;
-  mutable std::map<ir::Dims, std::shared_ptr<const Plan>> plans_;
+  mutable std::map<ir::Dims, Entry> plans_;
 };
 
 }  // namespace netrun::backend

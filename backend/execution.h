@@ -6,16 +6,11 @@
 #include <vector>
 
 #include "backend/plan.h"
+#include "backend/timing.h"
 
 namespace netrun::backend {
 
 class Memory;
-
-struct Timing {
-  double median_ms = 0;
-  /// Over the means of groups of back-to-back runs, as the median is.
-  double p99_ms = 0;
-};
 
 /// Is shown a step with the tensors that it read and wrote, which pair up with its region's ports.
 using StepObserver =
@@ -53,11 +48,15 @@ class Execution {
   std::vector<double> profile();
 
  private:
+  void require_inputs() const;
+  void throw_if_faulted();
+
   std::shared_ptr<const Plan> plan_;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<Memory> memory_;
   std::vector<Launch> launches_;
   std::unique_ptr<Recording> recording_;
+  std::vector<bool> is_set_;
 };
 
 /// Compiles and runs one step alone, with any tactic that was offered for it. Tensors pair up with the

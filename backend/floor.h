@@ -8,7 +8,7 @@ namespace netrun::backend {
 
 /// What a region must do, whatever its tactic. A multiply-add is two operations.
 struct Work {
-  /// In convolutions and matmuls of 16-bit floats.
+  /// In convolutions and matmuls of TF32 or narrower types.
   double matrix_operations = 0;
   double scalar_operations = 0;
   /// Of its ports and constants.

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "ir/graph.h"
+#include "backend/step.h"
 
 namespace netrun::backend {
 
@@ -37,11 +37,16 @@ Arena pack_blocks(std::span<const Block> blocks);
 
 /// What one moment of a run touches.
 struct Access {
-  std::vector<ir::ValueId> reads;
-  std::vector<ir::ValueId> writes;
+  /// Read or written.
+  std::vector<ir::ValueId> values;
   std::size_t workspace = 0;
   /// What it touches is kept for this many further moments.
   int linger = 0;
+
+  void add(const Step& step) {
+    values.insert(values.end(), step.inputs.begin(), step.inputs.end());
+    values.insert(values.end(), step.outputs.begin(), step.outputs.end());
+  }
 };
 
 /// Where a value lies. Each input and output has a buffer of its own, and the rest share the arena.

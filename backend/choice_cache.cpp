@@ -1,0 +1,42 @@
+#include "backend/choice_cache.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "backend/cache.h"
+
+namespace netrun::backend {
+namespace {
+
+constexpr std::string_view kind = "choices";
+
+/// The group's key covers its list of tactics, so a position in that list can be stored.
+std::string key_of(const Group& group, const std::string& device_name) {
+  return device_name + "\n" + group.key;
+}
+
+}  // namespace
+
+std::vector<int> recall_choices(Choices& choices, const std::string& device_name) {
+  std::vector<int> efforts;
+  for (const Group& group : choices.alternatives().groups) {
+    std::istringstream entry(cache_get(kind, key_of(group, device_name)).value_or(""));
+    Option option = split;
+    int effort = 0;
+    const bool found =
+        entry >> option >> effort && std::ranges::count(choices.options(group.unit), option) > 0;
+    if (found) choices.choose(group.unit, option);
+    efforts.push_back(found ? effort : 0);
+  }
+  return efforts;
+}
+
+void remember_choice(const Choices& choices, int unit, int effort, const std::string& device_name) {
+  const Alternatives& alternatives = choices.alternatives();
+  cache_put(kind, key_of(alternatives.groups[alternatives.units[unit].group], device_name),
+            fmt::format("{} {}\n", choices.chosen(unit), effort));
+}
+
+}  // namespace netrun::backend

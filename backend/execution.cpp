@@ -1,0 +1,168 @@
+#include "backend/execution.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "backend/constant_pool.h"
+#include "backend/memory.h"
+
+namespace netrun::backend {
+namespace {
+
+Error index_fault(const Step& step) {
+  Diagnostic error = diagnose(step, "an index is out of range");
+  if (const std::vector<int> lines = lines_of(step); lines.size() > 1) {
+    error.notes.push_back(
+        fmt::format("in step '{}', which joins lines {}", step.name, fmt::join(lines, ", ")));
+  }
+  return Error(error);
+}
+
+std::vector<Tensor> read_all(Memory& memory, std::span<const ir::ValueId> values) {
+  std::vector<Tensor> tensors;
+  for (const ir::ValueId value : values) tensors.push_back(memory.read(value));
+  return tensors;
+}
+
+std::vector<ir::ValueId> values_of(const std::vector<ir::Port>& ports) {
+  std::vector<ir::ValueId> values;
+  for (const ir::Port& port : ports) values.push_back(port.value);
+  return values;
+}
+
+Tensor pack_with_poisoned_padding(const Tensor& tensor, const ir::Layout& layout) {
+  Tensor buffer = ir::pack(tensor, layout);
+  if (buffer.size() == tensor.size()) return buffer;
+  const Tensor marks(tensor.type(), tensor.shape());
+  std::fill_n(marks.data(), marks.bytes(), poison);
+  const Tensor packed_marks = ir::pack(marks, layout);
+  for (std::size_t i = 0; i < buffer.bytes(); ++i) {
+    if (packed_marks.data()[i] != poison) buffer.data()[i] = poison;
+  }
+  return buffer;
+}
+
+}  // namespace
+
+Execution::Execution(std::shared_ptr<const Plan> plan)
+    : plan_(std::move(plan)), is_set_(plan_->graph.inputs.size()) {
+  Device& device = *plan_->device;
+  if (!device.can_run()) {
+    throw Error(fmt::format("'{}' is only a target to build for, and cannot run anything", device.target()));
+  }
+  stream_ = device.create_stream();
+  memory_ = std::make_unique<Memory>(device, *stream_, plan_->graph, plan_->memory);
+  for (const PlannedStep& step : plan_->steps) {
+    launches_.push_back(
+        step.tactic.bind(memory_->bindings(step, step.constants, launches_.size()), *stream_));
+  }
+  recording_ = stream_->record(launches_);
+}
+
+Execution::~Execution() = default;
+
+void Execution::set_input(std::size_t port, const Tensor& tensor) {
+  const ir::Port& input = plan_->graph.inputs.at(port);
+  const ir::Value& value = plan_->graph.values[input.value];
+  if (tensor.type() != value.type || tensor.shape() != ir::values(value.shape)) {
+    throw Error(ir::diagnose(
+        input.location, fmt::format("input '{}' must be {}{}, but is {}{}", input.name, to_string(value.type),
+                                    ir::to_string(value.shape), to_string(tensor.type()), tensor.shape())));
+  }
+  memory_->write(input.value, tensor);
+  is_set_[port] = true;
+}
+
+void Execution::set_raw_input(std::size_t port, std::span<const std::byte> buffer) {
+  const ir::Port& input = plan_->graph.inputs.at(port);
+  const ir::Value& value = plan_->graph.values[input.value];
+  if (const std::size_t bytes = storage_of(value).bytes; buffer.size() != bytes) {
+    throw Error(ir::diagnose(
+        input.location, fmt::format("input '{}', {}{} in format {}, takes {} bytes, but its buffer has {}",
+                                    input.name, to_string(value.type), ir::to_string(value.shape),
+                                    to_string(input.formats.front()), bytes, buffer.size())));
+  }
+  memory_->write_raw(input.value, buffer);
+  is_set_[port] = true;
+}
+
+void Execution::require_inputs() const {
+  for (std::size_t port = 0; port < is_set_.size(); ++port) {
+    const ir::Port& input = plan_->graph.inputs[port];
+    if (!is_set_[port])
+      throw Error(ir::diagnose(input.location, fmt::format("input '{}' is missing", input.name)));
+  }
+}
+
+void Execution::throw_if_faulted() {
+  if (const auto step = memory_->take_fault()) throw index_fault(plan_->steps.at(*step));
+}
+
+void Execution::run() {
+  require_inputs();
+  recording_->enqueue();
+  throw_if_faulted();
+}
+
+Tensor Execution::output(std::size_t port) { return memory_->read(plan_->graph.outputs.at(port).value); }
+
+Tensor Execution::raw_output(std::size_t port) {
+  return memory_->read_raw(plan_->graph.outputs.at(port).value);
+}
+
+std::vector<Tensor> Execution::run(std::span<const Tensor> inputs) {
+  is_set_.assign(is_set_.size(), false);
+  for (std::size_t port = 0; port < inputs.size(); ++port) set_input(port, inputs[port]);
+  run();
+  return read_all(*memory_, values_of(plan_->graph.outputs));
+}
+
+void Execution::trace(const StepObserver& observer) {
+  require_inputs();
+  for (std::size_t i = 0; i < launches_.size(); ++i) {
+    const PlannedStep& step = plan_->steps[i];
+    const std::vector<Tensor> inputs = read_all(*memory_, step.inputs);
+    launches_[i]();
+    throw_if_faulted();
+    observer(step, inputs, read_all(*memory_, step.outputs));
+  }
+}
+
+Timing Execution::time() {
+  run();
+  return time_recording(*recording_);
+}
+
+std::vector<double> Execution::profile() {
+  run();
+  return time_launches(*stream_, launches_);
+}
+
+std::vector<Tensor> run_step(Device& device, const Step& step, const Tactic& tactic,
+                             std::span<const Tensor> inputs) {
+  const ir::Graph& region = step.region;
+  const std::unique_ptr<Stream> stream = device.create_stream();
+  device.compile(tactic.sources);
+  ConstantPool pool;
+  pool.load(device, *stream, std::array{&tactic});
+
+  const Step alone{.inputs = values_of(region.inputs), .outputs = values_of(region.outputs)};
+  Memory memory(device, *stream, region,
+                plan_memory(region, std::array{Access{.workspace = tactic.workspace}}));
+  for (std::size_t i = 0; i < alone.inputs.size(); ++i) {
+    const Tensor buffer = pack_with_poisoned_padding(inputs[i], region.values[alone.inputs[i]].layout);
+    memory.write_raw(alone.inputs[i], {buffer.data(), buffer.bytes()});
+  }
+  for (const ir::ValueId output : alone.outputs) memory.fill(output, poison);
+  const Bindings bindings = memory.bindings(alone, pool.buffers(tactic), 0);
+  if (tactic.workspace > 0) stream->fill(bindings.workspace, poison, tactic.workspace);
+
+  const Launch launch = tactic.bind(bindings, *stream);
+  launch();
+  if (memory.take_fault()) throw index_fault(step);
+  return read_all(memory, alone.outputs);
+}
+
+}  // namespace netrun::backend

@@ -1,0 +1,89 @@
+#include "backend/memory.h"
+
+#include <stdexcept>
+
+#include "backend/plan.h"
+
+namespace netrun::backend {
+
+Buffer allocate_zeroed(Device& device, Stream& stream, std::size_t bytes) {
+  const std::size_t total = align_block(bytes) + allocation_slack;
+  Buffer buffer = device.allocate(total);
+  stream.fill(buffer.get(), std::byte{0}, total);
+  return buffer;
+}
+
+Memory::Memory(Device& device, Stream& stream, const ir::Graph& graph, MemoryPlan plan)
+    : stream_(&stream),
+      graph_(&graph),
+      plan_(std::move(plan)),
+      arena_(allocate_zeroed(device, stream, plan_.arena_bytes)),
+      fault_(allocate_zeroed(device, stream, sizeof(std::int32_t))) {
+  const auto allocate = [&](const ir::Port& port) {
+    return allocate_zeroed(device, stream, storage_of(graph.values[port.value]).bytes);
+  };
+  for (const ir::Port& port : graph.inputs) inputs_.push_back(allocate(port));
+  // Tactics write nothing but zeros to an output's padding, so it stays zero.
+  for (const ir::Port& port : graph.outputs) outputs_.push_back(allocate(port));
+}
+
+std::byte* Memory::address(ir::ValueId value) const {
+  const Place& place = plan_.places[value];
+  switch (place.kind) {
+    case Place::Kind::input:
+      return inputs_[place.position].get();
+    case Place::Kind::output:
+      return outputs_[place.position].get();
+    case Place::Kind::arena:
+      return arena_.get() + place.position;
+    case Place::Kind::nowhere:
+      break;
+  }
+  throw std::logic_error("the memory plan has no place for a value that a step uses");
+}
+
+void Memory::write(ir::ValueId value, const Tensor& tensor) {
+  const Tensor buffer = ir::pack(tensor, graph_->values[value].layout);
+  write_raw(value, {buffer.data(), buffer.bytes()});
+}
+
+Tensor Memory::read(ir::ValueId value) {
+  const ir::Value& described = graph_->values[value];
+  return ir::unpack(read_raw(value), described.layout, ir::values(described.shape));
+}
+
+void Memory::write_raw(ir::ValueId value, std::span<const std::byte> bytes) {
+  if (!bytes.empty()) stream_->upload(address(value), bytes);
+}
+
+Tensor Memory::read_raw(ir::ValueId value) {
+  const ir::Value& described = graph_->values[value];
+  Tensor buffer(described.type, {ir::storage_size(described.layout, described.shape).value()});
+  if (buffer.bytes() > 0) stream_->download({buffer.data(), buffer.bytes()}, address(value));
+  return buffer;
+}
+
+void Memory::fill(ir::ValueId value, std::byte byte) {
+  const std::size_t bytes = storage_of(graph_->values[value]).bytes;
+  if (bytes > 0) stream_->fill(address(value), byte, bytes);
+}
+
+Bindings Memory::bindings(const Step& step, std::span<const Buffer> constants, std::size_t access) const {
+  Bindings bindings{.workspace = arena_.get() + plan_.workspaces[access],
+                    .fault = reinterpret_cast<std::int32_t*>(fault_.get()),
+                    .fault_code = static_cast<std::int32_t>(access + 1)};
+  for (const ir::ValueId value : step.inputs) bindings.inputs.push_back(address(value));
+  for (const ir::ValueId value : step.outputs) bindings.outputs.push_back(address(value));
+  for (const Buffer& constant : constants) bindings.constants.push_back(constant.get());
+  return bindings;
+}
+
+std::optional<std::size_t> Memory::take_fault() {
+  std::int32_t code = 0;
+  stream_->download(std::as_writable_bytes(std::span(&code, 1)), fault_.get());
+  if (code == 0) return std::nullopt;
+  stream_->fill(fault_.get(), std::byte{0}, sizeof code);
+  return static_cast<std::size_t>(code - 1);
+}
+
+}  // namespace netrun::backend

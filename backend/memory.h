@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "backend/device.h"
+#include "backend/memory_plan.h"
+
+namespace netrun::backend {
+
+/// A byte that makes any float a NaN, for memory that nothing may rely on.
+inline constexpr std::byte poison{0xff};
+
+/// With `allocation_slack` to spare.
+Buffer allocate_zeroed(Device& device, Stream& stream, std::size_t bytes);
+
+/// The buffers of a memory plan on a device, zeroed at first. The stream and the graph must outlive it.
+class Memory {
+ public:
+  Memory(Device& device, Stream& stream, const ir::Graph& graph, MemoryPlan plan);
+
+  std::byte* address(ir::ValueId value) const;
+
+  /// Between a logical tensor and the value's layout.
+  void write(ir::ValueId value, const Tensor& tensor);
+  Tensor read(ir::ValueId value);
+  /// The whole buffer as it lies, padding included.
+  void write_raw(ir::ValueId value, std::span<const std::byte> bytes);
+  Tensor read_raw(ir::ValueId value);
+  void fill(ir::ValueId value, std::byte byte);
+
+  /// The addresses for a step at a position among the plan's accesses, which is also what its fault reports.
+  Bindings bindings(const Step& step, std::span<const Buffer> constants, std::size_t access) const;
+  /// Waits for the stream, and returns the access of a step that met an index out of range since the last
+  /// call.
+  std::optional<std::size_t> take_fault();
+
+ private:
+  Stream* stream_;
+  const ir::Graph* graph_;
+  MemoryPlan plan_;
+  std::vector<Buffer> inputs_;
+  std::vector<Buffer> outputs_;
+  Buffer arena_;
+  Buffer fault_;
+};
+
+}  // namespace netrun::backend

@@ -1,0 +1,99 @@
+#include "backend/planner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "backend/choice_cache.h"
+#include "backend/lowering.h"
+#include "backend/memory.h"
+#include "backend/replay.h"
+#include "backend/tuner.h"
+
+namespace netrun::backend {
+
+Planner::Planner(const ir::Graph& graph, ir::Dims dims, std::shared_ptr<Device> device,
+                 const Options& options, ConstantPool& pool)
+    : dims_(std::move(dims)),
+      device_(std::move(device)),
+      options_(&options),
+      pool_(&pool),
+      graph_(lower(graph, dims_, *device_)),
+      alternatives_(find_alternatives(graph_, *device_, options.providers)) {}
+
+Plan Planner::choose(bool tuned) {
+  Choices choices(alternatives_, /*count_startup=*/!tuned);
+  const std::vector<int> efforts = recall_choices(choices, device_->name());
+  if (tuned) tune(graph_, choices, efforts, *device_, *options_);
+  while (true) {
+    const std::vector<Pick> picks = choices.picks();
+    Plan plan = assemble(picks);
+    const std::vector<Refusal> refusals = load(plan);
+    if (refusals.empty()) return plan;
+    for (const Refusal& refusal : refusals) choices.drop(picks[refusal.step], refusal.reason);
+  }
+}
+
+Plan Planner::follow(const PlanRecord& record) {
+  Plan plan = assemble(replay(record, alternatives_));
+  const std::vector<Refusal> refusals = load(plan);
+  if (refusals.empty()) return plan;
+  const StepRecord& entry =
+      *std::ranges::find(record.steps, plan.steps[refusals.front().step].name, &StepRecord::name);
+  throw Error(ir::diagnose(entry.location, fmt::format("step '{}' cannot run tactic '{}' here: {}",
+                                                       entry.name, entry.tactic, refusals.front().reason)));
+}
+
+Plan Planner::assemble(const std::vector<Pick>& picks) const {
+  Plan plan{.device = device_, .dims = dims_, .graph = graph_};
+  std::vector<Access> accesses;
+  for (const Pick pick : picks) {
+    plan.steps.push_back({alternatives_.step(pick), alternatives_.tactic(pick)});
+    accesses.push_back({.workspace = alternatives_.tactic(pick).workspace});
+    accesses.back().add(alternatives_.step(pick));
+  }
+  plan.memory = plan_memory(graph_, accesses);
+  return plan;
+}
+
+std::vector<Planner::Refusal> Planner::load(Plan& plan) {
+  if (!device_->can_run()) return {};
+  compile_plan(plan, *options_);
+  const std::unique_ptr<Stream> stream = device_->create_stream();
+  std::vector<const Tactic*> tactics;
+  for (const PlannedStep& step : plan.steps) tactics.push_back(&step.tactic);
+  // A plan that is given up must leave no constants behind.
+  ConstantPool pool = *pool_;
+  pool.load(*device_, *stream, tactics);
+  plan.constant_bytes = pool.bytes(tactics);
+
+  const Memory memory(*device_, *stream, plan.graph, plan.memory);
+  std::vector<Refusal> refusals;
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    PlannedStep& step = plan.steps[i];
+    step.constants = pool.buffers(step.tactic);
+    try {
+      step.tactic.bind(memory.bindings(step, step.constants, i), *stream);
+    } catch (const Unsupported& unsupported) {
+      refusals.push_back({i, unsupported.what()});
+    }
+  }
+  stream->synchronize();
+  if (refusals.empty()) *pool_ = std::move(pool);
+  return refusals;
+}
+
+Binaries compile_plan(const Plan& plan, const Options& options) {
+  std::set<std::string> distinct;
+  for (const PlannedStep& step : plan.steps)
+    distinct.insert(step.tactic.sources.begin(), step.tactic.sources.end());
+  if (distinct.empty()) return {};
+  const std::vector<std::string> sources(distinct.begin(), distinct.end());
+  options.report_progress("compiling", 0, sources.size());
+  Binaries binaries = plan.device->compile(sources);
+  options.report_progress("compiling", sources.size(), sources.size());
+  return binaries;
+}
+
+}  // namespace netrun::backend

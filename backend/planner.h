@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/alternatives.h"
+#include "backend/constant_pool.h"
+#include "backend/options.h"
+#include "backend/tactics_file.h"
+
+namespace netrun::backend {
+
+/// Makes the plan for one shape. On a device that can run, the plan is compiled, its constants are in `pool`,
+/// and each of its tactics has been seen to bind.
+class Planner {
+ public:
+  /// `options` and `pool` must outlive it.
+  Planner(const ir::Graph& graph, ir::Dims dims, std::shared_ptr<Device> device, const Options& options,
+          ConstantPool& pool);
+
+  /// From cached choices, else the tuner if `tuned`, else the cost model.
+  Plan choose(bool tuned);
+  /// Throws an `Error` at the entry that does not fit.
+  Plan follow(const PlanRecord& record);
+
+ private:
+  /// A step whose tactic threw `Unsupported`.
+  struct Refusal {
+    std::size_t step = 0;
+    std::string reason;
+  };
+
+  Plan assemble(const std::vector<Pick>& picks) const;
+  std::vector<Refusal> load(Plan& plan);
+
+  ir::Dims dims_;
+  std::shared_ptr<Device> device_;
+  const Options* options_;
+  ConstantPool* pool_;
+  ir::Graph graph_;
+  Alternatives alternatives_;
+};
+
+/// Compiles the code of all steps in one batch.
+Binaries compile_plan(const Plan& plan, const Options& options);
+
+}  // namespace netrun::backend

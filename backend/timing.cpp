@@ -1,0 +1,85 @@
+#include "backend/timing.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace netrun::backend {
+namespace {
+
+constexpr int most_groups = 15;
+constexpr int most_replays = 20;
+constexpr double group_ms = 200;
+constexpr double total_ms = 5000;
+constexpr int profile_rounds = 5;
+/// Beside a step this long, what its launch costs and what it overlaps with are too small to matter.
+constexpr double long_step_ms = 0.25;
+
+/// Steps overlap on a GPU, so each one's time is what a prefix of the chain gains by it.
+std::vector<double> time_prefixes(Stream& stream, std::span<const Launch> launches) {
+  std::vector<double> times;
+  std::unique_ptr<Recording> shorter;
+  for (auto end = launches.begin(); end != launches.end();) {
+    std::unique_ptr<Recording> longer = stream.record({launches.begin(), ++end});
+    longer->time(1);
+    const int replays = repeats_within(2, longer->time(1), 100);
+    std::vector<double> gains;
+    for (int round = 0; round < profile_rounds; ++round) {
+      gains.push_back(shorter ? time_difference(*longer, *shorter, replays, round)
+                              : 1000 * longer->time(replays));
+    }
+    times.push_back(std::max(0.0, median(gains)));
+    shorter = std::move(longer);
+  }
+  return times;
+}
+
+/// Runs the chain in order, so that each step meets the data and the cache that it would.
+std::vector<double> time_singly(Stream& stream, std::span<const Launch> launches, int rounds) {
+  std::vector<std::unique_ptr<Recording>> recordings;
+  for (const Launch& launch : launches) recordings.push_back(stream.record({launch}));
+  std::vector<std::vector<double>> samples(launches.size());
+  for (int round = 0; round < rounds; ++round) {
+    for (std::size_t i = 0; i < launches.size(); ++i) samples[i].push_back(1000 * recordings[i]->time(1));
+  }
+  std::vector<double> times;
+  for (const std::vector<double>& of_step : samples) times.push_back(median(of_step));
+  return times;
+}
+
+}  // namespace
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
+}
+
+int repeats_within(double total_ms, double each_ms, int most) {
+  return each_ms * most <= total_ms ? most : std::max(1, static_cast<int>(total_ms / each_ms));
+}
+
+Timing time_recording(Recording& recording) {
+  const double warm_ms = recording.time(repeats_within(group_ms, recording.time(1), most_replays));
+  const int replays = repeats_within(group_ms, warm_ms, most_replays);
+  std::vector<double> groups(std::max(3, repeats_within(total_ms, warm_ms * replays, most_groups)));
+  for (double& ms : groups) ms = recording.time(replays);
+  // Of fewer than a hundred samples, the 99th percentile is the largest.
+  return {.median_ms = median(groups), .p99_ms = std::ranges::max(groups)};
+}
+
+double time_difference(Recording& recording, Recording& base, int replays, int round) {
+  const bool base_first = round % 2 == 0;
+  const double first_ms = (base_first ? base : recording).time(replays);
+  const double second_ms = (base_first ? recording : base).time(replays);
+  return 1000 * (base_first ? second_ms - first_ms : first_ms - second_ms);
+}
+
+std::vector<double> time_launches(Stream& stream, std::span<const Launch> launches) {
+  if (launches.empty()) return {};
+  const std::unique_ptr<Recording> chain = stream.record({launches.begin(), launches.end()});
+  chain->time(1);
+  const double chain_ms = chain->time(1);
+  if (chain_ms < long_step_ms * static_cast<double>(launches.size())) return time_prefixes(stream, launches);
+  return time_singly(stream, launches, repeats_within(total_ms, chain_ms, profile_rounds));
+}
+
+}  // namespace netrun::backend
