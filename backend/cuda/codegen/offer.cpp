@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backend/cuda/codegen/cost.h"
+#include "backend/cuda/codegen/packing.h"
 #include "backend/cuda/launch.h"
 #include "backend/cuda/providers.h"
 
@@ -13,12 +14,6 @@ struct FaultArgument {
   std::int32_t code = 0;
 };
 
-Packing packing_of(const Tensor& tensor, const ir::Value& value) {
-  return {{tensor},
-          "layout " + describe(value.layout, value.type, value.shape),
-          [tensor, layout = value.layout] { return ir::pack(tensor, layout); }};
-}
-
 Tactic make_tactic(const Problem& problem, const Schedule& schedule, const Target& target) {
   const GeneratedKernel kernel = generate_kernel(problem, schedule, target);
   Tactic tactic{.provider = "netrun",
@@ -28,7 +23,7 @@ Tactic make_tactic(const Problem& problem, const Schedule& schedule, const Targe
   std::vector<int> ports;
   for (const Source& source : problem.sources) {
     if (source.constant)
-      tactic.constants.push_back(packing_of(*source.constant, kernel.operands[ports.size()]));
+      tactic.constants.push_back(packing_in(kernel.operands[ports.size()].layout, *source.constant));
     ports.push_back(source.port);
   }
   const LaunchShape shape{.grid = {static_cast<unsigned>(kernel.threads.blocks), 1, 1},

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "backend/tactic.h"
+#include "ir/layout.h"
+
+namespace netrun::backend::cuda {
+
+/// `tensor` in `layout`. Every tactic that asks for the same shares one copy.
+inline Packing packing_in(const ir::Layout& layout, const Tensor& tensor) {
+  return {{tensor}, describe(layout, tensor.type(), ir::to_shape(tensor.shape())), [tensor, layout] {
+            return ir::pack(tensor, layout);
+          }};
+}
+
+}  // namespace netrun::backend::cuda
