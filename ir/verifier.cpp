@@ -108,7 +108,6 @@ class Probe {
   void check_read(const ExprNode& read) const {
     for (std::size_t axis = 0; axis < read.arguments.size(); ++axis) {
       const ExprNode& subscript = *read.arguments[axis];
-      if (subscript.op != Op::integer && subscript.op != Op::checked_index) continue;
       const std::int64_t value = subscript.extent.substitute(point_).value();
       const std::int64_t extent = operands_[read.operand]->shape[axis].substitute(point_).value();
       if (subscript.op == Op::checked_index) {
@@ -236,7 +235,7 @@ class Verifier {
     if (!any_node(formula.body, [&](const ExprNode& node) { return needs_probing(node, operands); })) return;
 
     constexpr int random_corners = 14;
-    std::mt19937_64 random;  // NOLINT(cert-msc51-cpp): the verdict on a graph must not vary
+    std::mt19937_64 random;  // With its default seed, so that the verdict on a graph never varies.
     for (const std::uint64_t corner : {std::uint64_t{0}, ~std::uint64_t{0}})
       Probe(operands, corner).run(top_, formula);
     for (int i = 0; i < random_corners; ++i) Probe(operands, random()).run(top_, formula);
@@ -278,8 +277,10 @@ class Verifier {
     const Value& operand = *operands[read.operand];
     require(read.type == operand.type && read.arguments.size() == operand.shape.size(),
             "a read differs from its operand in type or rank");
-    for (const Expr& subscript : read.arguments)
-      require(subscript->op != Op::read, "data is used as a subscript without a check");
+    for (const Expr& subscript : read.arguments) {
+      require(subscript->op == Op::integer || subscript->op == Op::checked_index,
+              "a computed subscript has no check");
+    }
   }
 
   const Graph& top_;

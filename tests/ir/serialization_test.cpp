@@ -2,7 +2,8 @@
 
 #include <netrun/error.h>
 
-#include <cmath>
+#include <fstream>
+#include <iterator>
 #include <limits>
 
 #include "ir/passes/passes.h"
@@ -69,6 +70,16 @@ TEST_CASE("everything around the operations comes back too") {
   CHECK(to_string(diagnose(loaded.checks[0].location, "here")) ==
         to_string(diagnose(graph.checks[0].location, "here")));
   CHECK(loaded.nodes[1].locations[0].source == loaded.nodes[2].locations[0].source);
+}
+
+// Users' engines hold such bytes, so this file is never made again.
+TEST_CASE("a graph stored in the first format still opens") {
+  std::ifstream file(NETRUN_SOURCE_DIR "/tests/ir/format_1.cbor", std::ios::binary);
+  const std::vector<char> bytes(std::istreambuf_iterator<char>(file), {});
+  const Graph graph = full_graph();
+  const Graph loaded = deserialize(std::as_bytes(std::span(bytes)), serialize(graph).constants);
+  CHECK(to_string(loaded) == to_string(graph));
+  CHECK(fingerprint(loaded) == fingerprint(graph));
 }
 
 TEST_CASE("equal constants are stored once, and not copied") {

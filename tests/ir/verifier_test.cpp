@@ -53,6 +53,8 @@ TEST_CASE("the verifier names the broken rule") {
   rejects_body("out of range", read(0, Type::f32, Subscripts{i[0] + 1, i[1]}));
   rejects_body("out of range",
                select(less(i[0], 3), read(0, Type::f32, Subscripts{i[0] - 1, i[1]}), formula.body));
+  rejects_body("has no check",
+               rebuild(*read(0, Type::f32, i), {integer(0), convert(formula.body, Type::i64)}));
   rejects_body("more than its axis", read(0, Type::f32, {5, 2}, {integer(i[0] + 2), integer(i[1])}));
 }
 
