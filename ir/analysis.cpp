@@ -28,9 +28,9 @@ std::set<Symbol> free_symbols(const Expr& root) {
       symbols.insert(inner.begin(), inner.end());
     }
     // An index's extent may use the indices before it.
-    for (auto index = node->indices.rbegin(); index != node->indices.rend(); ++index) {
-      symbols.erase(*index);
-      symbols.merge(index->extent().symbols());
+    for (std::size_t i = node->indices.size(); i-- > 0;) {
+      symbols.erase(node->indices[i]);
+      symbols.merge(node->indices[i].extent().symbols());
     }
     free.emplace(node.get(), std::move(symbols));
   });

@@ -56,7 +56,7 @@ Expr identity(Op op, Type type) {
 }
 
 /// Skips conversions that change no value.
-const Expr& without_widening(const Expr& value) {
+Expr without_widening(const Expr& value) {
   if (value->op != Op::convert || !is_float(value->type)) return value;
   const Expr& inner = value->arguments[0];
   const bool exact =
@@ -232,7 +232,7 @@ Expr reduce(Op op, std::vector<Symbol> indices, const Expr& body) {
 Expr cast(const Expr& value, Type type) {
   // Only the narrow floats are held with more bits than they have.
   if (compute_type(type) == type) return convert(value, type);
-  const Expr& source = without_widening(value);
+  Expr source = without_widening(value);
   if (source->op == Op::cast && source->type == type) return source;
   if (const auto scalar = as_scalar(source)) return literal(scalar->to(type));
   return make({.op = Op::cast, .type = type, .arguments = {source}});
@@ -240,7 +240,7 @@ Expr cast(const Expr& value, Type type) {
 
 Expr convert(const Expr& value, Type type) {
   if (value->type == type) return value;
-  const Expr& source = without_widening(value);
+  Expr source = without_widening(value);
   if (source->type == type) return source;
   if (const auto scalar = as_scalar(source)) return retyped(literal(scalar->to(compute_type(type))), type);
   return make({.op = Op::convert, .type = type, .arguments = {source}});

@@ -133,8 +133,9 @@ Expr rewrite(const Expr& root, const std::function<Expr(const Expr&)>& rule) {
   visit(root, [&](const Expr& node) {
     std::vector<Expr> arguments;
     for (const Expr& argument : node->arguments) arguments.push_back(done.at(argument.get()));
-    done.emplace(node.get(),
-                 rule(arguments == node->arguments ? node : rebuild(*node, std::move(arguments))));
+    Expr rebuilt = node;
+    if (arguments != node->arguments) rebuilt = rebuild(*node, std::move(arguments));
+    done.emplace(node.get(), rule(rebuilt));
   });
   return done.at(root.get());
 }

@@ -148,7 +148,7 @@ Division divide(const Extent& x, const Extent& divisor) {
     const Division negated = divide(-x, -divisor);
     return {negated.quotient, -negated.remainder};
   }
-  const Division whole = split(x, divisor);
+  Division whole = split(x, divisor);
   if (whole.remainder.constant() && (divisor.constant() || whole.remainder == 0)) return whole;
   if (!is_positive(divisor)) return unsimplified(x, divisor);
 

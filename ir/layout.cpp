@@ -96,9 +96,9 @@ std::vector<Extent> vector_strides(const Layout& layout, const Shape& shape) {
   const std::vector<int> order = axis_order(layout, shape.size());
   std::vector<Extent> strides(shape.size());
   Extent stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    strides[*axis] = stride;
-    stride = stride * stored_extent(layout, shape, *axis);
+  for (std::size_t level = order.size(); level-- > 0;) {
+    strides[order[level]] = stride;
+    stride = stride * stored_extent(layout, shape, order[level]);
   }
   return strides;
 }

@@ -1,7 +1,6 @@
 #include "ir/passes/editing.h"
 
 #include <algorithm>
-#include <iterator>
 #include <map>
 
 #include "ir/analysis.h"
@@ -80,6 +79,13 @@ Formula formula_over(const std::vector<Symbol>& indices, const Expr& body) {
   for (const Symbol& index : indices) shape.push_back(index.extent());
   const std::vector<Symbol> fresh = make_indices(shape);
   return {fresh, element_at({indices, body}, std::vector<Extent>(fresh.begin(), fresh.end()))};
+}
+
+Expr map_arguments(const Expr& node, const std::function<Expr(const Expr&)>& change) {
+  std::vector<Expr> arguments;
+  for (const Expr& argument : node->arguments) arguments.push_back(change(argument));
+  if (arguments == node->arguments) return node;
+  return rebuild(*node, std::move(arguments));
 }
 
 Expr rewrite_reads(const Expr& root, const std::function<Expr(const Expr&)>& rule) {

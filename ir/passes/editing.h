@@ -31,6 +31,9 @@ Expr element_at(const Formula& formula, std::span<const Extent> subscripts);
 /// Makes a formula of an open expression, with new indices in place of `indices`.
 Formula formula_over(const std::vector<Symbol>& indices, const Expr& body);
 
+/// `node` over what `change` makes of each argument; `node` itself if that changes none.
+Expr map_arguments(const Expr& node, const std::function<Expr(const Expr&)>& change);
+
 /// Replaces each read by what `rule` makes of it, which may be the read itself.
 Expr rewrite_reads(const Expr& root, const std::function<Expr(const Expr&)>& rule);
 

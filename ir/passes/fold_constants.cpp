@@ -107,11 +107,7 @@ class Folder {
     const std::function<Expr(const Expr&)> descend = [&](const Expr& node) {
       if (const auto found = done.find(node.get()); found != done.end()) return found->second;
       Expr result = varying.contains(node.get()) ? nullptr : hoist(node, origin);
-      if (!result) {
-        std::vector<Expr> arguments;
-        for (const Expr& argument : node->arguments) arguments.push_back(descend(argument));
-        result = arguments == node->arguments ? node : rebuild(*node, std::move(arguments));
-      }
+      if (!result) result = map_arguments(node, descend);
       return done[node.get()] = result;
     };
     return descend(root);

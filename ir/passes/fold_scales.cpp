@@ -184,9 +184,8 @@ class ScaleFolder {
             std::unordered_map<const ExprNode*, Expr>& done) {
     if (const auto found = done.find(node.get()); found != done.end()) return found->second;
     if (!parts.leads_to_call(node)) {
-      std::vector<Expr> arguments;
-      for (const Expr& argument : node->arguments) arguments.push_back(fold(argument, parts, channel, done));
-      return done[node.get()] = arguments == node->arguments ? node : rebuild(*node, std::move(arguments));
+      return done[node.get()] = map_arguments(
+                 node, [&](const Expr& argument) { return fold(argument, parts, channel, done); });
     }
     const Sum sum = parts.take_apart(node);
     Expr total;

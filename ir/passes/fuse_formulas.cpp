@@ -191,14 +191,14 @@ class Fuser {
   }
 
   void count_readers() {
-    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+    for (std::size_t position = graph_.nodes.size(); position-- > 0;) {
+      const Node& node = graph_.nodes[position];
       const auto is_live = [&](ValueId id) { return uses_.is_output(id) || !readers_[id].empty(); };
-      if (std::none_of(node->outputs.begin(), node->outputs.end(), is_live)) continue;
-      const Formula* formula = formula_of(*node);
-      const std::set<ValueId> inputs = formula != nullptr
-                                           ? values_read(formula->body)
-                                           : std::set(node->inputs.begin(), node->inputs.end());
-      for (const ValueId input : inputs) readers_[input].insert(&*node);
+      if (std::none_of(node.outputs.begin(), node.outputs.end(), is_live)) continue;
+      const Formula* formula = formula_of(node);
+      const std::set<ValueId> inputs =
+          formula != nullptr ? values_read(formula->body) : std::set(node.inputs.begin(), node.inputs.end());
+      for (const ValueId input : inputs) readers_[input].insert(&node);
     }
   }
 

@@ -55,7 +55,7 @@ class Builder {
   ValueId zip(Op op, ValueId a, ValueId b);
   /// `b` runs along one axis of `a`.
   ValueId along(int axis, Op op, ValueId a, ValueId b);
-  ValueId reshape(ValueId x, const Shape& shape);
+  ValueId reshape(ValueId x, const Shape& to);
   ValueId transpose(ValueId x, const std::vector<int>& order);
   ValueId concat(ValueId a, ValueId b, int axis);
   /// Keeps the axis, with extent 1.

@@ -177,7 +177,7 @@ TEST_CASE("a chain of reshapes back to the first shape gives the first indices")
   Random random(0);
   for (int round = 0; round < 300; ++round) {
     const std::vector<Shape>& shapes = families[round % families.size()];
-    const Shape first = shapes[random.below(shapes.size())];
+    const Shape& first = shapes[random.below(shapes.size())];
     const std::vector<Symbol> indices = make_indices(first);
     const Subscripts start(indices.begin(), indices.end());
     Extent position = ravel(start, first);
