@@ -1,7 +1,6 @@
 #include "ir/evaluator/program.h"
 
 #include <fmt/format.h>
-#include <netrun/error.h>
 
 #include <algorithm>
 #include <map>
@@ -9,6 +8,7 @@
 #include <optional>
 
 #include "ir/elements.h"
+#include "ir/evaluator.h"
 #include "ir/evaluator/rows.h"
 #include "ir/parallel.h"
 
@@ -240,7 +240,7 @@ class Compiler {
       const bool* wanted = flags_of(frame, active);
       for (int i = 0; i < lanes; ++i) {
         if ((indices[i] >= 0 && indices[i] < limit) || (wanted != nullptr && !wanted[i])) continue;
-        throw Error(fmt::format("index {} is out of range for an axis of extent {}", indices[i], limit));
+        throw IndexFault(fmt::format("index {} is out of range for an axis of extent {}", indices[i], limit));
       }
       frame.point(result, indices);
     };

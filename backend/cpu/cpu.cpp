@@ -1,0 +1,100 @@
+#include "backend/cpu/cpu.h"
+
+#include <cpuid.h>
+#include <fmt/format.h>
+#include <netrun/error.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdlib>
+
+#include "backend/cpu/limits.h"
+#include "backend/cpu/tactics.h"
+#include "backend/memory_plan.h"
+
+namespace netrun::backend::cpu {
+namespace {
+
+class HostRecording final : public Recording {
+ public:
+  explicit HostRecording(std::vector<Launch> launches) : launches_(std::move(launches)) {}
+
+  void enqueue() override {
+    for (const Launch& launch : launches_) launch();
+  }
+
+  double time(int replays) override {
+    const auto start = std::chrono::steady_clock::now();
+    for (int replay = 0; replay < replays; ++replay) enqueue();
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() /
+           replays;
+  }
+
+ private:
+  std::vector<Launch> launches_;
+};
+
+/// Does each piece of work as it is given, so there is never any to wait for.
+class HostStream final : public Stream {
+ public:
+  void upload(void* to, std::span<const std::byte> from) override {
+    std::ranges::copy(from, static_cast<std::byte*>(to));
+  }
+  void download(std::span<std::byte> to, const void* from) override {
+    std::copy_n(static_cast<const std::byte*>(from), to.size(), to.data());
+  }
+  void fill(void* to, std::byte value, std::size_t bytes) override {
+    std::fill_n(static_cast<std::byte*>(to), bytes, value);
+  }
+  std::unique_ptr<Recording> record(std::vector<Launch> launches) override {
+    return std::make_unique<HostRecording>(std::move(launches));
+  }
+  void synchronize() override {}
+};
+
+/// The brand string, which three CPUID leaves hold, padded with spaces.
+std::string processor_name() {
+  constexpr unsigned first_leaf = 0x80000002;
+  std::array<unsigned, 13> words{};
+  for (unsigned leaf = 0; leaf < 3; ++leaf) {
+    unsigned* part = &words[4 * leaf];
+    __get_cpuid(first_leaf + leaf, part, part + 1, part + 2, part + 3);
+  }
+  std::string name(reinterpret_cast<const char*>(words.data()));
+  name.erase(name.find_last_not_of(' ') + 1);
+  return name.erase(0, name.find_first_not_of(' '));
+}
+
+class Processor final : public Device {
+ public:
+  std::string target() const override { return "cpu"; }
+  std::string name() const override {
+    const int threads = ir::thread_count();
+    return fmt::format("{}, {} {}", processor_name(), threads, threads == 1 ? "thread" : "threads");
+  }
+  bool can_run() const override { return true; }
+  Limits limits() const override { return processor_limits(); }
+
+  std::optional<CallLayouts> claim(const ir::Graph& graph, const ir::Node& call) const override {
+    return claim_call(graph, call);
+  }
+  std::vector<Tactic> offer(const Step& step) const override { return offer_tactics(step.region); }
+
+  // No tactic here has sources.
+  Binaries compile(std::span<const std::string> /*sources*/) override { return {}; }
+  void adopt(const Binaries& /*binaries*/) override {}
+
+  Buffer allocate(std::size_t bytes) override {
+    void* memory = std::aligned_alloc(block_alignment, align_block(std::max<std::size_t>(bytes, 1)));
+    if (memory == nullptr) throw Error(fmt::format("cannot allocate {} bytes: out of memory", bytes));
+    return {static_cast<std::byte*>(memory), std::free};
+  }
+  std::unique_ptr<Stream> create_stream() override { return std::make_unique<HostStream>(); }
+};
+
+}  // namespace
+
+std::shared_ptr<Device> open_device() { return std::make_shared<Processor>(); }
+
+}  // namespace netrun::backend::cpu

@@ -1,0 +1,164 @@
+#include "backend/cpu/pipeline.h"
+
+#include <netrun/error.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "backend/cpu/limits.h"
+#include "backend/plan.h"
+#include "ir/evaluator.h"
+
+namespace netrun::backend::cpu {
+namespace {
+
+bool is_f32_in(const ir::Value& value, const ir::Layout& layout) {
+  return value.type == Type::f32 && ir::same_storage(value.layout, layout, value.shape);
+}
+
+}  // namespace
+
+void* Pipeline::Operand::address(const Bindings& bindings) const {
+  switch (place) {
+    case Place::input:
+      return bindings.inputs[position];
+    case Place::output:
+      return bindings.outputs[position];
+    case Place::constant:
+      return bindings.constants[position];
+    default:
+      return static_cast<std::byte*>(bindings.workspace) + position;
+  }
+}
+
+Pipeline::Pipeline(const ir::Graph& region) : region_(&region) {
+  for (std::size_t i = 0; i < region.inputs.size(); ++i) {
+    const ir::ValueId id = region.inputs[i].value;
+    operands_[id] = {.value = region.values[id], .place = Operand::Place::input, .position = i};
+  }
+}
+
+Pipeline::Operand Pipeline::reserve(std::size_t bytes) {
+  return {.position = std::exchange(workspace_, workspace_ + align_block(bytes))};
+}
+
+Pipeline::Operand Pipeline::temporary(ir::Value value) {
+  Operand result = reserve(storage_of(value).bytes);
+  result.value = std::move(value);
+  return result;
+}
+
+Pipeline::Operand Pipeline::add_constant(Packing packing, ir::Value value) {
+  constants_.push_back(std::move(packing));
+  return {.value = std::move(value), .place = Operand::Place::constant, .position = constants_.size() - 1};
+}
+
+Pipeline::Operand Pipeline::operand(ir::ValueId id) {
+  if (const auto known = operands_.find(id); known != operands_.end()) return known->second;
+  const Tensor tensor = *ir::constant_of(*region_, id);
+  return operands_[id] =
+             add_constant({.sources = {tensor}, .recipe = "row-major", .pack = [=] { return tensor; }},
+                          {.type = tensor.type(), .shape = region_->values[id].shape});
+}
+
+Pipeline::Operand Pipeline::define(ir::ValueId id) {
+  ir::Value value = region_->values[id];
+  const auto port = std::ranges::find(region_->outputs, id, &ir::Port::value);
+  if (port != region_->outputs.end()) {
+    const auto position = static_cast<std::size_t>(port - region_->outputs.begin());
+    return operands_[id] = {.value = value, .place = Operand::Place::output, .position = position};
+  }
+  value.type = compute_type(value.type);
+  return operands_[id] = temporary(value);
+}
+
+Pipeline::Operand Pipeline::in_f32(const Operand& source, const ir::Layout& layout) {
+  if (is_f32_in(source.value, layout)) return source;
+  Operand converted = temporary({.type = Type::f32, .shape = source.value.shape, .layout = layout});
+  copy(source, converted);
+  return converted;
+}
+
+Pipeline::Operand Pipeline::packed_weights(ir::ValueId id, const Primitive& primitive) {
+  if (const Tensor* constant = ir::constant_of(*region_, id)) {
+    const auto pack = [weights = *constant, primitive] {
+      Tensor packed(Type::u8, {static_cast<std::int64_t>(primitive.weights_bytes)});
+      primitive.pack_weights(weights.to(Type::f32).data(), packed.data());
+      return packed;
+    };
+    return add_constant({.sources = {*constant}, .recipe = primitive.weights_recipe, .pack = pack}, {});
+  }
+  const Operand plain = in_f32(operand(id), {});
+  Operand packed = reserve(primitive.weights_bytes);
+  stages_.emplace_back([=](const Bindings& bindings) -> Launch {
+    return std::bind_front(primitive.pack_weights, plain.address(bindings), packed.address(bindings));
+  });
+  return packed;
+}
+
+void Pipeline::compute(const ir::Formula& formula, const std::vector<Operand>& inputs,
+                       const Operand& output) {
+  std::vector<ir::Value> values;
+  for (const Operand& input : inputs) values.push_back(input.value);
+  const ir::CompiledFormula compiled(formula, std::move(values), output.value);
+  cycles_ += compiled.cycles();
+  stages_.emplace_back([=](const Bindings& bindings) -> Launch {
+    std::vector<const void*> addresses;
+    for (const Operand& input : inputs) addresses.push_back(input.address(bindings));
+    return [compiled, addresses, target = output.address(bindings), fault = bindings.fault,
+            code = bindings.fault_code] {
+      try {
+        compiled.run(addresses, target);
+      } catch (const ir::IndexFault&) {
+        // Later steps read what this one failed to write, so their faults are only echoes.
+        if (*fault == 0) *fault = code;
+      }
+    };
+  });
+}
+
+void Pipeline::copy(const Operand& source, const Operand& target) {
+  const std::vector<ir::Symbol> indices = ir::make_indices(source.value.shape);
+  const std::vector<ir::Extent> subscripts(indices.begin(), indices.end());
+  const ir::Expr element = ir::read(0, source.value.type, subscripts);
+  compute({.indices = indices, .body = ir::convert(element, target.value.type)}, {source}, target);
+}
+
+void Pipeline::add_formula(const ir::Node& node) {
+  std::vector<Operand> inputs;
+  for (const ir::ValueId id : node.inputs) inputs.push_back(operand(id));
+  compute(*node.as<ir::Formula>(), inputs, define(node.outputs[0]));
+}
+
+void Pipeline::add_call(const ir::Node& node, const Primitive& primitive, const ir::Layout& layout) {
+  const Operand input = in_f32(operand(node.inputs[0]), layout);
+  const Operand weights = packed_weights(node.inputs[1], primitive);
+  const Operand scratch = reserve(primitive.scratch_bytes);
+  const Operand result = define(node.outputs[0]);
+  const bool is_direct = is_f32_in(result.value, layout);
+  const Operand output =
+      is_direct ? result : temporary({.type = Type::f32, .shape = result.value.shape, .layout = layout});
+  stages_.emplace_back([=](const Bindings& bindings) -> Launch {
+    return std::bind_front(primitive.instantiate(), input.address(bindings), weights.address(bindings),
+                           output.address(bindings), scratch.address(bindings));
+  });
+  if (!is_direct) copy(output, result);
+}
+
+Tactic Pipeline::finish(std::string provider, std::string name) && {
+  const auto bind = [stages = std::move(stages_)](const Bindings& bindings, Stream&) -> Launch {
+    std::vector<Launch> launches;
+    for (const Stage& stage : stages) launches.push_back(stage(bindings));
+    return [launches = std::move(launches)] {
+      for (const Launch& launch : launches) launch();
+    };
+  };
+  return {.provider = std::move(provider),
+          .name = std::move(name),
+          .estimated_us = processor_limits().launch_us + (cycles_ / cycles_per_us()),
+          .workspace = workspace_,
+          .constants = std::move(constants_),
+          .bind = bind};
+}
+
+}  // namespace netrun::backend::cpu

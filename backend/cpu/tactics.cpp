@@ -1,0 +1,92 @@
+#include "backend/cpu/tactics.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <netrun/error.h>
+
+#include <algorithm>
+
+#include "backend/cpu/limits.h"
+#include "backend/cpu/pipeline.h"
+#include "backend/floor.h"
+#include "ir/calls.h"
+#include "ir/passes/passes.h"
+
+namespace netrun::backend::cpu {
+namespace {
+
+using Nodes = std::vector<const ir::Node*>;
+
+std::optional<Primitive> find_primitive(const ir::Graph& graph, const ir::Node& call) {
+  static const auto entry_point = [] {
+    void* module = dlopen(NETRUN_ONEDNN_MODULE, RTLD_NOW);
+    void* symbol = module == nullptr ? nullptr : dlsym(module, "netrun_find_primitive");
+    if (symbol == nullptr) throw Error(fmt::format("cannot load oneDNN: {}", dlerror()));
+    return reinterpret_cast<decltype(&netrun_find_primitive)>(symbol);
+  }();
+  std::optional<Primitive> primitive;
+  entry_point(graph, call, primitive);
+  return primitive;
+}
+
+Nodes computed_nodes(const ir::Graph& graph) {
+  Nodes nodes;
+  for (const ir::Node& node : graph.nodes) {
+    if (node.as<ir::Constant>() == nullptr) nodes.push_back(&node);
+  }
+  return nodes;
+}
+
+Tactic evaluator_tactic(const ir::Graph& region) {
+  const ir::Graph formulas =
+      ir::inline_calls(region, [](const ir::Graph&, const ir::Node&) { return false; });
+  Pipeline pipeline(formulas);
+  for (const ir::Node* node : computed_nodes(formulas)) pipeline.add_formula(*node);
+  return std::move(pipeline).finish("netrun", "evaluator");
+}
+
+std::optional<Tactic> onednn_tactic(const ir::Graph& region, const Nodes& nodes, const ir::Layout& layout) {
+  const ir::Node& call = *nodes.front();
+  const std::optional<Primitive> primitive = find_primitive(region, call);
+  if (!primitive) return std::nullopt;
+  Pipeline pipeline(region);
+  pipeline.add_call(call, *primitive, layout);
+  if (nodes.size() > 1) pipeline.add_formula(*nodes.back());
+  Tactic tactic = std::move(pipeline).finish("onednn", call.as<ir::Call>()->layer);
+
+  // oneDNN comes close to the peak.
+  const Work work = work_of(region);
+  tactic.estimated_us +=
+      (work.matrix_operations + work.scalar_operations) / processor_limits().scalar_operations_per_us;
+  return tactic;
+}
+
+}  // namespace
+
+std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& call) {
+  const auto suits = [&](ir::ValueId id) {
+    const ir::Value& value = graph.values[id];
+    return compute_type(value.type) == Type::f32 && ir::volume(value.shape) != 0;
+  };
+  if (!std::ranges::all_of(call.inputs, suits) || !std::ranges::all_of(call.outputs, suits))
+    return std::nullopt;
+  if (ir::as_matmul(graph, call)) return CallLayouts{.inputs = {{}, {}}};
+  const std::optional<ir::Conv> conv = ir::as_conv(graph, call);
+  if (!conv || conv->axes.empty() || conv->axes.size() > 3) return std::nullopt;
+  const ir::Layout layout = ir::channels_last(static_cast<int>(conv->axes.size()) + 2, 1);
+  return CallLayouts{.inputs = {layout, {}}, .output = layout};
+}
+
+std::vector<Tactic> offer_tactics(const ir::Graph& region) {
+  const Nodes nodes = computed_nodes(region);
+  if (nodes.size() == 1 && nodes.front()->as<ir::Formula>() != nullptr) return {evaluator_tactic(region)};
+  const bool has_tail = nodes.size() == 2 && nodes.back()->as<ir::Formula>() != nullptr;
+  if (nodes.size() != 1 && !has_tail) return {};
+  const std::optional<CallLayouts> layouts = claim_call(region, *nodes.front());
+  if (!layouts) return {};
+  std::vector<Tactic> tactics{evaluator_tactic(region)};
+  if (auto tactic = onednn_tactic(region, nodes, layouts->output)) tactics.push_back(std::move(*tactic));
+  return tactics;
+}
+
+}  // namespace netrun::backend::cpu

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backend/device.h"
+
+namespace netrun::backend::cpu {
+
+/// Claims the convolutions and matmuls that can be computed in f32.
+std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& call);
+
+/// For one formula, or one claimed call and at most one formula after it: the evaluator, and oneDNN where it
+/// has code for the call.
+std::vector<Tactic> offer_tactics(const ir::Graph& region);
+
+}  // namespace netrun::backend::cpu

@@ -1,0 +1,105 @@
+#include "backend/reference.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/evaluator.h"
+#include "ir/passes/passes.h"
+
+namespace netrun::backend {
+namespace {
+
+/// Two ways to round give errors of one size, but each is a single draw.
+constexpr double margin = 3;
+/// Past this relative error a result is mostly noise, whatever the cause.
+constexpr double meaningless = 0.5;
+/// How many roundings' worth the error of a sum of some thousands of terms is, in another order.
+constexpr double roundings_per_sum = 16;
+
+std::vector<Tensor> evaluate_widened(const ir::Graph& graph, std::span<const Tensor> inputs) {
+  std::vector<Tensor> wide;
+  for (const Tensor& input : inputs) wide.push_back(input.to(compute_type(input.type())));
+  return ir::evaluate(ir::widen_floats(graph), wide);
+}
+
+std::vector<Reference> with_tolerance_of_types(const ir::Graph& graph, std::span<const Tensor> inputs) {
+  const Tolerance tolerance = tolerance_for(coarsest_rounding(graph));
+  std::vector<Reference> references;
+  for (Tensor& tensor : evaluate_widened(graph, inputs)) {
+    references.push_back({.tensor = std::move(tensor), .tolerance = tolerance});
+  }
+  return references;
+}
+
+/// Widens the tolerance by `factor` times the error of `rounded`, which is a right result too.
+void allow_for(const Tensor& rounded, double factor, Reference& reference) {
+  const Difference noise = compare(rounded, reference.tensor);
+  Tolerance& tolerance = reference.tolerance;
+  tolerance.relative_norm = std::min(tolerance.relative_norm + (factor * noise.relative_norm), meaningless);
+  tolerance.largest += factor * noise.largest;
+  // Rounding can flip a choice, such as an argmax, but never excuses an overflow.
+  if (!is_float(rounded.type()))
+    tolerance.mismatches += std::llround(factor * static_cast<double>(noise.mismatches));
+}
+
+void allow_for(const std::vector<Tensor>& rounded, double factor, std::vector<Reference>& references) {
+  for (std::size_t i = 0; i < references.size(); ++i) allow_for(rounded[i], factor, references[i]);
+}
+
+bool has_f32_sum(const ir::Node& node) {
+  const auto* formula = node.as<ir::Formula>();
+  if (formula == nullptr) return false;
+  bool found = false;
+  ir::visit(formula->body, [&](const ir::Expr& expr) {
+    found |= expr->op == ir::Op::reduce_sum && expr->type == Type::f32;
+  });
+  return found;
+}
+
+/// Rounds what the f32 sums read to bf16, which has f32's range and errors large enough to measure.
+ir::Graph with_coarse_sums(ir::Graph graph) {
+  for (ir::Node& node : graph.nodes) {
+    if (!has_f32_sum(node)) continue;
+    ir::Expr& body = std::get<ir::Formula>(node.operation).body;
+    body = ir::rewrite(body, [](const ir::Expr& expr) {
+      if (expr->op != ir::Op::read || expr->type != Type::f32) return expr;
+      return ir::convert(ir::cast(expr, Type::bf16), Type::f32);
+    });
+  }
+  return graph;
+}
+
+}  // namespace
+
+std::vector<Reference> step_reference(const ir::Graph& region, std::span<const Tensor> inputs) {
+  std::vector<Reference> references = with_tolerance_of_types(region, inputs);
+  for (std::size_t i = 0; i < references.size(); ++i) {
+    // A result that is subnormal in its type loses more than a rounding's share.
+    const Type type = region.values[region.outputs[i].value].type;
+    if (type != compute_type(type)) allow_for(references[i].tensor.to(type), 1, references[i]);
+  }
+  return references;
+}
+
+std::vector<Reference> network_reference(const ir::Graph& network, std::span<const Tensor> inputs) {
+  const ir::Graph graph = ir::inline_calls(network, [](const ir::Graph&, const ir::Node&) { return false; });
+  std::vector<Reference> references = with_tolerance_of_types(graph, inputs);
+
+  const bool has_narrow_floats = std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
+    const Type type = graph.values[node.outputs[0]].type;
+    return node.as<ir::Formula>() != nullptr && type != compute_type(type);
+  });
+  if (has_narrow_floats) allow_for(ir::evaluate(graph, inputs), margin, references);
+
+  // The evaluator cannot round as TF32 or another order of summing would, but small errors scale linearly.
+  const bool has_tf32 = std::ranges::any_of(graph.nodes, &ir::Node::allows_tf32);
+  if ((has_tf32 || !has_narrow_floats) && std::ranges::any_of(graph.nodes, has_f32_sum)) {
+    const double roundoff =
+        has_tf32 ? unit_roundoff(Type::f16) : roundings_per_sum * unit_roundoff(Type::f32);
+    const double factor = margin * roundoff / unit_roundoff(Type::bf16);
+    allow_for(evaluate_widened(with_coarse_sums(graph), inputs), factor, references);
+  }
+  return references;
+}
+
+}  // namespace netrun::backend

@@ -1,0 +1,132 @@
+#include "backend/verify.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "backend/alternatives.h"
+#include "backend/reference.h"
+
+namespace netrun::backend {
+namespace {
+
+/// Tensors by their values in the lowered graph.
+using Activations = std::map<ir::ValueId, Tensor>;
+
+std::string label_of(const Tactic& tactic) { return fmt::format("{}/{}", tactic.provider, tactic.name); }
+
+void check_step(const Step& step, const Tactic& tactic, std::span<const Tensor> results,
+                std::span<const Reference> references, Verification& report) {
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    Finding finding{.name = step.name,
+                    .tactic = label_of(tactic),
+                    .difference = compare(results[i], references[i].tensor),
+                    .tolerance = references[i].tolerance};
+    if (!within(finding.difference, finding.tolerance)) {
+      finding.failure =
+          diagnose(step, fmt::format("step '{}' departs from the reference with {}: {}", step.name,
+                                     finding.tactic, describe(finding.difference, finding.tolerance)));
+    }
+    report.steps.push_back(std::move(finding));
+  }
+}
+
+Finding check_output(const ir::Port& port, const Tensor& result, const Reference& reference,
+                     std::string_view source) {
+  Finding finding{
+      .name = port.name, .difference = compare(result, reference.tensor), .tolerance = reference.tolerance};
+  if (!within(finding.difference, finding.tolerance)) {
+    finding.failure =
+        ir::diagnose(port.location, fmt::format("output '{}' departs from {}: {}", port.name, source,
+                                                describe(finding.difference, finding.tolerance)));
+  }
+  return finding;
+}
+
+void check_chosen_tactics(Execution& execution, Activations* activations, Verification& report) {
+  execution.trace(
+      [&](const PlannedStep& step, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+        check_step(step, step.tactic, outputs, step_reference(step.region, inputs), report);
+        if (activations == nullptr) return;
+        for (std::size_t i = 0; i < inputs.size(); ++i) activations->emplace(step.inputs[i], inputs[i]);
+      });
+}
+
+void check_unit(Device& device, const Unit& unit, Activations& activations, Verification& report) {
+  const Step& step = unit.step;
+  std::vector<Tensor> inputs;
+  for (const ir::ValueId value : step.inputs) inputs.push_back(activations.at(value));
+  const std::vector<Reference> references = step_reference(step.region, inputs);
+  // What the plan keeps inside a step never lay in memory, so the reference stands in for it.
+  for (std::size_t i = 0; i < references.size(); ++i) {
+    const Type type = step.region.values[step.region.outputs[i].value].type;
+    activations.emplace(step.outputs[i], references[i].tensor.to(type));
+  }
+  for (const Tactic& tactic : unit.tactics) {
+    try {
+      check_step(step, tactic, run_step(device, step, tactic, inputs), references, report);
+    } catch (const Unsupported& refusal) {
+      report.skipped.push_back({.step = step.name, .tactic = label_of(tactic), .reason = refusal.what()});
+    }
+  }
+}
+
+void check_all_tactics(const Plan& plan, Activations& activations, Verification& report) {
+  const Alternatives alternatives = find_alternatives(plan.graph, *plan.device, {});
+  // Together they compile on all cores.
+  std::vector<std::string> sources;
+  for (const Unit& unit : alternatives.units) {
+    for (const Tactic& tactic : unit.tactics)
+      sources.insert(sources.end(), tactic.sources.begin(), tactic.sources.end());
+  }
+  plan.device->compile(sources);
+  for (const Unit& unit : alternatives.units) check_unit(*plan.device, unit, activations, report);
+}
+
+/// Another framework may be as far from the reference as netrun is, in the other direction.
+Reference from_another_framework(const Tensor& tensor, const Tolerance& ours) {
+  const Tolerance stored = tolerance_for(tensor.type());
+  return {
+      .tensor = tensor,
+      .tolerance = {.relative_norm = ours.relative_norm + std::max(ours.relative_norm, stored.relative_norm),
+                    .largest = ours.largest + std::max(ours.largest, stored.largest),
+                    .mismatches = 2 * ours.mismatches}};
+}
+
+}  // namespace
+
+std::vector<Diagnostic> Verification::failures() const {
+  std::vector<Diagnostic> diagnostics;
+  for (const std::vector<Finding>* findings : {&steps, &outputs, &expected}) {
+    for (const Finding& finding : *findings) {
+      if (finding.failure) diagnostics.push_back(*finding.failure);
+    }
+  }
+  return diagnostics;
+}
+
+Verification verify(const ir::Graph& network, Execution& execution, std::span<const Tensor> inputs,
+                    const VerifyOptions& options) {
+  // The outputs come from a run as users get it, in which steps may overlap.
+  const std::vector<Tensor> outputs = execution.run(inputs);
+
+  Verification report;
+  Activations activations;
+  check_chosen_tactics(execution, options.all_tactics ? &activations : nullptr, report);
+  if (options.all_tactics) check_all_tactics(execution.plan(), activations, report);
+
+  const std::vector<Reference> references =
+      network_reference(ir::specialize(network, execution.plan().dims), inputs);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const ir::Port& port = network.outputs[i];
+    report.outputs.push_back(check_output(port, outputs[i], references[i], "the reference"));
+    const auto expected = options.expected.find(port.name);
+    if (expected == options.expected.end()) continue;
+    const Reference theirs = from_another_framework(expected->second, references[i].tolerance);
+    report.expected.push_back(check_output(port, outputs[i], theirs, "what was expected"));
+  }
+  return report;
+}
+
+}  // namespace netrun::backend
