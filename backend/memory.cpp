@@ -71,7 +71,8 @@ void Memory::fill(ir::ValueId value, std::byte byte) {
 Bindings Memory::bindings(const Step& step, std::span<const Buffer> constants, std::size_t access) const {
   Bindings bindings{.workspace = arena_.get() + plan_.workspaces[access],
                     .fault = reinterpret_cast<std::int32_t*>(fault_.get()),
-                    .fault_code = static_cast<std::int32_t>(access + 1)};
+                    .fault_code = static_cast<std::int32_t>(access + 1),
+                    .position = access};
   for (const ir::ValueId value : step.inputs) bindings.inputs.push_back(address(value));
   for (const ir::ValueId value : step.outputs) bindings.outputs.push_back(address(value));
   for (const Buffer& constant : constants) bindings.constants.push_back(constant.get());

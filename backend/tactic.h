@@ -35,6 +35,8 @@ struct Bindings {
   /// A step that meets an index out of range stores `fault_code`, which is not 0, here.
   std::int32_t* fault = nullptr;
   std::int32_t fault_code = 0;
+  /// The step's place in the run, so that neighbours can walk memory in opposite directions.
+  std::size_t position = 0;
 };
 
 /// Enqueues a step on the stream that it was bound to, without allocating or waiting.

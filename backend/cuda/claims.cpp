@@ -8,14 +8,14 @@ namespace netrun::backend::cuda {
 namespace {
 
 /// Tensor cores and the copy engine want every row to start at a multiple of this.
-constexpr std::size_t kRowAlignment = 16;
+constexpr std::size_t row_alignment = 16;
 
 CallLayouts layouts_by(ir::Layout (*layout)(int rank, int lanes), const ir::Graph& graph,
                        const ir::Node& call) {
   const auto layout_for = [&](ir::ValueId id) {
     const ir::Value& value = graph.values[id];
     return layout(static_cast<int>(value.shape.size()),
-                  static_cast<int>(kRowAlignment / size_of(value.type)));
+                  static_cast<int>(row_alignment / size_of(value.type)));
   };
   CallLayouts layouts{.output = layout_for(call.outputs[0])};
   for (const ir::ValueId input : call.inputs) layouts.inputs.push_back(layout_for(input));

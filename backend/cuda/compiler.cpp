@@ -15,7 +15,7 @@
 namespace netrun::backend::cuda {
 namespace {
 
-constexpr std::string_view kCacheKind = "kernels";
+constexpr std::string_view cache_kind = "kernels";
 
 void check(nvrtcResult result) {
   if (result != NVRTC_SUCCESS) throw Error(fmt::format("NVRTC failed: {}", nvrtcGetErrorString(result)));
@@ -123,10 +123,10 @@ const std::string& Compiler::cubin(const std::string& source) {
     const std::scoped_lock lock(mutex_);
     if (const auto found = binaries_.find(name); found != binaries_.end()) return found->second;
   }
-  std::optional<std::string> code = cache_get(kCacheKind, name);
+  std::optional<std::string> code = cache_get(cache_kind, name);
   if (!code) {
     code = compile_source(source, architecture_).cubin;
-    cache_put(kCacheKind, name, *code);
+    cache_put(cache_kind, name, *code);
   }
   const std::scoped_lock lock(mutex_);
   return binaries_.emplace(name, std::move(*code)).first->second;

@@ -6,13 +6,14 @@
 #include <set>
 
 #include "backend/cuda/codegen/emitter.h"
+#include "backend/cuda/codegen/packing.h"
 
 namespace netrun::backend::cuda {
 namespace {
 
 /// Beyond these, early loads would cost the registers that the sums need.
-constexpr int kMostColumnRegisters = 16;
-constexpr int kMostElementRegisters = 8;
+constexpr int most_column_registers = 16;
+constexpr int most_element_registers = 8;
 
 bool reduces(const BoundFormula& bound) {
   bool found = false;
@@ -48,11 +49,7 @@ class TensorTable {
     if (id == region_.outputs[0].value) return {Address::Kind::output, 0};
     const Tensor* constant = ir::constant_of(region_, id);
     if (constant == nullptr) return input_address(region_, id);
-    const ir::Value& value = region_.values[id];
-    code_.constants.push_back(
-        {{*constant},
-         ir::describe(value.layout, value.type, value.shape),
-         [tensor = *constant, layout = value.layout] { return ir::pack(tensor, layout); }});
+    code_.constants.push_back(packing_in(region_.values[id].layout, *constant));
     return {Address::Kind::constant, code_.constants.size() - 1};
   }
 
@@ -187,7 +184,7 @@ class TailWriter {
       const bool by_column = is_column_constant(read);
       EarlyLoads& loads = by_column ? per_column_ : per_element_;
       const int registers = loads.registers + static_cast<int>(lanes_ * size_of(read->type) / 4);
-      if (registers > (by_column ? kMostColumnRegisters : kMostElementRegisters)) continue;
+      if (registers > (by_column ? most_column_registers : most_element_registers)) continue;
       loads.reads.push_back(read);
       loads.registers = registers;
     }
@@ -199,7 +196,7 @@ class TailWriter {
     std::string members;
     std::string values;
     for (std::size_t i = 0; i < loads.reads.size(); ++i) {
-      members += fmt::format(" Vector<{}, kLanes> value{};", storage_name(loads.reads[i]->type), i);
+      members += fmt::format(" Vector<{}, lanes> value{};", storage_name(loads.reads[i]->type), i);
       values += emitter.load(loads.reads[i]) + ", ";
     }
     return fmt::format("struct {0} {{{1} }};\n__device__ {0} {2} const {{\n{3}return {{{4}}};\n}}\n", type,
@@ -218,7 +215,7 @@ class TailWriter {
     }
     const std::string result = emitter.compute(body_);
     return fmt::format(
-        "__device__ auto compute(u32 row, u32 run, const Vector<f32, kLanes>& sums, const PerColumn& "
+        "__device__ auto compute(u32 row, u32 run, const Vector<f32, lanes>& sums, const PerColumn& "
         "per_column,\n"
         "                        const PerElement& per_element) const {{\n"
         "[[maybe_unused]] const Fault fault{{fault_flag, fault_code}};\n{}return {};\n}}\n",
@@ -244,7 +241,7 @@ std::string write_store(const Operand& output, const Product& product, int lanes
   at.bind(emitter);
   emitter.store(flattened(output), std::vector{at.offset(output.value, at.subscripts(shape))}, "values");
   return fmt::format(
-      "template <class T>\n__device__ void store(u32 row, u32 run, const Vector<T, kLanes>& values) const "
+      "template <class T>\n__device__ void store(u32 row, u32 run, const Vector<T, lanes>& values) const "
       "{{\n{}}}\n",
       emitter.code());
 }
@@ -307,7 +304,7 @@ std::optional<FusedCode> generate_fused(const ir::Graph& region, const Product& 
   const Operand output = tensors.operand(product.output);
   code.element_bytes = static_cast<double>(size_of(output.value.type));
   code.text =
-      fmt::format("struct Fused : hopper::FusedArguments {{\nstatic constexpr int kLanes = {};\n", lanes);
+      fmt::format("struct Fused : hopper::FusedArguments {{\nstatic constexpr int lanes = {};\n", lanes);
   code.text += TailWriter(region, product, tensors, lanes).write(code);
   code.text += write_store(output, product, lanes);
   if (pixel_channels > 0) {

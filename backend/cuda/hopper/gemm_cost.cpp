@@ -7,18 +7,18 @@
 namespace netrun::backend::cuda {
 namespace {
 
-constexpr double kClocksPerUs = 1750;
+constexpr double clocks_per_us = 1750;
 /// From one step's last store to the next one's first product, and on to its own first store.
-constexpr double kLatencyUs = 1.7;
+constexpr double latency_us = 1.7;
 /// Paid when a step cannot start, and load its weights, beside the one before it.
-constexpr double kLateStartUs = 0.9;
-constexpr double kClusterUs = 0.35;
+constexpr double late_start_us = 0.9;
+constexpr double cluster_us = 0.35;
 // Bytes a clock, for one multiprocessor.
-constexpr double kLoadRate = 48;
-constexpr double kStoreRate = 32;
-constexpr double kSharedRate = 128;
-constexpr double kClusterRate = 24;
-constexpr double kLoadLatencyClocks = 1000;
+constexpr double load_rate = 48;
+constexpr double store_rate = 32;
+constexpr double shared_rate = 128;
+constexpr double cluster_rate = 24;
+constexpr double load_latency_clocks = 1000;
 
 /// Limits that are close add up in part, since they overlap imperfectly.
 double soft_max(double a, double b) { return std::pow(std::pow(a, 4) + std::pow(b, 4), 0.25); }
@@ -47,25 +47,25 @@ double estimate_us(const GemmProblem& problem, const GemmTiling& tiling, const T
   const double loaded = (rows + streamed * columns) * hopper::kBlockBytes;
   const double shared = loaded + slabs * (hopper::kSlabRows + columns) * hopper::kBlockBytes;
   const double in_flight = std::max(1, tiling.stages - 1) * neighbours;
-  const double refill = tiling.stages < blocks * own_tiles ? kLoadLatencyClocks / in_flight : 0;
+  const double refill = tiling.stages < blocks * own_tiles ? load_latency_clocks / in_flight : 0;
   const double block =
-      soft_max(std::max(slabs * columns * 2, shared / kSharedRate), std::max(loaded / kLoadRate, refill));
+      soft_max(std::max(slabs * columns * 2, shared / shared_rate), std::max(loaded / load_rate, refill));
 
   const double elements = rows * columns / shape.split;
   const double multiply = blocks * block + 150;
   const double finish =
-      elements * std::max(problem.element_bytes / kStoreRate, (problem.element_operations + 3) / 100);
+      elements * std::max(problem.element_bytes / store_rate, (problem.element_operations + 3) / 100);
   const bool overlaps = shape.teams * neighbours > 1;
   const double steady = overlaps ? soft_max(multiply, finish) : multiply + finish + 200;
-  const double exchange = shape.split > 1 ? kClusterUs * kClocksPerUs + 4 * rows * columns / kClusterRate : 0;
+  const double exchange = shape.split > 1 ? cluster_us * clocks_per_us + 4 * rows * columns / cluster_rate : 0;
   const double busy_us =
-      ((std::max(tiles, own_tiles) - 1) * steady + multiply + finish + neighbours * exchange) / kClocksPerUs;
+      ((std::max(tiles, own_tiles) - 1) * steady + multiply + finish + neighbours * exchange) / clocks_per_us;
 
   const double bytes =
       problem.input_bytes + static_cast<double>(problem.rows * problem.columns) * problem.element_bytes;
   const double memory_us =
       std::max(0.0, bytes - static_cast<double>(target.l2_bytes) / 2) / target.limits.bytes_per_us;
-  return kLatencyUs + (starts_early ? 0 : kLateStartUs) + soft_max(busy_us, memory_us);
+  return latency_us + (starts_early ? 0 : late_start_us) + soft_max(busy_us, memory_us);
 }
 
 }  // namespace netrun::backend::cuda

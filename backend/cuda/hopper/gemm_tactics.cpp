@@ -63,7 +63,7 @@ hopper::GemmArguments kernel_arguments(const Gemm& gemm, const GemmTiling& tilin
       .blocks = static_cast<int>(gemm.problem.blocks),
       .stages = tiling.stages,
       .resident_weights = tiling.resident_weights,
-      .backwards = bindings.fault_code % 2 == 0,
+      .backwards = bindings.position % 2 == 1,
   };
   for (std::size_t i = 0; i < gemm.inputs.size(); ++i) {
     arguments.sources[i] =

@@ -15,10 +15,10 @@ namespace {
 
 using hopper::kBlockBytes;
 
-constexpr std::size_t kMostTilings = 48;
-constexpr std::size_t kReservedSharedBytes = 1024;
+constexpr std::size_t most_tilings = 48;
+constexpr std::size_t reserved_shared_bytes = 1024;
 /// Addresses, counters and the values that a tail works on.
-constexpr int kWorkingRegisters = 28;
+constexpr int working_registers = 28;
 
 std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
@@ -26,7 +26,7 @@ std::vector<TileShape> all_shapes() {
   struct Team {
     int slabs, groups, teams;
   };
-  constexpr std::array<Team, 10> kTeams{{{1, 1, 1},
+  constexpr std::array<Team, 10> arrangements{{{1, 1, 1},
                                          {1, 2, 1},
                                          {1, 3, 1},
                                          {2, 2, 1},
@@ -37,7 +37,7 @@ std::vector<TileShape> all_shapes() {
                                          {1, 2, 2},
                                          {1, 1, 4}}};
   std::vector<TileShape> shapes;
-  for (const auto [slabs, groups, teams] : kTeams) {
+  for (const auto [slabs, groups, teams] : arrangements) {
     for (int columns = hopper::kChunkColumns; columns <= 256; columns += hopper::kChunkColumns) {
       const bool can_split =
           teams == 1 && slabs == 1 && groups <= 2 && std::has_single_bit<unsigned>(columns);
@@ -51,7 +51,7 @@ std::vector<TileShape> all_shapes() {
 int registers_needed(const GemmProblem& problem, const TileShape& shape) {
   const int sums = shape.slabs * shape.columns / 2;
   const int runs = static_cast<int>(ceil_div(sums / hopper::kRunColumns, shape.split));
-  return sums + runs * problem.element_registers + 2 * problem.column_registers + kWorkingRegisters;
+  return sums + runs * problem.element_registers + 2 * problem.column_registers + working_registers;
 }
 
 /// Each quarter of a multiprocessor has 512 registers for each lane, and warps are dealt out to the quarters.
@@ -94,7 +94,7 @@ std::optional<GemmTiling> arrange(const GemmProblem& problem, GemmTiling tiling,
   const std::int64_t fixed_bytes = hopper::kBarrierBytes + (resident ? blocks * weight_bytes : 0) +
                                    (shape.split > 1 ? std::int64_t{4} * shape.rows() * shape.columns : 0);
   const auto budget =
-      static_cast<std::int64_t>((target.shared_bytes + kReservedSharedBytes) / share - kReservedSharedBytes);
+      static_cast<std::int64_t>((target.shared_bytes + reserved_shared_bytes) / share - reserved_shared_bytes);
   const std::int64_t stages =
       std::min({(budget - fixed_bytes) / stage_bytes, loads, std::int64_t{hopper::kMaxStages}});
   if (stages < std::min<std::int64_t>(loads, 3)) return std::nullopt;
@@ -138,7 +138,7 @@ std::vector<GemmTiling> gemm_tilings(const GemmProblem& problem, const Target& t
   std::vector<GemmTiling> best;
   std::set<std::string> names;
   for (const GemmTiling& tiling : tilings) {
-    if (best.size() < kMostTilings && names.insert(tiling.name()).second) best.push_back(tiling);
+    if (best.size() < most_tilings && names.insert(tiling.name()).second) best.push_back(tiling);
   }
   return best;
 }

@@ -16,13 +16,13 @@ namespace {
 
 using hopper::PatchGeometry;
 
-constexpr int kMostColumns = 128;
+constexpr int most_columns = 128;
 /// A thread holds a whole window's operands, and its share of the next patch, in registers.
-constexpr int kMostSteps = 16;
-constexpr int kMostPixelsForThread = 8;
-constexpr int kLargestPoolWindow = 5;
-constexpr int kLargestTile = 32;
-constexpr std::size_t kMostTactics = 6;
+constexpr int most_steps = 16;
+constexpr int most_pixels_for_thread = 8;
+constexpr int largest_pool_window = 5;
+constexpr int largest_tile = 32;
+constexpr std::size_t most_tactics = 6;
 
 struct PatchTiling {
   PatchGeometry geometry;
@@ -39,7 +39,7 @@ hopper::PatchAxis patch_axis(const Product& product, std::size_t axis) {
 /// The pool takes whole runs of the product's own type.
 bool can_pool(const ir::Graph& region, const Product& product) {
   const auto is_small = [](const ir::WindowAxis& axis) {
-    return std::max({axis.window, axis.stride, axis.dilation}) <= kLargestPoolWindow;
+    return std::max({axis.window, axis.stride, axis.dilation}) <= largest_pool_window;
   };
   return product.columns % hopper::kRunColumns == 0 && region.values[product.output].type == product.type &&
          std::ranges::all_of(product.pool->axes, is_small);
@@ -48,11 +48,11 @@ bool can_pool(const ir::Graph& region, const Product& product) {
 /// All but the tile, if the kernel suits the product.
 std::optional<PatchGeometry> match_geometry(const ir::Graph& region, const Product& product) {
   const Factor& conv = product.factors[0];
-  if (product.factors.size() != 1 || conv.axes.size() != 2 || product.columns > kMostColumns) return {};
+  if (product.factors.size() != 1 || conv.axes.size() != 2 || product.columns > most_columns) return {};
   if (conv.weights.channels > 8 || conv.axes[1].dilation != 1 || (product.pool && !can_pool(region, product)))
     return {};
   for (const ir::WindowAxis& axis : conv.axes) {
-    if (axis.input == 0 || std::max({axis.window, axis.stride, axis.dilation}) > kMostSteps) return {};
+    if (axis.input == 0 || std::max({axis.window, axis.stride, axis.dilation}) > most_steps) return {};
   }
   const PatchGeometry geometry{.images = static_cast<int>(conv.images),
                                .channels = conv.weights.channels <= 4 && conv.axes[1].stride % 2 == 0 ? 4 : 8,
@@ -60,21 +60,21 @@ std::optional<PatchGeometry> match_geometry(const ir::Graph& region, const Produ
                                .pooled = product.pool.has_value(),
                                .y = patch_axis(product, 0),
                                .x = patch_axis(product, 1)};
-  if (geometry.depth() > kMostSteps * hopper::kStepChannels) return {};
+  if (geometry.depth() > most_steps * hopper::kStepChannels) return {};
   return geometry;
 }
 
 std::optional<PatchTiling> assess(const PatchGeometry& geometry, const FusedCode& fused,
                                   const Target& target) {
-  constexpr double kClocksPerUs = 1750;
-  constexpr double kLatencyUs = 2.2;
+  constexpr double clocks_per_us = 1750;
+  constexpr double latency_us = 2.2;
   const int threads = geometry.groups * hopper::kGroupThreads;
   const int own_pixels = (geometry.patch_pixels() + threads - 1) / threads;
   const int steps = geometry.depth() / hopper::kStepChannels;
   const int registers = 4 * steps + geometry.columns / 2 + fused.column_registers + 32;
   const int by_memory = static_cast<int>(target.shared_bytes + 1024) / (geometry.shared_bytes() + 1024);
   const int blocks = std::min({4, by_memory, 512 / geometry.groups / registers});
-  if (blocks == 0 || own_pixels > kMostPixelsForThread || geometry.groups > geometry.slabs()) return {};
+  if (blocks == 0 || own_pixels > most_pixels_for_thread || geometry.groups > geometry.slabs()) return {};
 
   // Shared memory's bandwidth bounds the throughput, and the chain of phases bounds one tile's time.
   const double slab_clocks =
@@ -87,16 +87,16 @@ std::optional<PatchTiling> assess(const PatchGeometry& geometry, const FusedCode
   const double bytes = static_cast<double>(geometry.images) * geometry.y.pool.output *
                        geometry.x.pool.output * geometry.columns * fused.element_bytes;
   return PatchTiling{geometry, blocks,
-                     kLatencyUs + std::hypot(clocks / kClocksPerUs, bytes / target.limits.bytes_per_us)};
+                     latency_us + std::hypot(clocks / clocks_per_us, bytes / target.limits.bytes_per_us)};
 }
 
 /// The best tile for each number of warpgroups and of slabs, since others of its kind behave alike.
 std::vector<PatchTiling> patch_tilings(PatchGeometry geometry, const FusedCode& fused, const Target& target) {
   std::map<std::pair<int, int>, PatchTiling> kinds;
   for (geometry.groups = 1; geometry.groups <= 4; ++geometry.groups) {
-    for (geometry.y.tile = 1; geometry.y.tile <= std::min(kLargestTile, geometry.y.pool.output);
+    for (geometry.y.tile = 1; geometry.y.tile <= std::min(largest_tile, geometry.y.pool.output);
          ++geometry.y.tile) {
-      for (geometry.x.tile = 1; geometry.x.tile <= std::min(kLargestTile, geometry.x.pool.output);
+      for (geometry.x.tile = 1; geometry.x.tile <= std::min(largest_tile, geometry.x.pool.output);
            ++geometry.x.tile) {
         const std::optional<PatchTiling> tiling = assess(geometry, fused, target);
         if (!tiling) continue;
@@ -108,7 +108,7 @@ std::vector<PatchTiling> patch_tilings(PatchGeometry geometry, const FusedCode& 
   std::vector<PatchTiling> tilings;
   for (const auto& [kind, tiling] : kinds) tilings.push_back(tiling);
   std::ranges::stable_sort(tilings, {}, &PatchTiling::estimated_us);
-  tilings.resize(std::min(tilings.size(), kMostTactics));
+  tilings.resize(std::min(tilings.size(), most_tactics));
   return tilings;
 }
 

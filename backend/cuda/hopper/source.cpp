@@ -10,10 +10,10 @@
 namespace netrun::backend::cuda {
 namespace {
 
-constexpr int kElementBytes = 2;
-constexpr int kAlignedChannels = 16 / kElementBytes;
-constexpr std::int64_t kLargestStride = 8;
-constexpr std::int64_t kLargestCoordinate = std::int64_t{1} << 30;
+constexpr int element_bytes = 2;
+constexpr int aligned_channels = 16 / element_bytes;
+constexpr std::int64_t largest_stride = 8;
+constexpr std::int64_t largest_coordinate = std::int64_t{1} << 30;
 
 /// The box of window corners starts at -pre_pad, and ends this far beyond the input's last position.
 std::int64_t upper_corner(const ir::WindowAxis& axis) {
@@ -24,13 +24,13 @@ std::int64_t upper_corner(const ir::WindowAxis& axis) {
 bool fits_im2col(const ir::WindowAxis& axis, std::size_t axes) {
   const std::int64_t span = std::int64_t{1} << (16 / axes);
   const auto is_corner = [&](std::int64_t corner) { return -span / 2 <= corner && corner < span / 2; };
-  return axis.stride <= kLargestStride && is_corner(-axis.pre_pad) && is_corner(upper_corner(axis)) &&
+  return axis.stride <= largest_stride && is_corner(-axis.pre_pad) && is_corner(upper_corner(axis)) &&
          (axis.window - 1) * axis.dilation < span;
 }
 
 std::uint64_t pixel_bytes(const Factor& factor) {
-  return (factor.weights.channels + kAlignedChannels - 1) / kAlignedChannels * kAlignedChannels *
-         kElementBytes;
+  return (factor.weights.channels + aligned_channels - 1) / aligned_channels * aligned_channels *
+         element_bytes;
 }
 
 std::int64_t input_positions(const Factor& factor) {
@@ -85,12 +85,12 @@ CUtensorMap window_map(const Factor& factor, void* address, int tile_rows) {
 bool can_load(const ir::Graph& region, const Factor& factor) {
   const ir::Value& input = region.values[factor.input];
   const int rank = static_cast<int>(input.shape.size());
-  const ir::Layout wanted = factor.axes.empty() ? ir::padded_rows(rank, kAlignedChannels)
-                                                : ir::channels_last(rank, kAlignedChannels);
+  const ir::Layout wanted = factor.axes.empty() ? ir::padded_rows(rank, aligned_channels)
+                                                : ir::channels_last(rank, aligned_channels);
   const auto fits = [&](const ir::WindowAxis& axis) { return fits_im2col(axis, factor.axes.size()); };
   const std::int64_t positions = input_positions(factor);
   return ir::same_storage(input.layout, wanted, input.shape) &&
-         factor.axes.size() <= hopper::kMaxSpatialAxes && 0 < positions && positions < kLargestCoordinate &&
+         factor.axes.size() <= hopper::kMaxSpatialAxes && 0 < positions && positions < largest_coordinate &&
          std::ranges::all_of(factor.axes, fits);
 }
 

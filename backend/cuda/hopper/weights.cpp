@@ -13,7 +13,7 @@ namespace {
 using hopper::kBlockChannels;
 
 /// A tile may hang over the last column, and so read on into the next block, or past the last.
-constexpr std::int64_t kWidestTile = 256;
+constexpr std::int64_t widest_tile = 256;
 
 std::int64_t blocks_in_tap(const Weights& weights) {
   return (weights.channels + kBlockChannels - 1) / kBlockChannels;
@@ -53,7 +53,7 @@ Tensor pack_weights(const std::vector<Weights>& factors, std::int64_t columns) {
   const std::int64_t block_size = padded_columns(columns) * kBlockChannels;
   std::int64_t blocks = 0;
   for (const Weights& weights : factors) blocks += block_count(weights);
-  Tensor packed(Type::u16, {blocks * block_size + kWidestTile * kBlockChannels});
+  Tensor packed(Type::u16, {blocks * block_size + widest_tile * kBlockChannels});
   std::uint16_t* to = packed.elements<std::uint16_t>().data();
   for (const Weights& weights : factors) {
     ir::parallel_for(columns, hopper::kChunkColumns, [&](std::int64_t begin, std::int64_t end) {
