@@ -196,7 +196,7 @@ class TailWriter {
     std::string members;
     std::string values;
     for (std::size_t i = 0; i < loads.reads.size(); ++i) {
-      members += fmt::format(" Vector<{}, lanes> value{};", storage_name(loads.reads[i]->type), i);
+      members += fmt::format(" Vector<{}, kLanes> value{};", storage_name(loads.reads[i]->type), i);
       values += emitter.load(loads.reads[i]) + ", ";
     }
     return fmt::format("struct {0} {{{1} }};\n__device__ {0} {2} const {{\n{3}return {{{4}}};\n}}\n", type,
@@ -215,7 +215,7 @@ class TailWriter {
     }
     const std::string result = emitter.compute(body_);
     return fmt::format(
-        "__device__ auto compute(u32 row, u32 run, const Vector<f32, lanes>& sums, const PerColumn& "
+        "__device__ auto compute(u32 row, u32 run, const Vector<f32, kLanes>& sums, const PerColumn& "
         "per_column,\n"
         "                        const PerElement& per_element) const {{\n"
         "[[maybe_unused]] const Fault fault{{fault_flag, fault_code}};\n{}return {};\n}}\n",
@@ -241,7 +241,7 @@ std::string write_store(const Operand& output, const Product& product, int lanes
   at.bind(emitter);
   emitter.store(flattened(output), std::vector{at.offset(output.value, at.subscripts(shape))}, "values");
   return fmt::format(
-      "template <class T>\n__device__ void store(u32 row, u32 run, const Vector<T, lanes>& values) const "
+      "template <class T>\n__device__ void store(u32 row, u32 run, const Vector<T, kLanes>& values) const "
       "{{\n{}}}\n",
       emitter.code());
 }
@@ -304,7 +304,7 @@ std::optional<FusedCode> generate_fused(const ir::Graph& region, const Product& 
   const Operand output = tensors.operand(product.output);
   code.element_bytes = static_cast<double>(size_of(output.value.type));
   code.text =
-      fmt::format("struct Fused : hopper::FusedArguments {{\nstatic constexpr int lanes = {};\n", lanes);
+      fmt::format("struct Fused : hopper::FusedArguments {{\nstatic constexpr int kLanes = {};\n", lanes);
   code.text += TailWriter(region, product, tensors, lanes).write(code);
   code.text += write_store(output, product, lanes);
   if (pixel_channels > 0) {
