@@ -19,24 +19,24 @@ std::string key_of(const Group& group, const std::string& device_name) {
 
 }  // namespace
 
-std::vector<int> recall_choices(Choices& choices, const std::string& device_name) {
-  std::vector<int> efforts;
+std::vector<double> recall_choices(Choices& choices, const std::string& device_name) {
+  std::vector<double> budgets;
   for (const Group& group : choices.alternatives().groups) {
     std::istringstream entry(cache_get(kind, key_of(group, device_name)).value_or(""));
     Option option = split;
-    int effort = 0;
+    double budget = 0;
     const bool found =
-        entry >> option >> effort && std::ranges::count(choices.options(group.unit), option) > 0;
+        entry >> option >> budget && std::ranges::count(choices.options(group.unit), option) > 0;
     if (found) choices.choose(group.unit, option);
-    efforts.push_back(found ? effort : 0);
+    budgets.push_back(found ? budget : 0);
   }
-  return efforts;
+  return budgets;
 }
 
-void remember_choice(const Choices& choices, int unit, int effort, const std::string& device_name) {
+void remember_choice(const Choices& choices, int unit, double budget, const std::string& device_name) {
   const Alternatives& alternatives = choices.alternatives();
   cache_put(kind, key_of(alternatives.groups[alternatives.units[unit].group], device_name),
-            fmt::format("{} {}\n", choices.chosen(unit), effort));
+            fmt::format("{} {}\n", choices.chosen(unit), budget));
 }
 
 }  // namespace netrun::backend

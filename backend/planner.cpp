@@ -24,8 +24,8 @@ Planner::Planner(const ir::Graph& graph, ir::Dims dims, std::shared_ptr<Device> 
 
 Plan Planner::choose(bool tuned) {
   Choices choices(alternatives_, /*count_startup=*/!tuned);
-  const std::vector<int> efforts = recall_choices(choices, device_->name());
-  if (tuned) tune(graph_, choices, efforts, *device_, *options_);
+  const std::vector<double> past_budgets = recall_choices(choices, device_->name());
+  if (tuned) tune(graph_, choices, past_budgets, *device_, *options_);
   while (true) {
     const std::vector<Pick> picks = choices.picks();
     Plan plan = assemble(picks);

@@ -7,13 +7,13 @@
 namespace netrun::backend {
 namespace {
 
-constexpr double timing_ms = 1;
+/// A longer timing is hardly more exact.
+constexpr double longest_timing_ms = 4;
 constexpr int most_replays = 50;
 /// The best few are timed again, unless they lost by more than this share of the window's time.
 constexpr std::size_t finalists = 3;
 constexpr double close_share = 0.02;
-constexpr int most_rounds = 5;
-constexpr double final_ms = 200;
+constexpr std::size_t final_rounds = 4;
 
 struct Runner {
   Option option = split;
@@ -24,7 +24,7 @@ struct Runner {
   double difference_us() const { return median(differences_us); }
   bool won_clearly() const {
     const auto wins = std::ranges::count_if(differences_us, [](double us) { return us < 0; });
-    return differences_us.size() > 1 && 4 * wins >= 3 * std::ssize(differences_us);
+    return wins + 1 >= static_cast<std::ptrdiff_t>(final_rounds);
   }
 };
 
@@ -38,15 +38,18 @@ std::unique_ptr<Recording> record_warm(Rig& rig, Choices choices, int unit, Opti
 }  // namespace
 
 std::vector<Standing> race(Rig& rig, const Choices& choices, int unit, std::span<const Option> challengers,
-                           const std::function<bool()>& is_late) {
+                           double allowance_ms, const std::function<bool()>& is_late) {
   if (challengers.empty()) return {};
   rig.reach(choices, unit);
   const std::unique_ptr<Recording> incumbent = record_warm(rig, choices, unit, choices.chosen(unit));
   const double window_ms = incumbent->time(1);
-  const int replays = repeats_within(timing_ms, window_ms, most_replays);
+  const std::size_t rounds =
+      challengers.size() + std::min(challengers.size(), finalists) * (final_rounds - 1);
+  // Each round is three timings, and each of those one replay more than it counts.
+  const double timing_ms = allowance_ms / static_cast<double>(3 * rounds) - window_ms;
+  const int replays = repeats_within(std::clamp(timing_ms, 0.0, longest_timing_ms), window_ms, most_replays);
   const auto time_again = [&](Runner& runner) {
-    const int round = static_cast<int>(runner.differences_us.size());
-    runner.differences_us.push_back(time_difference(*runner.recording, *incumbent, replays, round));
+    runner.differences_us.push_back(time_difference(*runner.recording, *incumbent, replays));
   };
 
   std::vector<Runner> runners;
@@ -55,10 +58,10 @@ std::vector<Standing> race(Rig& rig, const Choices& choices, int unit, std::span
     time_again(runners.emplace_back(option, record_warm(rig, choices, unit, option)));
   }
   std::ranges::stable_sort(runners, {}, &Runner::difference_us);
-  const int rounds = std::max(2, repeats_within(final_ms, 2 * window_ms * replays, most_rounds));
   for (Runner& runner : std::span(runners).first(std::min(finalists, runners.size()))) {
     if (runner.difference_us() > close_share * 1000 * window_ms) break;
-    for (int round = 1; round < rounds; ++round) time_again(runner);
+    while (runner.differences_us.size() < final_rounds) time_again(runner);
+    if (is_late()) break;
   }
   std::ranges::stable_sort(runners, {}, &Runner::difference_us);
 

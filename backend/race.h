@@ -17,9 +17,9 @@ struct Standing {
   bool beats_incumbent = false;
 };
 
-/// Times options of a unit, which are bound, in their chain and against the chosen one, until `is_late`.
-/// Returns the fastest first.
+/// Times options of a unit, which are bound, in their chain and against the chosen one. It aims to take
+/// `allowance_ms`, and starts no more options once `is_late`. Returns the fastest first.
 std::vector<Standing> race(Rig& rig, const Choices& choices, int unit, std::span<const Option> challengers,
-                           const std::function<bool()>& is_late);
+                           double allowance_ms, const std::function<bool()>& is_late);
 
 }  // namespace netrun::backend

@@ -14,6 +14,13 @@ constexpr int profile_rounds = 5;
 /// Beside a step this long, what its launch costs and what it overlaps with are too small to matter.
 constexpr double long_step_ms = 0.25;
 
+/// Microseconds for each replay. The host's delay in launching the first would blur a short timing, so that
+/// one runs before the clock starts.
+double time_under_way(Recording& recording, int replays) {
+  if (replays > 1) recording.enqueue();
+  return 1000 * recording.time(replays);
+}
+
 /// Steps overlap on a GPU, so each one's time is what a prefix of the chain gains by it.
 std::vector<double> time_prefixes(Stream& stream, std::span<const Launch> launches) {
   std::vector<double> times;
@@ -21,11 +28,11 @@ std::vector<double> time_prefixes(Stream& stream, std::span<const Launch> launch
   for (auto end = launches.begin(); end != launches.end();) {
     std::unique_ptr<Recording> longer = stream.record({launches.begin(), ++end});
     longer->time(1);
-    const int replays = repeats_within(2, longer->time(1), 100);
+    const int replays = repeats_within(1, longer->time(1), 100);
     std::vector<double> gains;
     for (int round = 0; round < profile_rounds; ++round) {
-      gains.push_back(shorter ? time_difference(*longer, *shorter, replays, round)
-                              : 1000 * longer->time(replays));
+      gains.push_back(shorter ? time_difference(*longer, *shorter, replays)
+                              : time_under_way(*longer, replays));
     }
     times.push_back(std::max(0.0, median(gains)));
     shorter = std::move(longer);
@@ -66,11 +73,10 @@ Timing time_recording(Recording& recording) {
   return {.median_ms = median(groups), .p99_ms = std::ranges::max(groups)};
 }
 
-double time_difference(Recording& recording, Recording& base, int replays, int round) {
-  const bool base_first = round % 2 == 0;
-  const double first_ms = (base_first ? base : recording).time(replays);
-  const double second_ms = (base_first ? recording : base).time(replays);
-  return 1000 * (base_first ? second_ms - first_ms : first_ms - second_ms);
+double time_difference(Recording& recording, Recording& base, int replays) {
+  const double before_us = time_under_way(base, replays);
+  const double us = time_under_way(recording, replays);
+  return us - (before_us + time_under_way(base, replays)) / 2;
 }
 
 std::vector<double> time_launches(Stream& stream, std::span<const Launch> launches) {

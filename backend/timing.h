@@ -21,9 +21,9 @@ int repeats_within(double total_ms, double each_ms, int most);
 /// Times 15 groups of 20 replays after a warm group, or fewer of a slow recording.
 Timing time_recording(Recording& recording);
 
-/// By how many microseconds a replay of `recording` is slower than one of `base`. The two are timed back to
-/// back, and `round` alternates which goes first, so that a drifting clock favours neither.
-double time_difference(Recording& recording, Recording& base, int replays, int round);
+/// By how many microseconds a replay of `recording` is slower than one of `base`, which is timed before and
+/// after it, so that a drifting clock favours neither.
+double time_difference(Recording& recording, Recording& base, int replays);
 
 /// The microseconds that each launch adds to the chain.
 std::vector<double> time_launches(Stream& stream, std::span<const Launch> launches);

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cmath>
 #include <future>
+#include <map>
 #include <set>
 
 #include "backend/choice_cache.h"
@@ -22,17 +23,19 @@ using Clock = std::chrono::steady_clock;
 /// No batch of candidates starts compiling after this share of the budget, so that time is left to run them.
 constexpr double compile_share = 0.55;
 /// A batch cannot be interrupted, so it holds only enough to keep all cores busy.
-constexpr std::size_t sources_per_core = 5;
+constexpr std::size_t sources_per_core = 4;
+/// The share of a contest's time that goes to timing; the rest is for binding, checking and recording.
+constexpr double timing_share = 0.5;
 /// How many of a group's losers the second round times again, now that their neighbours are settled.
 constexpr std::size_t runners_up = 2;
 
 /// How many options of a group get a turn.
-int effort_for(double seconds) {
+int turns_for(double seconds) {
   return static_cast<int>(std::clamp(std::round(1.25 * seconds), 4.0, 1000.0));
 }
 
 /// The chosen option, then the best of each provider and splitting, then the others by their estimates.
-std::vector<Option> shortlist(const Choices& choices, int unit, int effort) {
+std::vector<Option> shortlist(const Choices& choices, int unit, int turns) {
   std::vector<Option> others = choices.options(unit);
   if (others.empty()) return {};
   const double limit = hopeless_factor * choices.estimate(unit, others.front());
@@ -46,7 +49,7 @@ std::vector<Option> shortlist(const Choices& choices, int unit, int effort) {
   for (const Option option : others)
     (providers.insert(choices.provider(unit, option)).second ? list : rest).push_back(option);
   for (const Option option : rest) {
-    if (std::ssize(list) < effort) list.push_back(option);
+    if (std::ssize(list) < turns) list.push_back(option);
   }
   return list;
 }
@@ -60,15 +63,15 @@ struct Contest {
 
 class Tuner {
  public:
-  Tuner(const ir::Graph& graph, Choices& choices, std::span<const int> efforts, Device& device,
+  Tuner(const ir::Graph& graph, Choices& choices, std::span<const double> past_budgets, Device& device,
         const Options& options)
       : graph_(graph),
         choices_(choices),
         alternatives_(choices.alternatives()),
-        past_efforts_(efforts),
+        past_budgets_(past_budgets),
         device_(device),
         options_(options),
-        effort_(effort_for(options.tune_seconds)) {}
+        turns_(turns_for(options.tune_seconds)) {}
 
   /// The second round also serves the parts of whatever the first one split.
   void run() {
@@ -79,23 +82,17 @@ class Tuner {
       prepare(contests);
       for (std::size_t i = 0; i < contests.size() && !is_past(1); ++i) {
         options_.report_progress("tuning", i, contests.size());
-        hold(contests[i]);
+        hold(contests[i], seconds_left() / static_cast<double>(contests.size() - i));
       }
       options_.report_progress("tuning", contests.size(), contests.size());
     }
   }
 
  private:
-  /// What the first contest of a group established.
-  struct Outcome {
-    /// Checked, and the fastest first.
-    std::vector<Option> finalists;
-    bool is_complete = false;
-  };
-
-  bool is_past(double share) const {
-    return std::chrono::duration<double>(Clock::now() - start_).count() > share * options_.tune_seconds;
+  double seconds_left() const {
+    return options_.tune_seconds - std::chrono::duration<double>(Clock::now() - start_).count();
   }
+  bool is_past(double share) const { return seconds_left() < (1 - share) * options_.tune_seconds; }
 
   int group_of(int unit) const { return alternatives_.units[unit].group; }
 
@@ -103,12 +100,12 @@ class Tuner {
     std::vector<Contest> contests;
     std::map<int, std::size_t> positions;
     for (const int unit : choices_.units_in_use()) {
-      if (past_efforts_[group_of(unit)] >= effort_) continue;
+      if (past_budgets_[group_of(unit)] >= options_.tune_seconds) continue;
       const auto [entry, is_new] = positions.emplace(group_of(unit), contests.size());
       if (is_new) {
-        const auto outcome = outcomes_.find(group_of(unit));
-        contests.push_back({.options = outcome != outcomes_.end() ? outcome->second.finalists
-                                                                  : shortlist(choices_, unit, effort_)});
+        const auto held = finalists_.find(group_of(unit));
+        contests.push_back(
+            {.options = held != finalists_.end() ? held->second : shortlist(choices_, unit, turns_)});
       }
       contests[entry->second].units.push_back(unit);
     }
@@ -209,14 +206,12 @@ class Tuner {
     return units;
   }
 
-  /// Leaves the options that are bound, with the chosen one first. Returns false if one was never compiled.
-  bool admit(Contest& contest) {
+  /// Leaves the options that were compiled in time and that bind, with the chosen one first.
+  void admit(Contest& contest) {
     const int unit = contest.units.front();
-    bool all_compiled = true;
     std::erase_if(contest.options, [&](Option option) {
       std::vector<std::string> missing;
       add_sources(picks_of(contest, option), missing);
-      all_compiled = all_compiled && missing.empty();
       if (!missing.empty()) return true;
       // If a part's tactic is dropped, splitting goes on with that part's next one.
       while (!std::isinf(choices_.estimate(unit, option))) {
@@ -227,7 +222,6 @@ class Tuner {
     make_plan_ready();
     std::erase(contest.options, choices_.chosen(unit));
     contest.options.insert(contest.options.begin(), choices_.chosen(unit));
-    return all_compiled;
   }
 
   void discard_wrong_options(Contest& contest) {
@@ -250,29 +244,26 @@ class Tuner {
     choices_.choose(unit, contest.options.front());
   }
 
-  void hold(Contest contest) {
+  void hold(Contest contest, double seconds) {
     make_plan_ready();
     contest.units = units_now(contest);
     if (contest.units.empty()) return;
     const int unit = contest.units.front();
-    const bool all_compiled = admit(contest);
-    const auto [entry, is_first] = outcomes_.try_emplace(group_of(unit));
-    if (is_first) discard_wrong_options(contest);
+    admit(contest);
+    if (!finalists_.contains(group_of(unit))) discard_wrong_options(contest);
 
-    const Option incumbent = contest.options.front();
-    const std::vector<Standing> standings =
-        race(*rig_, choices_, unit, std::span(contest.options).subspan(1), [&] { return is_past(1); });
+    const std::vector<Standing> standings = race(*rig_, choices_, unit, std::span(contest.options).subspan(1),
+                                                 1000 * timing_share * seconds, [&] { return is_past(1); });
     for (const Standing& standing : standings) log(unit, standing);
     const auto winner = std::ranges::find_if(standings, &Standing::beats_incumbent);
     if (winner != standings.end()) choices_.choose(unit, winner->option);
+    remember_choice(choices_, unit, options_.tune_seconds, device_.name());
 
-    Outcome& outcome = entry->second;
-    if (is_first) outcome.is_complete = all_compiled && standings.size() + 1 == contest.options.size();
-    outcome.finalists = {incumbent};
+    std::vector<Option> finalists{contest.options.front()};
     for (const Standing& standing : standings) {
-      if (outcome.finalists.size() <= runners_up) outcome.finalists.push_back(standing.option);
+      if (finalists.size() <= runners_up) finalists.push_back(standing.option);
     }
-    remember_choice(choices_, unit, outcome.is_complete ? effort_ : 0, device_.name());
+    finalists_[group_of(unit)] = std::move(finalists);
   }
 
   void log(int unit, const Standing& standing) const {
@@ -288,22 +279,22 @@ class Tuner {
   const ir::Graph& graph_;
   Choices& choices_;
   const Alternatives& alternatives_;
-  std::span<const int> past_efforts_;
+  std::span<const double> past_budgets_;
   Device& device_;
   const Options& options_;
-  int effort_;
+  int turns_;
   Clock::time_point start_ = Clock::now();
   std::optional<Rig> rig_;
   std::set<std::string> compiled_;
-  /// By group.
-  std::map<int, Outcome> outcomes_;
+  /// For each group that has had a contest, the options for its next one. Their results were checked.
+  std::map<int, std::vector<Option>> finalists_;
 };
 
 }  // namespace
 
-void tune(const ir::Graph& graph, Choices& choices, std::span<const int> efforts, Device& device,
+void tune(const ir::Graph& graph, Choices& choices, std::span<const double> past_budgets, Device& device,
           const Options& options) {
-  Tuner(graph, choices, efforts, device, options).run();
+  Tuner(graph, choices, past_budgets, device, options).run();
 }
 
 }  // namespace netrun::backend

@@ -9,9 +9,8 @@ namespace netrun::backend {
 
 /// Improves `choices` for the lowered `graph` by timing the likeliest options of each group in their chain,
 /// for about `Options::tune_seconds`, and caches the winners. Tactics that give wrong results or cannot run
-/// are dropped. `efforts` are from `recall_choices`: a group that was tuned as thoroughly before is left
-/// alone.
-void tune(const ir::Graph& graph, Choices& choices, std::span<const int> efforts, Device& device,
+/// are dropped. A group whose entry in `past_budgets` is no smaller than this budget is left alone.
+void tune(const ir::Graph& graph, Choices& choices, std::span<const double> past_budgets, Device& device,
           const Options& options);
 
 }  // namespace netrun::backend

@@ -163,6 +163,12 @@ TEST_CASE_FIXTURE(Saved, "an engine is lowered again where its tactics do not fi
   CHECK(warnings[0].find("lowered again") != std::string::npos);
 }
 
+// The file holds `conv_chain({4, 5})`. It stands for users' engines, so it must never be written again.
+TEST_CASE_FIXTURE(Fixture, "an engine of format version 1 still runs") {
+  const Engine engine(read_engine_file(NETRUN_SOURCE_DIR "/tests/backend/format1.engine"), device, options);
+  check_results(conv_chain({4, 5}), engine.plan({{"batch", 3}}));
+}
+
 TEST_CASE_FIXTURE(Saved, "a truncated, altered or newer engine is refused") {
   const std::string good = contents_of(engine_path);
   const auto read = [&](const std::string& bytes) { read_engine_file(scratch.write("bad.engine", bytes)); };
