@@ -55,9 +55,8 @@ std::optional<Tactic> onednn_tactic(const ir::Graph& region, const Nodes& nodes,
   Tactic tactic = std::move(pipeline).finish("onednn", call.as<ir::Call>()->layer);
 
   // oneDNN comes close to the peak.
-  const Work work = work_of(region);
-  tactic.estimated_us +=
-      (work.matrix_operations + work.scalar_operations) / processor_limits().scalar_operations_per_us;
+  const Work work = work_of(*call.as<ir::Call>()->definition);
+  tactic.estimated_us += work.scalar_operations / processor_limits().scalar_operations_per_us;
   return tactic;
 }
 

@@ -82,10 +82,8 @@ std::optional<Primitive> find_conv(const ir::Graph& graph, const ir::Conv& conv)
   Dims pre_pads;
   Dims post_pads;
   for (const ir::WindowAxis& axis : conv.axes) {
-    // oneDNN cannot crop, and some of its kernels skip windows that hold nothing but padding.
-    const std::int64_t span = ((axis.window - 1) * axis.dilation) + 1;
+    // oneDNN cannot crop.
     if (axis.pre_pad < 0 || axis.overhang() <= -axis.stride) return std::nullopt;
-    if (std::max(axis.pre_pad, axis.overhang()) >= span) return std::nullopt;
     strides.push_back(axis.stride);
     gaps.push_back(axis.dilation - 1);
     pre_pads.push_back(axis.pre_pad);
