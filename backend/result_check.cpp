@@ -6,10 +6,9 @@
 
 #include "backend/compare.h"
 #include "backend/floor.h"
+#include "backend/reference.h"
 #include "backend/sample.h"
-#include "ir/evaluator.h"
 #include "ir/parallel.h"
-#include "ir/passes/passes.h"
 
 namespace netrun::backend {
 namespace {
@@ -23,7 +22,9 @@ using Result = std::vector<Tensor>;
 class Checker {
  public:
   Checker(Rig& rig, const Step& step)
-      : rig_(rig), step_(step), tolerance_(tolerance_for(coarsest_rounding(step.region))) {
+      : rig_(rig),
+        step_(step),
+        tolerances_(step.outputs.size(), tolerance_for(coarsest_rounding(step.region))) {
     for (std::size_t i = 0; i < step.outputs.size(); ++i) samples_.emplace_back(output(i));
   }
 
@@ -43,22 +44,21 @@ class Checker {
 
   /// Nothing if the seeded inputs put an index out of range, since the step then has no right result.
   std::optional<Result> reference() {
-    const ir::Graph widened = ir::widen_floats(step_.region);
     std::vector<Tensor> inputs;
-    for (std::size_t i = 0; i < step_.inputs.size(); ++i) {
-      inputs.push_back(rig_.memory().read(step_.inputs[i]).to(widened.values[widened.inputs[i].value].type));
-    }
-    Result result;
+    for (const ir::ValueId value : step_.inputs) inputs.push_back(rig_.memory().read(value));
+    std::vector<Reference> references;
     try {
-      result = ir::evaluate(widened, inputs);
+      references = step_reference(step_.region, inputs);
     } catch (const Error&) {
       return std::nullopt;
     }
+    Result result;
     for (std::size_t i = 0; i < samples_.size(); ++i) {
-      const Tensor buffer = ir::pack(result[i].to(output(i).type), output(i).layout);
-      result[i] = samples_[i].take(buffer.type(), [&](std::span<std::byte> to, std::size_t offset) {
+      const Tensor buffer = ir::pack(references[i].tensor.to(output(i).type), output(i).layout);
+      result.push_back(samples_[i].take(buffer.type(), [&](std::span<std::byte> to, std::size_t offset) {
         std::memcpy(to.data(), buffer.data() + offset, to.size());
-      });
+      }));
+      tolerances_[i] = references[i].tolerance;
     }
     return result;
   }
@@ -66,7 +66,7 @@ class Checker {
   std::optional<std::string> disagreement(const Result& actual, const Result& expected) const {
     for (std::size_t i = 0; i < actual.size(); ++i) {
       const Difference difference = compare(actual[i], expected[i]);
-      if (!within(difference, tolerance_)) return describe(difference, tolerance_);
+      if (!within(difference, tolerances_[i])) return describe(difference, tolerances_[i]);
     }
     return std::nullopt;
   }
@@ -76,7 +76,8 @@ class Checker {
 
   Rig& rig_;
   const Step& step_;
-  Tolerance tolerance_;
+  /// By output: those of its types, until the reference has refined them.
+  std::vector<Tolerance> tolerances_;
   std::vector<Sample> samples_;
 };
 
