@@ -6,6 +6,9 @@
 #include "kernels/instructions.cuh"
 #include "kernels/types.cuh"
 
+// Emitted statements may define a value that nothing uses.
+#pragma nv_diag_suppress declared_but_not_referenced
+
 /// A built-in type of this size. The compiler moves it whole, whereas it may split a `Vector` into lanes.
 template <int Bytes>
 __device__ inline auto word_of_size() {

@@ -46,8 +46,8 @@ void check_compiles(const std::vector<Case>& cases, int architecture, bool all_t
     CHECK(occurrences(results[i].log, " 0 bytes spill stores") ==
           occurrences(results[i].log, "spill stores"));
     CHECK(occurrences(results[i].log, "spill stores") > 0);
-    // Such a load may be hoisted above the wait for the step before.
-    CHECK(occurrences(results[i].ptx, "ld.global.nc") == 0);
+    // Such a load may be hoisted above the wait for the step before. The math functions use it for tables.
+    if (!kernels[i].first.starts_with("functions")) CHECK(occurrences(results[i].ptx, "ld.global.nc") == 0);
     if (architecture == 90)
       CHECK(results[i].ptx.find("griddepcontrol.wait") < results[i].ptx.find("st.global"));
   }

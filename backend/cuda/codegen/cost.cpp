@@ -19,6 +19,8 @@ constexpr double memory_efficiency = 0.92;
 constexpr double l2_speedup = 1.5;
 /// What one multiprocessor can draw from L2 in a cycle.
 constexpr double bytes_per_cycle = 48;
+/// L2 takes as long over part of a sector as over all of it.
+constexpr double cycles_per_stored_sector = 2;
 constexpr double resident_threads = 1024;
 constexpr int sector_bytes = 32;
 constexpr int line_bytes = 128;
@@ -59,7 +61,9 @@ double cache_cycles(const GeneratedKernel& kernel, const Schedule& schedule) {
   FirstWarp warp(kernel.threads, schedule);
   double cycles = 0;
   for (const Access& access : kernel.work.accesses) {
-    cycles += access.count * warp.pieces(access, access.operand < 0 ? sector_bytes : line_bytes);
+    cycles +=
+        access.count * (access.operand < 0 ? cycles_per_stored_sector * warp.pieces(access, sector_bytes)
+                                           : warp.pieces(access, line_bytes));
   }
   return cycles;
 }

@@ -13,6 +13,7 @@
 #include "backend/cuda/codegen/lanes.h"
 #include "backend/cuda/codegen/scalars.h"
 #include "backend/cuda/codegen/writer.h"
+#include "ir/analysis.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -193,6 +194,9 @@ Run Emitter::State::emit_select(const Expr& expr) {
     const std::string& test = condition[i].text;
     const auto choose = [&](const std::string& type, const std::string& a, const std::string& b) {
       if (test == "true" || a == b) return a;
+      // `and` and `or` arrive as selects.
+      if (b == "false") return writer.all_of({test, a});
+      if (a == "true") return writer.any_of({test, b});
       return test == "false" ? b : writer.define(type, fmt::format("{} ? {} : {}", test, a, b));
     };
     // A predicated load has already put the zeros of a padding in place.
@@ -247,7 +251,7 @@ Scalar Emitter::State::apply(const Expr& expr, std::vector<std::string> argument
 
 Run Emitter::State::emit_reduction(const Expr& expr) {
   const std::string identity = emit(identity_of(expr->op, expr->type))[0].text;
-  const bool can_fault = has_checks(expr);
+  const bool can_fault = has_op(expr, Op::checked_index);
   Block own_lane{.index = lanes.symbol()};
   const bool per_lane = varies_in(own_lane, expr) || !provided.empty();
   scopes.erase(&own_lane);
@@ -376,12 +380,6 @@ std::string Emitter::State::finish(const Run& run, const std::string& type) {
   }
   return writer.define(fmt::format("Vector<{}, {}>", type, run.size()),
                        fmt::format("{{{{{}}}}}", fmt::join(texts, ", ")), 0);
-}
-
-bool has_checks(const Expr& expr) {
-  bool found = false;
-  ir::visit(expr, [&](const Expr& node) { found |= node->op == Op::checked_index; });
-  return found;
 }
 
 Emitter::Emitter(std::vector<Operand> operands, ir::Symbol lane)

@@ -13,9 +13,6 @@ namespace netrun::backend::cuda {
 /// The device type that stores `type`, from `kernels/elements.cuh`.
 std::string storage_name(Type type);
 
-/// Whether the statements for `expr` may need a `Fault`.
-bool has_checks(const ir::Expr& expr);
-
 /// A tensor in global memory, as generated code sees it.
 struct Operand {
   /// An expression for its address, a `storage_name(value.type)*` that is aligned to 16 bytes.

@@ -9,6 +9,7 @@
 #include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/codegen/reductions.h"
 #include "backend/cuda/codegen/scalars.h"
+#include "ir/analysis.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -79,9 +80,10 @@ class KernelWriter {
   GeneratedKernel write() && {
     const std::string place = write_place();
     const std::string body = write_body();
+    // Unless it is told that one block is enough, ptxas saves registers by waiting for each load in turn.
     kernel_.source = fmt::format(
         "#include \"kernels/dependency.cuh\"\n#include \"kernels/elements.cuh\"\n{}\n"
-        "extern \"C\" __global__ void __launch_bounds__({}) kernel({}) {{\n  allow_next_step();\n{}{}}}\n",
+        "extern \"C\" __global__ void __launch_bounds__({}, 1) kernel({}) {{\n  allow_next_step();\n{}{}}}\n",
         schedule_.members > 1 ? "#include \"kernels/team.cuh\"\n" : "", map_.block_threads,
         fmt::join(parameters(), ", "), place, body);
     return std::move(kernel_);
@@ -170,7 +172,7 @@ class KernelWriter {
                                    std::int64_t{schedule_.members} * terms);
     const Expr partial = substitute(unless_padding(unroll_windows(part, schedule_.lanes() * terms)),
                                     {{map_.lane, floor_div(lane, terms)}});
-    kernel_.reports_faults |= has_checks(partial);
+    kernel_.reports_faults |= has_op(partial, Op::checked_index);
 
     Emitter emitter(operands_, lane);
     bind_place(emitter);
@@ -208,7 +210,7 @@ class KernelWriter {
     middle += "  if (!stores) return;\n";
 
     body = unless_padding(body);
-    kernel_.reports_faults |= has_checks(body);
+    kernel_.reports_faults |= has_op(body, Op::checked_index);
     load_early(emitter, body, map_.lane);
     const std::size_t early = emitter.code().size();
     emitter.store({"out", problem_.output}, map_.subscripts, emitter.compute(body));

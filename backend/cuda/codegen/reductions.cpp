@@ -4,8 +4,8 @@
 #include <functional>
 #include <set>
 
-#include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/codegen/scalars.h"
+#include "ir/analysis.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -15,7 +15,7 @@ using ir::Op;
 
 constexpr std::int64_t most_unrolled_terms = 32;
 /// Compile time grows with this.
-constexpr double most_unrolled_instructions = 1200;
+constexpr double most_unrolled_instructions = 1400;
 
 bool has_constant_size(const Expr& reduction) {
   return std::ranges::all_of(reduction->indices,
@@ -79,7 +79,7 @@ std::vector<Expr> shareable_reductions(const Expr& body) {
   std::vector<Expr> found;
   std::set<Expr> seen;
   // A check under a select must not report unless its side is chosen.
-  const bool skips_sides = has_checks(body);
+  const bool skips_sides = has_op(body, Op::checked_index);
   const std::function<void(const Expr&)> search = [&](const Expr& node) {
     if (!seen.insert(node).second) return;
     if (is_reduction(node->op)) {
