@@ -131,7 +131,7 @@ std::optional<Tail> match_tail(const ir::Graph& region) {
   const bool is_conv = ir::as_conv(region, call).has_value();
   if (!is_conv && !ir::as_matmul(region, call)) return std::nullopt;
 
-  const Tail bare{.call = &call, .output = region.outputs[0].value};
+  Tail bare{.call = &call, .output = region.outputs[0].value};
   const ir::Value& result = region.values[call.outputs[0]];
   const ir::Value& output = region.values[bare.output];
   if (work.back()->outputs[0] != bare.output || output.shape != result.shape) return std::nullopt;

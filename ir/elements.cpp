@@ -1,7 +1,5 @@
 #include "ir/elements.h"
 
-#include <immintrin.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -43,20 +41,32 @@ std::uint8_t to_fp8(float value) {
   return sign | (((bits + 0x7FFFFU + ((bits >> 20U) & 1U)) >> 20U) - fp8_exponent_shift);
 }
 
-[[gnu::target("f16c")]] void widen_with_f16c(const _Float16* from, float* to, std::int64_t count) {
+bool has_f16c() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("f16c"); }
+
+// GCC converts f16 one element at a time, and clang-tidy cannot read GCC's intrinsics, hence the assembly.
+using Halves [[gnu::vector_size(16)]] = std::uint16_t;
+using Floats [[gnu::vector_size(32)]] = float;
+
+[[gnu::target("avx2,f16c")]] void widen_with_f16c(const _Float16* from, float* to, std::int64_t count) {
   std::int64_t done = 0;
   for (; done + 8 <= count; done += 8) {
-    const __m128i halves = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done));
-    _mm256_storeu_ps(to + done, _mm256_cvtph_ps(halves));
+    Halves halves;
+    Floats floats;
+    std::memcpy(&halves, from + done, sizeof halves);
+    asm("vcvtph2ps %1, %0" : "=x"(floats) : "x"(halves));
+    std::memcpy(to + done, &floats, sizeof floats);
   }
   for (; done < count; ++done) to[done] = from[done];
 }
 
-[[gnu::target("f16c")]] void narrow_with_f16c(const float* from, _Float16* to, std::int64_t count) {
+[[gnu::target("avx2,f16c")]] void narrow_with_f16c(const float* from, _Float16* to, std::int64_t count) {
   std::int64_t done = 0;
   for (; done + 8 <= count; done += 8) {
-    const __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps(from + done), _MM_FROUND_TO_NEAREST_INT);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(to + done), halves);
+    Floats floats;
+    Halves halves;
+    std::memcpy(&floats, from + done, sizeof floats);
+    asm("vcvtps2ph $0, %1, %0" : "=x"(halves) : "x"(floats));  // Mode 0 rounds to nearest even.
+    std::memcpy(to + done, &halves, sizeof halves);
   }
   for (; done < count; ++done) to[done] = static_cast<_Float16>(from[done]);
 }
@@ -83,15 +93,14 @@ To cast_number(From value) {
 void widen(Type from, const void* source, float* target, std::int64_t count) {
   if (from == Type::bf16) return map_elements<std::uint16_t, float, from_bf16>(source, target, count);
   if (from == Type::fp8) return map_elements<std::uint8_t, float, from_fp8>(source, target, count);
-  if (__builtin_cpu_supports("f16c"))
-    return widen_with_f16c(static_cast<const _Float16*>(source), target, count);
+  if (has_f16c()) return widen_with_f16c(static_cast<const _Float16*>(source), target, count);
   map_elements<_Float16, float, cast_number<float, _Float16>>(source, target, count);
 }
 
 void narrow(const float* source, Type to, void* target, std::int64_t count) {
   if (to == Type::bf16) return map_elements<float, std::uint16_t, to_bf16>(source, target, count);
   if (to == Type::fp8) return map_elements<float, std::uint8_t, to_fp8>(source, target, count);
-  if (__builtin_cpu_supports("f16c")) return narrow_with_f16c(source, static_cast<_Float16*>(target), count);
+  if (has_f16c()) return narrow_with_f16c(source, static_cast<_Float16*>(target), count);
   map_elements<float, _Float16, cast_number<_Float16, float>>(source, target, count);
 }
 

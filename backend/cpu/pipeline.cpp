@@ -55,10 +55,10 @@ Pipeline::Operand Pipeline::add_constant(Packing packing, ir::Value value) {
 
 Pipeline::Operand Pipeline::operand(ir::ValueId id) {
   if (const auto known = operands_.find(id); known != operands_.end()) return known->second;
-  const Tensor tensor = *ir::constant_of(*region_, id);
-  return operands_[id] =
-             add_constant({.sources = {tensor}, .recipe = "row-major", .pack = [=] { return tensor; }},
-                          {.type = tensor.type(), .shape = region_->values[id].shape});
+  const Tensor& tensor = *ir::constant_of(*region_, id);
+  return operands_[id] = add_constant(
+             {.sources = {tensor}, .recipe = "row-major", .pack = [tensor = tensor] { return tensor; }},
+             {.type = tensor.type(), .shape = region_->values[id].shape});
 }
 
 Pipeline::Operand Pipeline::define(ir::ValueId id) {

@@ -35,7 +35,7 @@ std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node, std::spa
   }
 }
 
-const Tensor& checked(const Tensor& tensor, const Value& value) {
+Tensor checked(const Tensor& tensor, const Value& value) {
   if (tensor.type() != value.type || to_shape(tensor.shape()) != value.shape) {
     throw std::logic_error(fmt::format("evaluating {}{} as {}{}", to_string(tensor.type()),
                                        to_string(to_shape(tensor.shape())), to_string(value.type),

@@ -100,8 +100,8 @@ class Scheduler {
 
 Loop::Loop(const Dag& dag, std::span<const Variable> order, int across)
     : lane_variables_(order.end() - across, order.end()) {
-  for (auto variable = order.rbegin(); variable != order.rend(); ++variable) {
-    Axis axis{.variable = *variable, .extent = dag.extents[*variable]};
+  for (; !order.empty(); order = order.first(order.size() - 1)) {
+    Axis axis{.variable = order.back(), .extent = dag.extents[order.back()]};
     if (std::ssize(axes_) < across) axis.step = std::min<std::int64_t>(axis.extent, max_lanes / lanes_);
     axis.trips = (axis.extent + axis.step - 1) / axis.step;
     lanes_ *= static_cast<int>(axis.step);

@@ -126,7 +126,7 @@ std::optional<Product> Product::match(const Expr& sum, const Symbols& indices,
 
 Product::Product(const Roles& roles, const std::vector<Value>& inputs)
     : indices_(join({roles.sliced, roles.batch, roles.rows, roles.columns})),
-      slices_(values(shape_of(roles.sliced))),
+      slices_(shape_of(roles.sliced)),
       sizes_{.batch = count(roles.batch),
              .rows = count(roles.rows),
              .columns = count(roles.columns),
@@ -140,20 +140,18 @@ Tensor Product::run(std::span<const void* const> inputs) const {
   const Tensor a(Type::f32, {sizes_.batch, sizes_.rows, sizes_.depth});
   const Tensor b(Type::f32, {sizes_.batch, sizes_.depth, sizes_.columns});
   const std::int64_t slice_size = sizes_.batch * sizes_.rows * sizes_.columns;
-  std::vector<std::int64_t> position(slices_.size());
   for (std::int64_t offset = 0; offset < result.size(); offset += slice_size) {
+    const std::vector<std::int64_t> position = values(unravel(offset / slice_size, slices_));
     write_a_.run(position, inputs, a.data());
     write_b_.run(position, inputs, b.data());
     multiply_matrices(sizes_, a.elements<float>().data(), b.elements<float>().data(),
                       result.elements<float>().data() + offset);
-    for (std::size_t axis = position.size(); axis-- > 0 && ++position[axis] == slices_[axis];)
-      position[axis] = 0;
   }
   return result;
 }
 
 double Product::cycles() const {
-  const auto slices = static_cast<double>(count(std::span(indices_).first(slices_.size())));
+  const auto slices = static_cast<double>(volume(slices_).value());
   const double multiply_adds = static_cast<double>(count(indices_)) * static_cast<double>(sizes_.depth);
   return (slices * (write_a_.cycles() + write_b_.cycles())) + (multiply_adds / multiply_adds_per_cycle);
 }

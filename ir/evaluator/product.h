@@ -29,7 +29,7 @@ class Product {
 
   std::vector<Symbol> indices_;
   /// The extents of the leading indices, whose values are taken one at a time to keep the matrices small.
-  std::vector<std::int64_t> slices_;
+  Shape slices_;
   MatrixSizes sizes_;
   Program write_a_;
   Program write_b_;

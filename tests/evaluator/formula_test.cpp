@@ -127,7 +127,7 @@ class Generator {
   Extent index() { return indices_.empty() ? Extent(1) : indices_[random_.below(indices_.size())]; }
 
   Extent position() {
-    const Extent first = index();
+    Extent first = index();
     const int kind = random_.below(6);
     if (kind == 0) return floor_div(first, random_.between(2, 3));
     if (kind == 1) return first * index();

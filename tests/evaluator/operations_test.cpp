@@ -34,15 +34,16 @@ std::vector<Op> elementwise_ops() {
 
 template <class T>
 std::optional<T> common_result(Op op, T a, T b) {
+  const auto is_nan = [](T x) { return std::isnan(static_cast<long double>(x)); };
   // clang-format off
   switch (op) {
     case Op::negate: return -a;
     case Op::abs: return a <= 0 ? 0 - a : a;
-    case Op::sign: return a == a ? (a > 0) - (a < 0) : a;
+    case Op::sign: return is_nan(a) ? a : (a > 0) - (a < 0);
     case Op::add: return a + b;
     case Op::subtract: return a - b;
-    case Op::minimum: return b == b ? std::min(a, b) : b;
-    case Op::maximum: return b == b ? std::max(a, b) : b;
+    case Op::minimum: return is_nan(b) ? b : std::min(a, b);
+    case Op::maximum: return is_nan(b) ? b : std::max(a, b);
     case Op::equal: return a == b;
     case Op::not_equal: return a != b;
     case Op::less: return a < b;
