@@ -60,6 +60,22 @@ void warn_of_misfit(const Options& options, const Error& error) {
                 .notes = {message_of(error)}});
 }
 
+/// Empty if the plan cannot run on seeded inputs, since its choices are worth recording even then.
+std::vector<double> measure_steps(const std::shared_ptr<const Plan>& plan, const Options& options) {
+  if (!plan->device->can_run()) return {};
+  try {
+    Execution execution(plan);
+    for (std::size_t port = 0; const Tensor& input : random_inputs(plan->graph, options.seed)) {
+      execution.set_input(port++, input);
+    }
+    return execution.profile();
+  } catch (const Error& error) {
+    options.warn({.message = "the tactics file has no measured times, since a run on random inputs failed",
+                  .notes = {message_of(error)}});
+    return {};
+  }
+}
+
 }  // namespace
 
 Engine::Engine(ir::Graph graph, std::shared_ptr<Device> device, Options options)
@@ -149,15 +165,7 @@ void Engine::save(const std::filesystem::path& path) const {
 void Engine::save_tactics(const std::filesystem::path& path) const {
   const std::vector<std::shared_ptr<const Plan>> all = plans();
   std::vector<TimedPlan> timed;
-  for (const auto& plan : all) {
-    timed.push_back({plan.get()});
-    if (!device_->can_run()) continue;
-    Execution execution(plan);
-    for (std::size_t port = 0; const Tensor& input : random_inputs(plan->graph, options_.seed)) {
-      execution.set_input(port++, input);
-    }
-    timed.back().measured_us = execution.profile();
-  }
+  for (const auto& plan : all) timed.push_back({plan.get(), measure_steps(plan, options_)});
   io::write_file(path, format_tactics(timed, device_->target()));
 }
 

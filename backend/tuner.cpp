@@ -250,6 +250,8 @@ class Tuner {
     if (contest.units.empty()) return;
     const int unit = contest.units.front();
     admit(contest);
+    // A part none of whose tactics binds has given way to its whole.
+    if (units_now(contest).empty()) return;
     if (!finalists_.contains(group_of(unit))) discard_wrong_options(contest);
 
     const std::vector<Standing> standings = race(*rig_, choices_, unit, std::span(contest.options).subspan(1),

@@ -114,6 +114,21 @@ TEST_CASE_FIXTURE(Saved, "a tactics entry that does not fit is an error that nam
   CHECK_ERROR(replay(by_hand), "cannot run tactic 'fast' here: the library is missing");
 }
 
+TEST_CASE_FIXTURE(Fixture, "tactics are saved even if random inputs put an index out of range") {
+  Builder b;
+  const ValueId ids = b.input(Type::i64, {8});
+  const ValueId table = b.constant({3});
+  const ValueId y = b.formula({8}, [&](const auto& i) {
+    return ir::read(table, Type::f32, {3}, {ir::test::add(b.at(ids, i), ir::integer(-100))});
+  });
+  const Engine engine(b.finish({y}), device, options);
+  engine.build();
+  engine.save_tactics(scratch / "a.yaml");
+  CHECK(contents_of(scratch / "a.yaml").find("estimated_us") != std::string::npos);
+  REQUIRE(warnings.size() == 1);
+  CHECK(warnings[0].find("an index is out of range") != std::string::npos);
+}
+
 TEST_CASE_FIXTURE(Fixture, "any name survives a tactics file") {
   ir::Graph graph = conv_chain({4});
   graph.nodes[1].name = "a: \"b\" #\n\\ é";

@@ -57,6 +57,14 @@ TEST_CASE_FIXTURE(Fixture, "a whole gets a turn against its parts") {
   CHECK(patterns_of(*tuned(conv_chain({4}))) == Names{"f", "cf"});
 }
 
+TEST_CASE_FIXTURE(Fixture, "a part whose tactics do not bind gives way to its whole") {
+  device->offers["cf"] = {{"whole", 3, 3}};
+  device->offers["c"] = {{.name = "one", .estimated_us = 0.9, .flaw = Flaw::unsupported},
+                         {.name = "two", .flaw = Flaw::unsupported}};
+  CHECK(patterns_of(*tuned(conv_chain({4}))) == Names{"f", "cf"});
+  CHECK(warnings.empty());
+}
+
 TEST_CASE_FIXTURE(Fixture, "each provider's best gets a turn, unless it is hopeless") {
   std::vector<Offer>& offers =
       device->offers["cf"] = {{"vendor", 2.9, 0.5, "cudnn", 1e6}, {"hopeless", 50, 0.1, "cublas"}};
