@@ -29,12 +29,19 @@ std::vector<std::span<std::byte>> padding_of(const Tensor& buffer, const ir::Val
   return padding;
 }
 
+/// Below this, the numbers of a type are evenly spaced.
+double smallest_normal(Type type) {
+  if (type == Type::f16) return 0x1p-14;
+  return type == Type::f64 ? 0x1p-1022 : 0x1p-126;
+}
+
 void check_elements(const Tensor& actual, const Tensor& expected, double error) {
   const std::vector<Tensor> wide{actual.to(Type::f64), expected.to(Type::f64)};
   for (std::int64_t i = 0; i < actual.size(); ++i) {
     const double got = wide[0].elements<double>()[i];
     const double wanted = wide[1].elements<double>()[i];
-    const bool close = std::isfinite(wanted) && std::abs(got - wanted) <= error * std::abs(wanted);
+    const double scale = std::max(std::abs(wanted), smallest_normal(actual.type()));
+    const bool close = std::isfinite(wanted) && std::abs(got - wanted) <= error * scale;
     if (got == wanted || close || (std::isnan(got) && std::isnan(wanted))) continue;
     FAIL_CHECK("element ", i, " is ", got, ", not ", wanted, ": off by ", got - wanted);
     return;
