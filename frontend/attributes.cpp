@@ -1,0 +1,150 @@
+#include <algorithm>
+
+#include "frontend/interpreter.h"
+#include "io/hub.h"
+#include "io/labels.h"
+
+namespace netrun::frontend {
+namespace {
+
+struct Rule {
+  std::string_view name;
+  /// The kinds of statement that can have it, each between spaces.
+  std::string_view places;
+  /// What its arguments must be, in words and as a test. With no test, it is not supported yet.
+  std::string_view takes;
+  bool (*accepts)(const Value&) = nullptr;
+  bool many = false;
+};
+
+bool is_text(const Value& value) { return value.is<std::string>() && !value.as<std::string>()->empty(); }
+bool is_format(const Value& value) { return value.is<Format>(); }
+bool is_float_type(const Value& value) { return value.is<Type>() && is_float(*value.as<Type>()); }
+bool is_count(const Value& value) { return value.is<ir::Extent>() && value.as<ir::Extent>()->constant(); }
+
+constexpr Rule rules[] = {
+    {"name", " input output assignment layer ", "one string that is not empty", is_text},
+    {"metadata", " output assignment layer ", "one string that is not empty", is_text},
+    {"precision", " output assignment layer ", "one float type", is_float_type},
+    {"format", " input output ", "formats such as linear or hwc8", is_format, true},
+    {"labels", " output ", "the path or hf:// URL of one file", is_text},
+    {"tune", " dim ", "build-time integers", is_count, true},
+    {"ignore", " weights ", "the names of scopes, as strings", is_text, true},
+    {"range", " input output assignment "},
+    {"broadcast", " input "},
+    {"host", " input output "},
+    {"values", " input "},
+    {"alias", " output "},
+    {"version", " plugin "},
+    {"namespace", " plugin "},
+    {"supports", " plugin "},
+};
+
+Rule rule_for(const std::string& name, const std::string& place) {
+  std::vector<std::string> names;
+  for (const Rule& rule : rules) {
+    names.emplace_back(rule.name);
+    if (rule.name != name) continue;
+    if (rule.places.find(fmt::format(" {} ", place)) == std::string_view::npos) {
+      fail(message::misplaced_attribute, name,
+           place == "assignment" ? "an assignment" : fmt::format("'{}'", place));
+    }
+    if (rule.accepts == nullptr) fail(message::unsupported, '@' + name);
+    return rule;
+  }
+  fail(failure(message::unknown_attribute, name), suggest(name, names));
+}
+
+}  // namespace
+
+const Attributes::Entry* Attributes::find(const std::string& name) const {
+  const auto found = entries.find(name);
+  return found != entries.end() ? &found->second : nullptr;
+}
+
+Attributes Interpreter::read_attributes(const Statement& statement) {
+  Attributes attributes;
+  if (statement.declares == "plugin") return attributes;
+  for (const syntax::Attribute& attribute : statement.attributes) {
+    attempt(attribute.name.at, [&] {
+      const std::string& name = attribute.name.text;
+      const Rule rule = rule_for(name, statement.declares.empty() ? "assignment" : statement.declares);
+      Values arguments;
+      for (const Expression& argument : attribute.arguments) append(argument, arguments);
+      if (any_poison(arguments)) return;
+      if (arguments.empty() || (arguments.size() > 1 && !rule.many) ||
+          !std::all_of(arguments.begin(), arguments.end(), rule.accepts)) {
+        fail(message::attribute_arguments, name, rule.takes);
+      }
+      if (name == "precision" && *arguments[0].as<Type>() == Type::fp8)
+        fail(message::unsupported, "@precision(fp8)");
+      if (!attributes.entries.try_emplace(name, attribute.name.at, arguments).second)
+        fail(message::repeated_attribute, name);
+    });
+  }
+  return attributes;
+}
+
+Annotations Interpreter::annotate(const Attributes& attributes) const {
+  Annotations result = recorder_.annotations;
+  if (const auto* name = attributes.find("name")) result.name = to_text(name->arguments[0]);
+  if (const auto* metadata = attributes.find("metadata"))
+    result.metadata.push_back(to_text(metadata->arguments[0]));
+  if (const auto* precision = attributes.find("precision"))
+    result.precision = *precision->arguments[0].as<Type>();
+  return result;
+}
+
+ir::Port Interpreter::make_port(const std::string& name, const TensorValue& tensor,
+                                const Attributes& attributes) {
+  const Attributes::Entry* renamed = attributes.find("name");
+  ir::Port port{.name = renamed != nullptr ? to_text(renamed->arguments[0]) : name, .location = where()};
+  for (const auto* ports : {&recorder_.graph().inputs, &recorder_.graph().outputs}) {
+    const auto clashes = [&](const ir::Port& other) { return other.name == port.name; };
+    if (std::any_of(ports->begin(), ports->end(), clashes)) fail(message::repeated_port, port.name);
+  }
+  if (const Attributes::Entry* formats = attributes.find("format")) {
+    attempt(formats->at, [&] {
+      port.formats.clear();
+      for (const Value& argument : formats->arguments) {
+        const Format format = *argument.as<Format>();
+        if (!ir::layout_of(format, tensor.type, tensor.shape))
+          fail(message::unsuitable_format, to_string(format), describe(tensor));
+        port.formats.push_back(format);
+      }
+    });
+  }
+  if (const Attributes::Entry* labels = attributes.find("labels");
+      labels != nullptr && goal_ == Goal::graph) {
+    attempt(labels->at, [&] {
+      port.labels = io::read_labels(io::locate(to_text(labels->arguments[0]), folder(), "config.json"));
+      const auto problem = [&] {
+        return failure(message::label_count, port.labels.size(), describe(tensor));
+      };
+      if (tensor.shape.empty()) throw problem();
+      recorder_.require_equal(tensor.shape.back(), static_cast<std::int64_t>(port.labels.size()), problem);
+    });
+  }
+  return port;
+}
+
+std::vector<std::int64_t> Interpreter::tuned_values(const Attributes& attributes, ir::Interval range) {
+  const Attributes::Entry* tune = attributes.find("tune");
+  std::vector<std::int64_t> values;
+  if (tune == nullptr) return values;
+  attempt(tune->at, [&] {
+    for (const Value& argument : tune->arguments) {
+      const std::int64_t value = argument.as<ir::Extent>()->value();
+      if (value < range.min || value > range.max) fail(message::tune_range, value, range.min, range.max);
+      values.push_back(value);
+    }
+    for (const ir::Dimension& other : recorder_.graph().dimensions) {
+      if (values.size() > 1 && other.tuned.size() > 1 && other.tuned.size() != values.size()) {
+        fail(message::tune_count, values.size(), other.tuned.size());
+      }
+    }
+  });
+  return values;
+}
+
+}  // namespace netrun::frontend

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "frontend/recorder.h"
+
+namespace netrun::frontend {
+
+/// A layer that cannot be written in the language itself.
+struct Builtin {
+  std::string name;
+  /// Empty if it takes any number of arguments, by position.
+  std::vector<std::string> parameters;
+  /// The parameters after these default to `none`.
+  std::size_t required = 0;
+  std::function<Value(Recorder&, const Values&)> run;
+};
+
+/// Every name that a script starts with: constants, built-in layers and the library's layers. Those that
+/// begin with an underscore are for the library alone.
+const std::map<std::string, Value>& global_names();
+
+const std::vector<Builtin>& builtins();
+
+/// A tensor of a number, or of nested lists of numbers and extents.
+TensorValue make_tensor(Recorder& recorder, const Value& elements, std::optional<Type> type);
+
+}  // namespace netrun::frontend

@@ -1,0 +1,163 @@
+#include "frontend/interpreter.h"
+#include "frontend/scalars.h"
+
+namespace netrun::frontend {
+namespace {
+
+constexpr int max_while_rounds = 10'000;
+
+const syntax::Name* declared_name(const syntax::Statement::Form& form) {
+  return std::visit(
+      [](const auto& statement) -> const syntax::Name* {
+        if constexpr (requires { statement.name; } &&
+                      !std::is_same_v<decltype(statement), const syntax::Precision&>) {
+          return &statement.name;
+        }
+        return nullptr;
+      },
+      form);
+}
+
+}  // namespace
+
+Interpreter::Flow Interpreter::execute(const syntax::Block& block) {
+  for (const Statement& statement : block) {
+    if (execute(statement) == Flow::leave) return Flow::leave;
+  }
+  return Flow::next;
+}
+
+Interpreter::Flow Interpreter::execute(const Statement& statement) {
+  Flow flow = Flow::next;
+  return attempt(statement.at, [&] { flow = perform(statement); }) ? flow : skip({&statement, 1});
+}
+
+Interpreter::Flow Interpreter::perform(const Statement& statement) {
+  const Statement::Form& form = statement.form;
+  if (const auto* choice = std::get_if<syntax::If>(&form)) return branch(*choice);
+  if (const auto* each = std::get_if<syntax::For>(&form)) return loop(*each);
+  if (const auto* repeat = std::get_if<syntax::While>(&form)) return loop(*repeat);
+  if (const auto* assertion = std::get_if<syntax::Assert>(&form)) return check(*assertion);
+
+  const Attributes attributes = read_attributes(statement);
+  if (!statement.declares.empty()) {
+    declare(statement, attributes);
+    return Flow::next;
+  }
+  const Override annotations(recorder_.annotations, annotate(attributes));
+  if (const auto* result = std::get_if<syntax::Return>(&form)) {
+    if (frame_->location.layer.empty()) fail(message::stray_return);
+    frame_->result = evaluate(result->value);
+    return Flow::leave;
+  }
+
+  const auto first_new = static_cast<ir::ValueId>(recorder_.graph().values.size());
+  const Binder bind = [&](const std::string& name, const Value& value) {
+    assign(name, value);
+    const TensorValue* tensor = value.as<TensorValue>();
+    if (tensor == nullptr || frame_->file == nullptr) return;
+    std::string& label = recorder_.graph().values[tensor->id].name;
+    if (attributes.find("name") != nullptr) label = recorder_.annotations.name;
+    if (label.empty() && tensor->id >= first_new) label = name;
+  };
+  if (const auto* assignment = std::get_if<syntax::Assignment>(&form)) {
+    unpack(assignment->targets, evaluate(assignment->value), bind);
+  } else {
+    bind(std::get<syntax::Formula>(form).name.text, formula(std::get<syntax::Formula>(form)));
+  }
+  return Flow::next;
+}
+
+Interpreter::Flow Interpreter::branch(const syntax::If& form) {
+  if (const std::optional<bool> truth = decide(form.condition, "an 'if'"))
+    return execute(*truth ? form.then : form.otherwise);
+  const Flow first = skip(form.then);
+  return skip(form.otherwise) == Flow::leave ? Flow::leave : first;
+}
+
+Interpreter::Flow Interpreter::loop(const syntax::For& form) {
+  const Value source = evaluate(form.list);
+  if (source.is<Poison>()) return skip(form.body);
+  if (source.is<TensorValue>()) fail(message::unsupported, "a loop over a tensor");
+  TemporaryNames names(*frame_->variables);
+  for (const Value& item : as_list(source, "what 'for' runs over")) {
+    unpack(form.targets, item, [&](const std::string& name, const Value& value) { names.bind(name, value); });
+    if (execute(form.body) == Flow::leave) return Flow::leave;
+  }
+  return Flow::next;
+}
+
+Interpreter::Flow Interpreter::loop(const syntax::While& form) {
+  for (int round = 0; round < max_while_rounds; ++round) {
+    const std::optional<bool> goes_on = decide(form.condition, "a 'while'");
+    if (!goes_on) return skip(form.body);
+    if (!*goes_on) return Flow::next;
+    if (execute(form.body) == Flow::leave) return Flow::leave;
+  }
+  abort(failure(message::endless_loop, max_while_rounds));
+}
+
+Interpreter::Flow Interpreter::check(const syntax::Assert& form) {
+  const Value condition = evaluate(form.condition);
+  if (condition.is<Poison>() || truth_of(condition) == true) return Flow::next;
+  const bool on_data =
+      condition.is<TensorValue>() || (condition.is<Scalar>() && has_reads(condition.as<Scalar>()->expr));
+  if (on_data) fail(message::unsupported, "an assertion on a tensor's values");
+
+  const bool holds = attempt(form.condition.at, [&] {
+    recorder_.require(to_condition(truth_of(condition) ? Value(false) : condition).expr, [&] {
+      const Value text = form.message ? evaluate(*form.message) : Poison{};
+      return text.is<Poison>() ? failure(message::failed_assertion) : Failure{to_text(text)};
+    });
+  });
+  if (holds) return Flow::next;
+  // What follows an assertion relies on it.
+  frame_->result = Poison{};
+  return Flow::leave;
+}
+
+void Interpreter::assign(const std::string& name, const Value& value) {
+  if (frame_->location.layer.empty()) {
+    const auto declared = frame_->file->declared.find(name);
+    if (declared != frame_->file->declared.end() && !declared->second.is<Layer>() &&
+        !declared->second.is<Poison>()) {
+      fail(message::rebound_constant, name);
+    }
+  }
+  (*frame_->variables)[name] = value;
+}
+
+Interpreter::Flow Interpreter::skip(std::span<const Statement> statements) {
+  const bool in_layer = !frame_->location.layer.empty();
+  const Binder poison = [&](const std::string& name, const Value& value) {
+    (*frame_->variables)[name] = value;
+  };
+  bool leaves = false;
+  for (const Statement& statement : statements) {
+    const Statement::Form& form = statement.form;
+    if (const auto* assignment = std::get_if<syntax::Assignment>(&form)) {
+      unpack(assignment->targets, Poison{}, poison);
+    } else if (const auto* choice = std::get_if<syntax::If>(&form)) {
+      leaves |= skip(choice->then) == Flow::leave;
+      leaves |= skip(choice->otherwise) == Flow::leave;
+    } else if (const auto* each = std::get_if<syntax::For>(&form)) {
+      leaves |= skip(each->body) == Flow::leave;
+    } else if (const auto* repeat = std::get_if<syntax::While>(&form)) {
+      leaves |= skip(repeat->body) == Flow::leave;
+    } else if (std::holds_alternative<syntax::Return>(form)) {
+      leaves |= in_layer;
+    } else if (std::holds_alternative<syntax::Import>(form)) {
+      frame_->file->incomplete = true;
+    } else if (const syntax::Name* name = declared_name(form)) {
+      const std::string& word = statement.declares;
+      const bool is_shared =
+          !in_layer && (word == "const" || word == "dim" || word == "layer" || word == "plugin");
+      (is_shared ? frame_->file->declared : *frame_->variables)[name->text] = Poison{};
+      if (word == "const") settings_.push_back(frame_->file->setting_prefix + name->text);
+    }
+  }
+  if (leaves) frame_->result = Poison{};
+  return leaves ? Flow::leave : Flow::next;
+}
+
+}  // namespace netrun::frontend

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "frontend/recorder.h"
+
+namespace netrun::frontend {
+
+/// The tensors of one `weights` declaration, and which of them the script has read.
+class WeightSet {
+ public:
+  /// `source` names the file in messages.
+  WeightSet(std::string source, Tensors tensors);
+  /// Random weights. With no seed they have no elements, for when only types and shapes matter.
+  explicit WeightSet(std::optional<std::uint64_t> seed);
+
+  /// Whether there is a tensor or a scope of this name.
+  bool has(const std::string& path) const;
+  TensorValue read(Recorder& recorder, const std::string& path, const std::optional<ir::Shape>& shape);
+
+  void ignore(std::string scope) { ignored_.push_back(std::move(scope)); }
+  /// The warning about float tensors that were neither read nor ignored, if there are any.
+  std::optional<Failure> unread() const;
+
+ private:
+  Tensor make_up(const std::string& path, const std::optional<ir::Shape>& shape) const;
+  [[noreturn]] void fail_missing(const std::string& path) const;
+
+  bool random_ = false;
+  std::optional<std::uint64_t> seed_;
+  std::string source_;
+  Tensors tensors_;
+  std::map<std::string, TensorValue> read_;
+  std::vector<std::string> ignored_;
+};
+
+Scope child_scope(const Scope& scope, const std::string& name);
+
+/// An f32 tensor that depends only on the arguments, scaled for the role that its name and rank suggest.
+Tensor random_weight(const std::string& name, const std::vector<std::int64_t>& shape, std::uint64_t seed);
+
+}  // namespace netrun::frontend
