@@ -6,9 +6,10 @@
 
 #include "io/codecs.h"
 
-// libjpeg's headers need <cstdio> before them.
-#include <jerror.h>
+// This needs <cstdio> before it.
 #include <jpeglib.h>
+// This numbers its messages wrongly unless <jpeglib.h> has set the version.
+#include <jerror.h>
 
 namespace netrun::io {
 namespace {

@@ -164,3 +164,14 @@ def test_truncated_images_are_errors(netrun, tmp_path, name, options):
     for size in [20, len(whole) * 3 // 4, len(whole) - 4]:
         path.write_bytes(whole[:size])
         assert f"cannot read '{name}': it is cut short" in copy(netrun, ANY_PHOTO, name, status=1).stderr
+
+
+def test_a_flawed_jpeg_is_read_only_if_no_pixel_is_lost(netrun, tmp_path):
+    path = tmp_path / "x.jpg"
+    photo().save(path)
+    whole, expected = path.read_bytes(), as_pillow_reads(path)
+    start_of_scan, end_of_image = b"\xff\xda", b"\xff\xd9"
+    path.write_bytes(whole.replace(start_of_scan, b"junk" + start_of_scan) + b"a trailer")
+    assert_same(read(netrun, ANY_PHOTO, "x.jpg"), expected)
+    path.write_bytes(whole[:-100] + end_of_image)
+    assert "Corrupt JPEG data" in copy(netrun, ANY_PHOTO, "x.jpg", status=1).stderr
