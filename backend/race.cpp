@@ -22,10 +22,12 @@ struct Runner {
   std::vector<double> differences_us;
 
   double difference_us() const { return median(differences_us); }
-  bool won_clearly() const {
-    const auto wins = std::ranges::count_if(differences_us, [](double us) { return us < 0; });
-    return wins + 1 >= static_cast<std::ptrdiff_t>(final_rounds);
+  std::size_t losses() const {
+    return std::ranges::count_if(differences_us, [](double us) { return us >= 0; });
   }
+  /// One loss may be an interruption, but then it takes twice the rounds to rule luck out.
+  bool has_won() const { return losses() <= 1 && differences_us.size() >= final_rounds * (1 + losses()); }
+  bool has_lost() const { return losses() > 1; }
 };
 
 std::unique_ptr<Recording> record_warm(Rig& rig, Choices choices, int unit, Option option) {
@@ -60,7 +62,7 @@ std::vector<Standing> race(Rig& rig, const Choices& choices, int unit, std::span
   std::ranges::stable_sort(runners, {}, &Runner::difference_us);
   for (Runner& runner : std::span(runners).first(std::min(finalists, runners.size()))) {
     if (runner.difference_us() > close_share * 1000 * window_ms) break;
-    while (runner.differences_us.size() < final_rounds) time_again(runner);
+    while (!runner.has_won() && !runner.has_lost()) time_again(runner);
     if (is_late()) break;
   }
   std::ranges::stable_sort(runners, {}, &Runner::difference_us);
@@ -68,7 +70,7 @@ std::vector<Standing> race(Rig& rig, const Choices& choices, int unit, std::span
   const int alike = rig.count_alike(choices, unit);
   std::vector<Standing> standings;
   for (const Runner& runner : runners)
-    standings.push_back({runner.option, runner.difference_us() / alike, runner.won_clearly()});
+    standings.push_back({runner.option, runner.difference_us() / alike, runner.has_won()});
   return standings;
 }
 
