@@ -94,8 +94,9 @@ std::vector<Reference> network_reference(const ir::Graph& network, std::span<con
   // The evaluator cannot round as TF32 or another order of summing would, but small errors scale linearly.
   const bool has_tf32 = std::ranges::any_of(graph.nodes, &ir::Node::allows_tf32);
   if ((has_tf32 || !has_narrow_floats) && std::ranges::any_of(graph.nodes, has_f32_sum)) {
+    // TF32 has the digits of f16, and tensor cores may truncate to them, which errs twice as far.
     const double roundoff =
-        has_tf32 ? unit_roundoff(Type::f16) : roundings_per_sum * unit_roundoff(Type::f32);
+        has_tf32 ? 2 * unit_roundoff(Type::f16) : roundings_per_sum * unit_roundoff(Type::f32);
     const double factor = margin * roundoff / unit_roundoff(Type::bf16);
     allow_for(evaluate_widened(with_coarse_sums(graph), inputs), factor, references);
   }
