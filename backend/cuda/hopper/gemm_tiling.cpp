@@ -69,9 +69,10 @@ bool assign_registers(const GemmProblem& problem, GemmTiling& tiling) {
   }
   // Only a whole warpgroup can hand its registers over.
   tiling.threads = (groups + 1) * hopper::kGroupThreads;
-  const int pool = registers_each((groups + 1) * hopper::kGroupWarps) * (groups + 1);
-  tiling.registers = std::min(248, (pool - hopper::kLoaderRegisters) / groups / 8 * 8);
-  return groups > 1 && needed <= tiling.registers;
+  const int at_launch = registers_each((groups + 1) * hopper::kGroupWarps);
+  tiling.registers = std::min(248, (at_launch * (groups + 1) - hopper::kLoaderRegisters) / groups / 8 * 8);
+  // ptxas wants each single wgmma to fit the registers at launch.
+  return groups > 1 && needed <= tiling.registers && tiling.shape.columns / 2 + working_registers <= at_launch;
 }
 
 /// Shares out the tiles and fills a thread block's `1 / share` of shared memory with stages.

@@ -1,0 +1,73 @@
+#include <doctest/doctest.h>
+
+#include <algorithm>
+
+#include "backend/cuda/gpu.h"
+#include "backend/engine.h"
+#include "backend/random_inputs.h"
+#include "backend/verify.h"
+#include "frontend/frontend.h"
+#include "tests/cuda/scripts.h"
+
+namespace netrun::testing {
+namespace {
+
+using backend::cuda::has_gpu;
+
+std::shared_ptr<const backend::Plan> plan_on_own_kernels(const ir::Graph& graph) {
+  static const std::shared_ptr<backend::Device> gpu = backend::cuda::open_device(0);
+  return backend::Engine(graph, gpu, {.providers = {"netrun"}}).plan({});
+}
+
+/// Forces each tactic of each step in turn. `kernel` starts the name of one that must be among them.
+void check_every_tactic(const std::string& script, const std::string& kernel) {
+  INFO(script);
+  const ir::Graph graph = frontend::compile_string(script).graph;
+  const auto plan = plan_on_own_kernels(graph);
+  backend::Execution execution(plan);
+  const backend::Verification found =
+      backend::verify(graph, execution, backend::random_inputs(plan->graph, 1), {.all_tactics = true});
+  for (const Diagnostic& failure : found.failures()) FAIL_CHECK(failure.message);
+  const auto uses_kernel = [&](const backend::Finding& step) { return step.tactic.starts_with("netrun/" + kernel); };
+  if (plan->device->target() == "sm_90") CHECK(std::ranges::any_of(found.steps, uses_kernel));
+}
+
+TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
+  TEST_CASE("convolutions match the reference") {
+    check_every_tactic(convolutions_script(1, "f16", 1), "wgmma");
+    check_every_tactic(convolutions_script(2, "f16", 2), "wgmma");
+    check_every_tactic(convolutions_script(3, "bf16", 3), "wgmma");
+  }
+
+  TEST_CASE("sums of two convolutions match the reference") { check_every_tactic(shortcuts_script(4), "wgmma"); }
+
+  TEST_CASE("first convolutions match the reference") {
+    check_every_tactic(stems_script("f16", 5), "patch");
+    check_every_tactic(stems_script("bf16", 6), "patch");
+  }
+
+  TEST_CASE("matmuls match the reference") { check_every_tactic(matmuls_script("f16", 7), "wgmma"); }
+
+  TEST_CASE("persistent tiles match the reference") { check_every_tactic(large_script(), "wgmma"); }
+
+  TEST_CASE("a chain of overlapping steps gives the same bits on every run") {
+    const ir::Graph graph = frontend::compile_file(NETRUN_SOURCE_DIR "/examples/resnet50.net", {.weights = "random"}).graph;
+    const auto plan = backend::Engine(graph, backend::cuda::open_device(0)).plan({{"batch", 2}});
+    backend::Execution execution(plan);
+    const std::array inputs{backend::random_inputs(plan->graph, 1), backend::random_inputs(plan->graph, 2)};
+    // Run a step at a time, nothing overlaps. Inputs alternate, so that a stale read would show.
+    std::vector<Tensor> expected;
+    for (const auto& input : inputs) {
+      execution.set_input(0, input[0]);
+      execution.trace([](const auto&, auto, auto) {});
+      expected.push_back(execution.output(0));
+    }
+    for (int run = 0; run < 100; ++run) {
+      const Tensor found = execution.run(inputs[run % 2])[0];
+      REQUIRE(std::ranges::equal(found.elements<std::uint32_t>(), expected[run % 2].elements<std::uint32_t>()));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace netrun::testing

@@ -1,0 +1,101 @@
+#include "tests/cuda/scripts.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <random>
+#include <vector>
+
+namespace netrun::testing {
+namespace {
+
+class Dice {
+ public:
+  explicit Dice(std::uint32_t seed) : random_(seed) {}
+
+  int operator()(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
+
+  /// As "3, 1, 2".
+  std::string list(int count, int low, int high) {
+    std::vector<int> values(count);
+    for (int& value : values) value = (*this)(low, high);
+    return fmt::format("{}", fmt::join(values, ", "));
+  }
+
+ private:
+  std::mt19937 random_;
+};
+
+const std::string random_weights = "weights w = random\n";
+
+}  // namespace
+
+std::string convolutions_script(int axes, const std::string& type, std::uint32_t seed) {
+  Dice dice(seed);
+  const std::string format = axes == 1 ? "" : axes == 2 ? "@format(hwc8)" : "@format(dhwc8)";
+  std::string script = random_weights;
+  for (int i = 0; i < 4; ++i) {
+    script += fmt::format("input x{}: {}[{}, {}, {}]\n", i, type, dice(1, 3), dice(9, 200), dice.list(axes, 7, 60 / axes));
+    // The last has columns that are no whole runs, and a linear result.
+    const bool is_ragged = i == 3;
+    script += fmt::format(
+        "output y{0} = x{0} |> Conv(w.conv[{0}], {1}, [{2}], stride = [{3}], dilation = [{4}], pre_pad = [{5}], "
+        "post_pad = [{6}]) |> relu {7}\n",
+        i, 8 * dice(1, 18) - (is_ragged ? 3 : 0), dice.list(axes, 1, 3), dice.list(axes, 1, 3), dice.list(axes, 1, 2),
+        dice.list(axes, 0, 3), dice.list(axes, 0, 2), is_ragged ? "" : format);
+  }
+  return script;
+}
+
+std::string shortcuts_script(std::uint32_t seed) {
+  Dice dice(seed);
+  std::string script = random_weights;
+  for (int i = 0; i < 3; ++i) {
+    const int batch = dice(1, 3);
+    const int side = dice(3, 15);
+    const int stride = 1 + i % 2;
+    script += fmt::format(R"(input wide{0}: f16[{1}, {2}, {3}, {3}] @format(hwc8)
+input narrow{0}: f16[{1}, {4}, {5}, {5}] @format(hwc8)
+output y{0} = relu(Conv(wide{0}, w.a[{0}], {6}, 1, {7}) + Conv(narrow{0}, w.b[{0}], {6}, {8}, pad = {8} // 2)) @format(hwc8)
+)",
+                          i, batch, dice(9, 300), side * stride, dice(9, 100), side, 8 * dice(1, 20), stride, i == 0 ? 1 : 3);
+  }
+  return script;
+}
+
+std::string stems_script(const std::string& type, std::uint32_t seed) {
+  Dice dice(seed);
+  return random_weights + fmt::format(R"(input image: {0}[2, 3, {1}]
+input photo: u8[1, {2}, 3]
+input planes: {0}[3, 7, {3}] @format(hwc8)
+output pooled = image |> Conv(w.a, 64, 7, 2, pad = 3) |> relu |> max_pool(3, stride = 2, pad = 1) @format(hwc8)
+scaled = (cast(transpose(photo, [0, 3, 1, 2]), {0}) - 128) / 64
+output shifted = scaled |> Conv(w.b, 24, [5, 3], 2, pre_pad = [1, 2], post_pad = [0, 1])
+  |> max_pool([2, 3], stride = [2, 1], pad = 1, pad_mode = explicit_round_up)
+output plain = planes |> Conv(w.c, 37, 3, pad = 1, dilation = [2, 1]) |> sigmoid
+)",
+                                type, dice.list(2, 20, 90), dice.list(2, 20, 90), dice.list(2, 5, 40));
+}
+
+std::string matmuls_script(const std::string& type, std::uint32_t seed) {
+  Dice dice(seed);
+  return random_weights + fmt::format(R"(input x: {0}[{1}, {2}, {3}]
+input skip: {0}[{1}, {2}, {4}]
+input gate: {0}[{1}, 1, {4}]
+input row: {0}[1, {5}]
+output residual = gelu(Linear(x, w.a, {4})) * gate + skip
+output wide: f32 = matmul(row, param(w.b.weight, [{5}, 1001]))
+)",
+                                type, dice(2, 3), dice(20, 90), dice(60, 700), 8 * dice(5, 30), dice(500, 1100));
+}
+
+std::string large_script() {
+  return random_weights + R"(input x: f16[7, 72, 91, 83] @format(hwc8)
+input rows: f16[40001, 136]
+input skip: f16[40001, 264]
+output windows = x |> Conv(w.a, 56, 3, pad = 1) |> relu @format(hwc8)
+output residual = relu(Linear(rows, w.b, 264) + skip)
+)";
+}
+
+}  // namespace netrun::testing

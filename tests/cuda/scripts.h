@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+// Scripts with several products each, on seeded odd sizes, that between them reach every path of the Hopper
+// kernels.
+
+namespace netrun::testing {
+
+/// Any window, in `axes` spatial dimensions, with various tails.
+std::string convolutions_script(int axes, const std::string& type, std::uint32_t seed);
+/// Two convolutions that are added together.
+std::string shortcuts_script(std::uint32_t seed);
+/// Few input channels, with and without a conversion before and a pool after.
+std::string stems_script(const std::string& type, std::uint32_t seed);
+std::string matmuls_script(const std::string& type, std::uint32_t seed);
+/// More tiles than multiprocessors, so that thread blocks persist and teams take turns.
+std::string large_script();
+
+}  // namespace netrun::testing
