@@ -64,8 +64,9 @@ Tensors Context::run(const Tensors& inputs, const Dims& given) {
   state_->has_outputs = true;
   const std::vector<ir::Port>& ports = state_->engine->graph().outputs;
   Tensors outputs;
-  for (std::size_t port = 0; port < ports.size(); ++port)
+  for (std::size_t port = 0; port < ports.size(); ++port) {
     outputs[ports[port].name] = state_->execution->output(port);
+  }
   return outputs;
 }
 

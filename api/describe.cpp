@@ -113,10 +113,12 @@ Signature describe_network(const ir::Graph& graph) {
 Inspection describe_plan(const backend::Plan& plan) {
   Inspection inspection{.arena_bytes = plan.memory.arena_bytes, .weight_bytes = plan.constant_bytes};
   for (const ir::Port& port : plan.graph.inputs) inspection.inputs.push_back(describe_port(plan.graph, port));
-  for (const ir::Port& port : plan.graph.outputs)
+  for (const ir::Port& port : plan.graph.outputs) {
     inspection.outputs.push_back(describe_port(plan.graph, port));
-  for (const backend::PlannedStep& step : plan.steps)
+  }
+  for (const backend::PlannedStep& step : plan.steps) {
     inspection.steps.push_back(describe_step(plan.graph, step));
+  }
   return inspection;
 }
 

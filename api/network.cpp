@@ -35,8 +35,9 @@ frontend::Options frontend_options(const ScriptOptions& options) {
 }
 
 backend::EngineFile read_engine(const std::filesystem::path& path, const ScriptOptions& options) {
-  if (options.weights)
+  if (options.weights) {
     throw Error("replacing an engine's weights is not supported yet; build it again from its script");
+  }
   if (!options.settings.empty() || options.precision) {
     throw Error(fmt::format("'{}' is an engine, whose settings and precision were fixed when it was built",
                             path.string()));
@@ -53,10 +54,12 @@ Network::Network(State state) {
 
 Network Network::from_file(const std::filesystem::path& path, const ScriptOptions& options) {
   const std::string extension = io::lowercase_extension(path);
-  if (extension == ".onnx")
+  if (extension == ".onnx") {
     throw Error(fmt::format("cannot read '{}': ONNX is not supported yet", path.string()));
-  if (extension == ".engine" || backend::is_engine_file(path))
+  }
+  if (extension == ".engine" || backend::is_engine_file(path)) {
     return Network({.source = read_engine(path, options)});
+  }
   frontend::Compiled compiled = frontend::compile_file(path, frontend_options(options));
   return Network({std::move(compiled.graph), std::move(compiled.warnings)});
 }

@@ -84,8 +84,9 @@ Tensor convert_input(const ir::Graph& graph, const ir::Port& port, const Tensor&
 Tensors convert_inputs(const ir::Graph& graph, const Tensors& inputs) {
   check_input_names(graph, names_in(inputs));
   Tensors converted;
-  for (const ir::Port& port : graph.inputs)
+  for (const ir::Port& port : graph.inputs) {
     converted[port.name] = convert_input(graph, port, inputs.at(port.name));
+  }
   return converted;
 }
 

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 namespace netrun::cli {
 namespace {
@@ -34,13 +35,19 @@ void add_assignment(Map& map, const std::string& word, std::string_view option, 
   }
 }
 
-std::int64_t parse_extent(const std::string& text) {
-  std::int64_t extent = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), extent);
-  if (error != std::errc() || *end != '\0')
-    throw UsageError(fmt::format("--dim takes an integer, not '{}'", text));
-  return extent;
+/// In decimal only: CLI11 would read `010` as 8.
+template <class Number>
+Number parse_number(const std::string& text, std::string_view option) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || *end != '\0' || !std::isfinite(number) || text.starts_with('-')) {
+    throw UsageError(fmt::format("{} takes {} from 0 up, not '{}'", option,
+                                 std::is_integral_v<Number> ? "an integer" : "a number", text));
+  }
+  return number;
 }
+
+std::int64_t parse_extent(const std::string& text) { return parse_number<std::int64_t>(text, "--dim"); }
 
 /// Declares the commands and their options, which fill in one `Arguments`.
 class Parser {
@@ -50,6 +57,7 @@ class Parser {
     app_.require_subcommand(1);
     app_.footer(examples);
     app_.get_formatter()->column_width(30);
+    app_.get_formatter()->long_option_alignment_ratio(0.2F);
     app_.get_formatter()->enable_footer_formatting(false);
     add_run();
     add_check();
@@ -60,6 +68,8 @@ class Parser {
   }
 
   std::optional<Arguments> parse(Words words) {
+    // An unset shell variable must not quietly stand for an option's default.
+    if (std::find(words.begin(), words.end(), "") != words.end()) throw UsageError("an argument is empty");
     name_the_command(words);
     std::reverse(words.begin(), words.end());  // As CLI11 takes them.
     try {
@@ -71,8 +81,9 @@ class Parser {
       throw UsageError(error.what());
     }
     for (const std::string& word : dims_) add_assignment(arguments_.dims, word, "--dim", parse_extent);
-    for (const std::string& word : settings_)
+    for (const std::string& word : settings_) {
       add_assignment(arguments_.script.settings, word, "--set", std::identity());
+    }
     return arguments_;
   }
 
@@ -80,8 +91,9 @@ class Parser {
   void name_the_command(Words& words) {
     if (words.empty()) throw UsageError("name a script or an engine to run, or a command");
     const std::string first = words.front();
-    if (first == "import" || first == "calibrate")
+    if (first == "import" || first == "calibrate") {
       throw UsageError(fmt::format("`netrun {}` is not supported yet", first));
+    }
     if (first == "-h" || first == "--help" || first == "--version" ||
         app_.get_subcommand_no_throw(first) != nullptr)
       return;
@@ -102,11 +114,16 @@ class Parser {
     app.add_option_function<std::string>(name, refuse)->group("");
   }
 
-  static CLI::Option* add_path(CLI::App& app, const char* name, std::string& path, const char* help) {
-    const auto is_named = [](const std::string& text) {
-      return text.empty() ? "the file's name is empty" : "";
+  template <class Number, class Target>
+  static CLI::Option* add_number(CLI::App& app, const char* name, Target& target, const char* help) {
+    const auto store = [name, &target](const std::string& text) {
+      target = parse_number<Number>(text, name);
     };
-    return app.add_option(name, path, help)->option_text("FILE")->check(is_named);
+    return app.add_option_function<std::string>(name, store, help);
+  }
+
+  static CLI::Option* add_path(CLI::App& app, const char* name, std::string& path, const char* help) {
+    return app.add_option(name, path, help)->option_text("FILE");
   }
 
   CLI::App& add_command(Command command, const char* name, const char* summary, const char* example) {
@@ -129,7 +146,8 @@ class Parser {
         ->option_text("D")
         ->check(
             [](const std::string& text) { return Device::is_name(text) ? "" : "use cpu, cuda or cuda:N"; });
-    app.add_option("--seed", arguments_.script.seed, "Of random weights and inputs")->option_text("N");
+    add_number<std::uint64_t>(app, "--seed", arguments_.script.seed, "Of random weights and inputs")
+        ->option_text("N");
     app.add_flag("--json", arguments_.json, "Prints the result as JSON");
     app.add_flag("--verbose", arguments_.verbose, "Shows each phase's time and the tuner's trials");
     add_unsupported(app, "--plugin");
@@ -142,11 +160,9 @@ class Parser {
                  "Allows only these of netrun,cudnn,cublas,onednn")
         ->delimiter(',')
         ->check(CLI::IsMember({"netrun", "cudnn", "cublas", "onednn"}));
-    app.add_option("--tune-seconds", arguments_.tune_seconds, "The tuner's budget; 0 trusts the cost model")
-        ->option_text("S")
-        ->check([](const std::string& text) {
-          return std::strtod(text.c_str(), nullptr) >= 0 ? "" : "use 0 or more";
-        });
+    add_number<double>(app, "--tune-seconds", arguments_.tune_seconds,
+                       "The tuner's budget; 0 trusts the cost model")
+        ->option_text("S");
     add_path(app, "--tactics", arguments_.tactics, "Replays the choices in a tactics file");
     add_path(app, "--save-tactics", arguments_.save_tactics, "Records the choices in a tactics file");
   }
@@ -235,8 +251,9 @@ Files assign_files(const Words& words, const std::vector<PortInfo>& ports, std::
           fmt::format("say which tensor '{1}' is, as in {0} {2}={1}", option, word, ports.front().name));
     }
     for (const PortInfo& port : ports) {
-      if (!files.emplace(port.name, word).second)
+      if (!files.emplace(port.name, word).second) {
         throw UsageError(fmt::format("{} gives '{}' twice", option, port.name));
+      }
     }
   }
   return files;

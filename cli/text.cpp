@@ -48,8 +48,9 @@ void add_ports(Table& table, const char* kind, const std::vector<PortInfo>& port
         fmt::format("{}: {}[{}]", port.name, to_string(port.type), fmt::join(port.shape, ", "));
     std::vector<std::string_view> formats;
     for (const Format format : port.formats) formats.push_back(to_string(format));
-    if (port.formats != std::vector{Format::linear})
+    if (port.formats != std::vector{Format::linear}) {
       text += fmt::format(" @format({})", fmt::join(formats, ", "));
+    }
     if (!port.labels.empty()) text += " with " + count_of(port.labels.size(), "label");
     table.add({kind, text});
   }
@@ -169,10 +170,12 @@ void print_text(const VerifyResult& result) {
   fmt::print("{}\n", describe(result.setting));
   Table table("<<<<", "  ");
   add_steps(table, verification.steps);
-  for (const Comparison& output : verification.outputs)
+  for (const Comparison& output : verification.outputs) {
     add_comparison(table, output.name + " against the reference", output);
-  for (const Comparison& output : verification.expected)
+  }
+  for (const Comparison& output : verification.expected) {
     add_comparison(table, output.name + " against --expect", output);
+  }
   table.print();
   for (const std::string& skipped : verification.skipped) fmt::print("  skipped {}\n", skipped);
 }

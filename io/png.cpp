@@ -52,8 +52,9 @@ Picture decode_png(std::string_view file) {
 
   ask_for_rgb(decoder);
   std::vector<png_bytep> rows(height);
-  for (std::int64_t y = 0; y < height; ++y)
+  for (std::int64_t y = 0; y < height; ++y) {
     rows[y] = picture.pixels.elements<png_byte>().data() + 3 * width * y;
+  }
   png_read_image(decoder.png, rows.data());
   png_read_end(decoder.png, decoder.info);
 

@@ -48,8 +48,9 @@ Channel open_terminal() {
   if (::tcgetattr(theirs.get(), &mode) != 0) fail("open a terminal");
   ::cfmakeraw(&mode);
   ::tcsetattr(theirs.get(), TCSANOW, &mode);
-  if (winsize size{}; ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0)
+  if (winsize size{}; ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0) {
     ::ioctl(theirs.get(), TIOCSWINSZ, &size);
+  }
   return {std::move(ours), std::move(theirs)};
 }
 
@@ -87,18 +88,17 @@ pid_t spawn(std::vector<std::string> command, std::vector<std::string> variables
 std::string collect_messages(const Descriptor& from, bool shows_progress) {
   std::string messages;
   bool in_bar = false;
-  bool in_message = false;
-  bool after_bar = false;
+  bool among_bars = false;
   std::array<char, 4096> block{};
   while (const ssize_t count = ::read(from.get(), block.data(), block.size())) {
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) break;  // A terminal ends with an error.
     std::string bars;
     for (const char character : std::string_view(block.data(), count)) {
-      if (character == '\r') in_bar = after_bar = true;
-      if (!in_bar && character != '\n') in_message = true, after_bar = false;
-      (in_bar || (after_bar && !in_message) ? bars : messages) += character;
-      if (character == '\n') in_bar = in_message = false;
+      if (character == '\r') in_bar = among_bars = true;
+      if (!in_bar && character != '\n') among_bars = false;
+      (among_bars ? bars : messages) += character;
+      if (character == '\n') in_bar = false;
     }
     if (shows_progress) std::fwrite(bars.data(), 1, bars.size(), stderr);
   }

@@ -71,8 +71,9 @@ std::vector<std::int64_t> read_counts(const json& fields, const std::string& key
 
 Type read_type(const json& fields, const std::string& name) {
   const auto field = fields.find("dtype");
-  if (field == fields.end() || !field->is_string())
+  if (field == fields.end() || !field->is_string()) {
     throw Error(fmt::format("tensor '{}' has no 'dtype'", name));
+  }
   const auto& given = field->get_ref<const std::string&>();
   for (const auto& [dtype, type] : dtypes) {
     if (dtype == given) return type;

@@ -78,8 +78,9 @@ TEST_CASE("threads share an engine") {
   };
   std::vector<std::future<Numbers>> results;
   for (int count = 1; count <= 6; ++count) results.push_back(std::async(std::launch::async, work, count));
-  for (int count = 1; count <= 6; ++count)
+  for (int count = 1; count <= 6; ++count) {
     CHECK(results[count - 1].get() == Numbers(2 * count, 2 * count + 1));
+  }
 }
 
 TEST_CASE("wrong inputs are errors, after which the context still works") {
@@ -124,8 +125,9 @@ TEST_CASE("integers are kept exactly") {
 
 TEST_CASE("devices are named exactly") {
   for (const char* name : {"cpu", "cuda", "cuda:12"}) CHECK(Device::is_name(name));
-  for (const char* name : {"gpu", "cuda:", "cuda:-1", "cuda:1x", "cuda0"})
+  for (const char* name : {"gpu", "cuda:", "cuda:-1", "cuda:1x", "cuda0"}) {
     CHECK_ERROR(Device::open(name), name);
+  }
   CHECK_THROWS_AS(Device::open("cuda:999").name(), Error);
 }
 

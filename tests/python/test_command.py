@@ -78,6 +78,7 @@ def test_random_inputs_are_seeded_and_announced(netrun, affine):
     first = netrun(affine, "--seed", 5)
     assert "random (--seed 5)" in first.stderr
     assert netrun(affine, "--seed", 5).stdout == first.stdout
+    assert "(--seed 10)" in netrun(affine, "--seed", "010").stderr
     assert netrun(affine, "--seed", 6).stdout != first.stdout
 
 
@@ -162,6 +163,10 @@ def test_a_bad_input_is_one_message_at_its_line(netrun, affine, tmp_path, array,
 def test_refusals(netrun, affine, arguments, status, words):
     netrun.script(PAIR, "pair.net")
     assert words in only_error(netrun(*arguments.split(), status=status))
+
+
+def test_an_empty_argument_is_not_a_default(netrun, affine):
+    assert "empty" in only_error(netrun(affine, "--weights", "", status=2))
 
 
 @pytest.mark.parametrize("command", ["", "run", "check", "build", "bench", "verify", "inspect"])
