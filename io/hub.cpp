@@ -89,7 +89,7 @@ std::optional<fs::path> find_cached(const HubFile& wanted, const fs::path& cache
   if (const fs::path ref = repository / "refs" / wanted.revision; fs::is_regular_file(ref, ignored)) {
     std::istringstream(read_text(ref)) >> commit;
   }
-  const fs::path file = repository / "snapshots" / commit / wanted.file;
+  fs::path file = repository / "snapshots" / commit / wanted.file;
   if (is_commit(commit) && fs::is_regular_file(file, ignored)) return file;
   return std::nullopt;
 }

@@ -111,7 +111,7 @@ std::optional<std::filesystem::path> find_program(const std::string& name) {
   const char* path = std::getenv("PATH");
   std::istringstream folders(path != nullptr ? path : "");
   for (std::string folder; std::getline(folders, folder, ':');) {
-    const std::filesystem::path candidate = std::filesystem::path(folder) / name;
+    std::filesystem::path candidate = std::filesystem::path(folder) / name;
     // An empty entry would run a program that merely lies in the current folder.
     if (folder.empty() || ::access(candidate.c_str(), X_OK) != 0) continue;
     if (std::filesystem::is_regular_file(candidate)) return candidate;
