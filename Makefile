@@ -23,7 +23,7 @@ test: build
 	$(BIN)/pytest $(ARGS)
 
 test-gpu: build
-	build/tests/cuda_test
+	for program in build/tests/*_test; do $$program --test-suite=gpu || exit; done
 	$(BIN)/pytest -m gpu $(ARGS)
 
 bench: build

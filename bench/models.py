@@ -48,6 +48,11 @@ NETWORKS = {
 }
 
 
+def torch_device(netrun_device: str | None) -> str:
+    """Where PyTorch works out what to expect. A CPU build of it can still check netrun on a GPU."""
+    return "cuda" if netrun_device != "cpu" and torch.cuda.is_available() else "cpu"
+
+
 def settle_batch_norms(model: nn.Module, device: str) -> None:
     """Fresh running statistics let activations vanish or overflow; measure real ones."""
     norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm2d)]

@@ -47,9 +47,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[tuple[str, int]], list[s
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument(
-        "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
-    )
+    parser.add_argument("--device", choices=["cpu", "cuda"], help="by default, the GPU if there is one")
     parser.add_argument(
         "--peer",
         action="append",
@@ -60,10 +58,8 @@ def parse_arguments() -> tuple[argparse.Namespace, list[tuple[str, int]], list[s
         "--keep", type=Path, metavar="FOLDER", help="save all that netrun prints for each case"
     )
     options, words = parser.parse_known_args()
-    if options.device == "cuda" and not torch.cuda.is_available():
-        parser.error("this PyTorch finds no GPU; use a CUDA build of it, or --device cpu")
-    if options.peer and options.device == "cpu":
-        parser.error("--peer times CUDA graphs, so it needs a GPU")
+    if options.peer and models.torch_device(options.device) == "cpu":
+        parser.error("--peer times CUDA graphs, so it needs a GPU and a CUDA build of PyTorch")
 
     chosen, rest = [], []
     for word in words:
@@ -91,7 +87,7 @@ def prepare(name: str, batches: list[int], device: str, folder: Path) -> list[Ca
     for batch in batches:
         inputs = models.make_inputs(name, batch, device)
         result_file = folder / f"{name}-{batch}-result.safetensors"
-        arguments = [*network.arguments, "--weights", str(weights), "--device", device]
+        arguments = [*network.arguments, "--weights", str(weights)]
         arguments += ["--output", f"{network.output}={result_file}"]
         for input_name, tensor in inputs.items():
             file = folder / f"{name}-{batch}-{input_name}.safetensors"
@@ -105,9 +101,9 @@ def prepare(name: str, batches: list[int], device: str, folder: Path) -> list[Ca
     return cases
 
 
-def print_row(label: str, cells: list[str]) -> None:
+def print_row(label: str, cells: list[str], device: str) -> None:
     aligned = (cell.rjust(max(len(title), 7) + 2) for title, cell in zip(COLUMNS, cells, strict=True))
-    print(label.ljust(20) + "".join(aligned), flush=True)
+    print(label.ljust(20) + "".join(aligned), f" {device}", flush=True)
 
 
 def measure(case: Case, extra_arguments: list[str], keep: Path | None) -> bool:
@@ -139,6 +135,7 @@ def measure(case: Case, extra_arguments: list[str], keep: Path | None) -> bool:
             f"{case.torch_error:.5f}",
             "ok" if passed else "WRONG",
         ],
+        report["device"],
     )
     return passed
 
@@ -147,22 +144,18 @@ def main() -> int:
     options, chosen, extra_arguments = parse_arguments()
     if options.keep:
         options.keep.mkdir(parents=True, exist_ok=True)
+    if options.device:
+        extra_arguments += ["--device", options.device]
+    device = models.torch_device(options.device)
     batches = {name: [batch for other, batch in chosen if other == name] for name, _ in chosen}
     with tempfile.TemporaryDirectory() as folder:
-        cases = [
-            case for name in batches for case in prepare(name, batches[name], options.device, Path(folder))
-        ]
+        cases = [case for name in batches for case in prepare(name, batches[name], device, Path(folder))]
         torch.cuda.empty_cache()
         if options.peer:
             in_order = [(name, batch) for name in batches for batch in batches[name]]
             for case, ms in zip(cases, peer.time_cases(in_order, options.peer), strict=True):
                 case.peer_ms = ms
-        print(
-            torch.cuda.get_device_name() if options.device == "cuda" else "CPU",
-            "- PyTorch",
-            torch.__version__,
-        )
-        print_row("case", COLUMNS)
+        print_row("case", COLUMNS, "device")
         passed = [measure(case, extra_arguments, options.keep) for case in cases]
     return 0 if all(passed) else 1
 

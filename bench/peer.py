@@ -24,7 +24,7 @@ def fused(model: nn.Module, inputs: tuple[torch.Tensor, ...]) -> Forward:
     """Eager, or for a CNN TorchScript's folded batch norms and cuDNN's fused conv, add and relu."""
     if not any(isinstance(module, nn.BatchNorm2d) for module in model.modules()):
         return model
-    return torch.jit.optimize_for_inference(torch.jit.trace(model, inputs))  # type: ignore[no-untyped-call]
+    return torch.jit.optimize_for_inference(torch.jit.trace(model, inputs))
 
 
 def compiled(model: nn.Module, inputs: tuple[torch.Tensor, ...]) -> Forward:
@@ -41,23 +41,23 @@ METHODS = {"fused": fused, "compile": compiled}
 
 
 def capture(forward: Forward, inputs: tuple[torch.Tensor, ...]) -> torch.cuda.CUDAGraph:
-    stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         for _ in range(3):
             forward(*inputs)
     torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+    graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         forward(*inputs)
     return graph
 
 
-def median_ms(graph: Any) -> float:
+def median_ms(graph: torch.cuda.CUDAGraph) -> float:
     """The median over 15 groups of 20 back-to-back replays, by CUDA events, after one warm group."""
     times: list[float] = []
     for _ in range(16):
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         start.record()
         for _ in range(20):
             graph.replay()
