@@ -40,7 +40,7 @@ constexpr Rule rules[] = {
     {"supports", " plugin "},
 };
 
-Rule rule_for(const std::string& name, const std::string& place) {
+Rule rule_for(const std::string& name, const std::string& place, bool has_arguments) {
   std::vector<std::string> names;
   for (const Rule& rule : rules) {
     names.emplace_back(rule.name);
@@ -52,7 +52,9 @@ Rule rule_for(const std::string& name, const std::string& place) {
     if (rule.accepts == nullptr) fail(message::unsupported, '@' + name);
     return rule;
   }
-  fail(failure(message::unknown_attribute, name), suggest(name, names));
+  std::string hint = suggest(name, names);
+  if (hint.empty() && !has_arguments) hint = "a matrix product is 'matmul(a, b)'";
+  fail(failure(message::unknown_attribute, name), hint);
 }
 
 }  // namespace
@@ -68,7 +70,8 @@ Attributes Interpreter::read_attributes(const Statement& statement) {
   for (const syntax::Attribute& attribute : statement.attributes) {
     attempt(attribute.name.at, [&] {
       const std::string& name = attribute.name.text;
-      const Rule rule = rule_for(name, statement.declares.empty() ? "assignment" : statement.declares);
+      const Rule rule = rule_for(name, statement.declares.empty() ? "assignment" : statement.declares,
+                                 !attribute.arguments.empty());
       Values arguments;
       for (const Expression& argument : attribute.arguments) append(argument, arguments);
       if (any_poison(arguments)) return;

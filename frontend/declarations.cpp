@@ -69,7 +69,7 @@ void Interpreter::declare_constant(const syntax::Constant& form) {
 
 Value Interpreter::setting(const std::string& name, const std::string& text, const Value& fallback) {
   Value value = Poison{};
-  if (const std::optional<Expression> expression = parse_setting(text)) {
+  if (const std::optional<Expression> expression = parse_setting(io::clean_text(text, name))) {
     const Override quiet(quiet_, true);
     value = evaluate(*expression);
   }

@@ -1,0 +1,1 @@
+netrun_test(frontend netrun_frontend netrun_io)
