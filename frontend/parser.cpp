@@ -40,7 +40,9 @@ std::string hint_for(const Token& found, const Token* previous) {
   if (found.getType() == NetParser::FLOAT && text[0] == '.')
     return "a numbered scope is written 'w.layer[0]'";
   if (before == ".") return "a float has a digit after its point";
-  return {};
+  if (before == "def") return "a function is a layer: 'layer f(x) { ... }'";
+  if (previous == nullptr || found.getType() != NetParser::NAME) return {};
+  return suggest(before, {"const", "input", "output", "weights", "precision", "layer", "plugin", "return"});
 }
 
 /// Reports one error for each faulty statement, and resumes after it.

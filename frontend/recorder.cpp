@@ -32,6 +32,12 @@ void reject_loose_indices(const ir::Expr& body, const std::vector<ir::Symbol>& i
   }
 }
 
+/// Squares, powers and exponentials: what norms and softmax sum, and what overflows a narrow float first.
+bool grows_fast(const ir::ExprNode& node) {
+  if (node.op == ir::Op::multiply) return ir::same(node.arguments[0], node.arguments[1]);
+  return node.op == ir::Op::power || node.op == ir::Op::exp;
+}
+
 ir::Shape extents_of(const std::vector<ir::Symbol>& indices) {
   ir::Shape shape;
   for (const ir::Symbol& index : indices) shape.push_back(index.extent());
@@ -110,6 +116,7 @@ TensorValue Recorder::define(std::vector<ir::Symbol> indices, Scalar element) {
 bool Recorder::should_widen(const ir::Expr& body) {
   const bool in_definition = drafts_.size() > 1;
   if (in_definition || compute_type(body->type) == body->type || body->op == ir::Op::cast) return false;
+  if (grows_fast(*body)) return true;
   const Draft& draft = drafts_.back();
   bool sums = false;
   bool reads_widened = false;

@@ -77,8 +77,8 @@ class Recorder {
     ir::Graph graph;
     /// Values that depend on an input.
     std::set<ir::ValueId> varying;
-    /// Sums of narrow floats, and what is worked out from them alone. They are held in f32, so that the
-    /// variance of a norm that a script spells out cannot overflow.
+    /// Sums, squares and exponentials of narrow floats, and what is worked out from them alone. They are
+    /// held in f32, so that a norm that a script spells out cannot overflow, however it is fused.
     std::set<ir::ValueId> widened;
     /// Conversions already made, so that a weight that is used twice is stored once.
     std::map<std::pair<ir::ValueId, Type>, ir::ValueId> conversions;
