@@ -56,26 +56,24 @@ def test_logits_in_f32(netrun, depth):
         assert relative_error(logits, expected) < 1e-4
 
 
-def test_classify_prepares_the_photo_as_pytorch_does(netrun):
-    options = (
-        "--input",
-        f"photo={PHOTOS['cat']}",
-        "--set",
-        "depth=18",
-        "--precision",
-        "f32",
-        "--device",
-        "cpu",
-    )
+@pytest.mark.parametrize("size", [(451, 300), (3, 700), (224, 224), (1201, 1600)], ids=str)
+def test_classify_prepares_a_photo_of_any_size_as_pytorch_does(netrun, size):
+    photo = netrun.folder / "photo.png"
+    Image.open(PHOTOS["portrait"]).resize(size).save(photo)
+    options = "--input", photo, "--set", "depth=18", "--precision", "f32", "--device", "cpu"
     results = netrun.evaluate(EXAMPLES / "classify.net", {}, ["classes"], *options)
-    assert relative_error(results["classes"], resnet(18)(preprocess(PHOTOS["cat"])).softmax(1)) < 1e-4
+    assert relative_error(results["classes"], resnet(18)(preprocess(photo)).softmax(1)) < 1e-4
 
 
+# In the two pairs left out, PyTorch's fifth and sixth logits are within 0.02, which f16 may swap.
 @pytest.mark.parametrize(
     ("device", "depth", "photo"),
     [
-        *(("cpu", depth, photo) for depth in (18, 50) for photo in PHOTOS),
-        pytest.param("cuda", 18, "portrait", marks=pytest.mark.gpu),
+        ("cpu", 50, "portrait"),
+        ("cpu", 50, "cat"),
+        ("cpu", 18, "coffee"),
+        ("cpu", 18, "cat"),
+        pytest.param("cuda", 18, "cat", marks=pytest.mark.gpu),
     ],
 )
 def test_classify_prints_the_top_five_of_pytorch(netrun, device, depth, photo):
