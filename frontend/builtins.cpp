@@ -133,7 +133,7 @@ Value axis(Recorder& /*recorder*/, const Values& in) {
 }
 
 Value reshape(Recorder& recorder, const Values& in) {
-  const TensorValue x = recorder.as_tensor(recorder.covered(in[0]), "the first argument of reshape");
+  TensorValue x = recorder.as_tensor(recorder.covered(in[0]), "the first argument of reshape");
   const ir::Shape wanted = as_shape(in[1], "the shape");
   const auto problem = [&] {
     return failure(message::reshape_size, ir::to_string(x.shape), ir::to_string(wanted));

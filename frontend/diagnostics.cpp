@@ -31,8 +31,8 @@ std::string place(const ir::Location& where) {
   return fmt::format("{}:{}:{} ", where.source ? where.source->path : "", where.line, where.column);
 }
 
-const ir::Location& outermost(const ir::Location& where) {
-  return where.caller ? outermost(*where.caller) : where;
+std::string outermost_place(const ir::Location& where) {
+  return where.caller ? outermost_place(*where.caller) : place(where);
 }
 
 }  // namespace
@@ -66,7 +66,7 @@ void Diagnostics::warning(const ir::Location& where, const Failure& failure) {
 void Diagnostics::add(const ir::Location& where, const Failure& failure, Diagnostic::Severity severity) {
   // One place fails again with the same words when its layer is called twice, and with others in a loop.
   std::vector<std::string> keys{place(where) + failure.message};
-  if (where.line > 0) keys.push_back(place(where) + place(outermost(where)));
+  if (where.line > 0) keys.push_back(place(where) + outermost_place(where));
   if (!failure.cause.empty()) keys.push_back(failure.cause);
   bool repeated = false;
   for (std::string& key : keys) repeated |= !seen_.insert(std::move(key)).second;

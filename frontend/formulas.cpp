@@ -9,9 +9,11 @@ namespace {
 using syntax::Expression;
 using Kind = Expression::Kind;
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): the syntax tree outlives the evaluation.
 const Expression& unstarred(const Expression& item) {
   return item.kind == Kind::star ? item.children[0] : item;
 }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 bool is_index_value(const Value& value) { return value.is<Scalar>() && !has_reads(value.as<Scalar>()->expr); }
 

@@ -122,7 +122,7 @@ class Selection {
         indices_.insert(indices_.end(), gathered_.begin(), gathered_.end());
       add(*item);
     }
-    const Scalar element = recorder_.read(tensor_, subscripts_);
+    Scalar element = recorder_.read(tensor_, subscripts_);
     if (recorder_.in_formula && indices_.empty()) return element;
     const auto is_scalar = [](const Subscript& item) { return item.value.is<Scalar>(); };
     if (recorder_.in_formula && std::any_of(items_.begin(), items_.end(), is_scalar))
