@@ -20,7 +20,9 @@ struct WindowAxis {
   std::int64_t pre_pad = 0;
 
   /// How far the last window reaches past the input; negative if it stops short.
-  std::int64_t overhang() const { return (output - 1) * stride + (window - 1) * dilation + 1 - pre_pad - input; }
+  std::int64_t overhang() const {
+    return (output - 1) * stride + (window - 1) * dilation + 1 - pre_pad - input;
+  }
   bool operator==(const WindowAxis&) const = default;
 };
 

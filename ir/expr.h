@@ -23,18 +23,53 @@ enum class Op : std::uint8_t {
   // Argument 1 if argument 0, else argument 2. Only the chosen side is evaluated.
   select,
   // Argument 0 over all `indices`; floats accumulate in f32 at least. Booleans use max (any) and min (all).
-  reduce_sum, reduce_prod, reduce_max, reduce_min,
+  reduce_sum,
+  reduce_prod,
+  reduce_max,
+  reduce_min,
   // Both change the type. `cast` rounds to it (to nearest even; fp8 saturates; floats become integers
   // toward zero, saturating, with NaN as 0; integers wrap). `convert` may keep a narrow float in f32.
-  cast, convert,
+  cast,
+  convert,
   // The rest take arguments of one type. Integers wrap, and their division by zero gives 0.
-  negate, abs, sign, logical_not,
-  exp, log, sqrt, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, erf, floor, ceil,
+  negate,
+  abs,
+  sign,
+  logical_not,
+  exp,
+  log,
+  sqrt,
+  sin,
+  cos,
+  tan,
+  asin,
+  acos,
+  atan,
+  sinh,
+  cosh,
+  tanh,
+  erf,
+  floor,
+  ceil,
   round,  // half to even
-  add, subtract, multiply, divide, floor_divide, floor_modulo, power,
-  minimum, maximum,  // NaN passes through
-  bit_and, bit_or, bit_xor, shift_left, shift_right,  // the first three also on booleans; both sides run
-  equal, not_equal, less, less_equal,
+  add,
+  subtract,
+  multiply,
+  divide,
+  floor_divide,
+  floor_modulo,
+  power,
+  minimum,
+  maximum,  // NaN passes through
+  bit_and,
+  bit_or,
+  bit_xor,
+  shift_left,
+  shift_right,  // the first three also on booleans; both sides run
+  equal,
+  not_equal,
+  less,
+  less_equal,
 };
 
 std::string_view to_string(Op op);

@@ -28,7 +28,9 @@ void check_every_tactic(const std::string& script, const std::string& kernel) {
   const backend::Verification found =
       backend::verify(graph, execution, backend::random_inputs(plan->graph, 1), {.all_tactics = true});
   for (const Diagnostic& failure : found.failures()) FAIL_CHECK(failure.message);
-  const auto uses_kernel = [&](const backend::Finding& step) { return step.tactic.starts_with("netrun/" + kernel); };
+  const auto uses_kernel = [&](const backend::Finding& step) {
+    return step.tactic.starts_with("netrun/" + kernel);
+  };
   if (plan->device->target() == "sm_90") CHECK(std::ranges::any_of(found.steps, uses_kernel));
 }
 
@@ -39,7 +41,9 @@ TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
     check_every_tactic(convolutions_script(3, "bf16", 3), "wgmma");
   }
 
-  TEST_CASE("sums of two convolutions match the reference") { check_every_tactic(shortcuts_script(4), "wgmma"); }
+  TEST_CASE("sums of two convolutions match the reference") {
+    check_every_tactic(shortcuts_script(4), "wgmma");
+  }
 
   TEST_CASE("first convolutions match the reference") {
     check_every_tactic(stems_script("f16", 5), "patch");
@@ -51,7 +55,8 @@ TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
   TEST_CASE("persistent tiles match the reference") { check_every_tactic(large_script(), "wgmma"); }
 
   TEST_CASE("a chain of overlapping steps gives the same bits on every run") {
-    const ir::Graph graph = frontend::compile_file(NETRUN_SOURCE_DIR "/examples/resnet50.net", {.weights = "random"}).graph;
+    const ir::Graph graph =
+        frontend::compile_file(NETRUN_SOURCE_DIR "/examples/resnet50.net", {.weights = "random"}).graph;
     const auto plan = backend::Engine(graph, backend::cuda::open_device(0)).plan({{"batch", 2}});
     backend::Execution execution(plan);
     const std::array inputs{backend::random_inputs(plan->graph, 1), backend::random_inputs(plan->graph, 2)};
@@ -64,7 +69,8 @@ TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
     }
     for (int run = 0; run < 100; ++run) {
       const Tensor found = execution.run(inputs[run % 2])[0];
-      REQUIRE(std::ranges::equal(found.elements<std::uint32_t>(), expected[run % 2].elements<std::uint32_t>()));
+      REQUIRE(
+          std::ranges::equal(found.elements<std::uint32_t>(), expected[run % 2].elements<std::uint32_t>()));
     }
   }
 }

@@ -35,14 +35,16 @@ std::string convolutions_script(int axes, const std::string& type, std::uint32_t
   const std::string format = axes == 1 ? "" : axes == 2 ? "@format(hwc8)" : "@format(dhwc8)";
   std::string script = random_weights;
   for (int i = 0; i < 4; ++i) {
-    script += fmt::format("input x{}: {}[{}, {}, {}]\n", i, type, dice(1, 3), dice(9, 200), dice.list(axes, 7, 60 / axes));
+    script += fmt::format("input x{}: {}[{}, {}, {}]\n", i, type, dice(1, 3), dice(9, 200),
+                          dice.list(axes, 7, 60 / axes));
     // The last has columns that are no whole runs, and a linear result.
     const bool is_ragged = i == 3;
     script += fmt::format(
-        "output y{0} = x{0} |> Conv(w.conv[{0}], {1}, [{2}], stride = [{3}], dilation = [{4}], pre_pad = [{5}], "
+        "output y{0} = x{0} |> Conv(w.conv[{0}], {1}, [{2}], stride = [{3}], dilation = [{4}], pre_pad = "
+        "[{5}], "
         "post_pad = [{6}]) |> relu {7}\n",
-        i, 8 * dice(1, 18) - (is_ragged ? 3 : 0), dice.list(axes, 1, 3), dice.list(axes, 1, 3), dice.list(axes, 1, 2),
-        dice.list(axes, 0, 3), dice.list(axes, 0, 2), is_ragged ? "" : format);
+        i, 8 * dice(1, 18) - (is_ragged ? 3 : 0), dice.list(axes, 1, 3), dice.list(axes, 1, 3),
+        dice.list(axes, 1, 2), dice.list(axes, 0, 3), dice.list(axes, 0, 2), is_ragged ? "" : format);
   }
   return script;
 }
@@ -58,7 +60,8 @@ std::string shortcuts_script(std::uint32_t seed) {
 input narrow{0}: f16[{1}, {4}, {5}, {5}] @format(hwc8)
 output y{0} = relu(Conv(wide{0}, w.a[{0}], {6}, 1, {7}) + Conv(narrow{0}, w.b[{0}], {6}, {8}, pad = {8} // 2)) @format(hwc8)
 )",
-                          i, batch, dice(9, 300), side * stride, dice(9, 100), side, 8 * dice(1, 20), stride, i == 0 ? 1 : 3);
+                          i, batch, dice(9, 300), side * stride, dice(9, 100), side, 8 * dice(1, 20), stride,
+                          i == 0 ? 1 : 3);
   }
   return script;
 }
@@ -74,7 +77,7 @@ output shifted = scaled |> Conv(w.b, 24, [5, 3], 2, pre_pad = [1, 2], post_pad =
   |> max_pool([2, 3], stride = [2, 1], pad = 1, pad_mode = explicit_round_up)
 output plain = planes |> Conv(w.c, 37, 3, pad = 1, dilation = [2, 1]) |> sigmoid
 )",
-                                type, dice.list(2, 20, 90), dice.list(2, 20, 90), dice.list(2, 5, 40));
+                                      type, dice.list(2, 20, 90), dice.list(2, 20, 90), dice.list(2, 5, 40));
 }
 
 std::string matmuls_script(const std::string& type, std::uint32_t seed) {
@@ -86,7 +89,8 @@ input row: {0}[1, {5}]
 output residual = gelu(Linear(x, w.a, {4})) * gate + skip
 output wide: f32 = matmul(row, param(w.b.weight, [{5}, 1001]))
 )",
-                                type, dice(2, 3), dice(20, 90), dice(60, 700), 8 * dice(5, 30), dice(500, 1100));
+                                      type, dice(2, 3), dice(20, 90), dice(60, 700), 8 * dice(5, 30),
+                                      dice(500, 1100));
 }
 
 std::string large_script() {

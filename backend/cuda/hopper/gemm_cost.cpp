@@ -57,7 +57,8 @@ double estimate_us(const GemmProblem& problem, const GemmTiling& tiling, const T
       elements * std::max(problem.element_bytes / store_rate, (problem.element_operations + 3) / 100);
   const bool overlaps = shape.teams * neighbours > 1;
   const double steady = overlaps ? soft_max(multiply, finish) : multiply + finish + 200;
-  const double exchange = shape.split > 1 ? cluster_us * clocks_per_us + 4 * rows * columns / cluster_rate : 0;
+  const double exchange =
+      shape.split > 1 ? cluster_us * clocks_per_us + 4 * rows * columns / cluster_rate : 0;
   const double busy_us =
       ((std::max(tiles, own_tiles) - 1) * steady + multiply + finish + neighbours * exchange) / clocks_per_us;
 

@@ -38,8 +38,7 @@ GemmProblem describe_problem(const ir::Graph& region, const Product& product, co
 }
 
 std::string kernel_source(const Gemm& gemm, const GemmTiling& tiling) {
-  const std::vector<Factor>& factors = gemm.product.factors;
-  const std::size_t axes = std::ranges::any_of(factors, &Factor::is_windowed) ? factors[0].axes.size() : 0;
+  const std::size_t axes = gemm.product.factors[0].axes.size();
   const TileShape& shape = tiling.shape;
   return fmt::format(R"(#include "kernels/hopper/gemm.cuh"
 {}

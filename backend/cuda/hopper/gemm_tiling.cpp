@@ -15,7 +15,7 @@ namespace {
 
 using hopper::kBlockBytes;
 
-constexpr std::size_t most_tilings = 48;
+constexpr std::size_t most_tilings = 32;
 constexpr std::size_t reserved_shared_bytes = 1024;
 /// Addresses, counters and the values that a tail works on.
 constexpr int working_registers = 28;
@@ -26,21 +26,13 @@ std::vector<TileShape> all_shapes() {
   struct Team {
     int slabs, groups, teams;
   };
-  constexpr std::array<Team, 10> arrangements{{{1, 1, 1},
-                                         {1, 2, 1},
-                                         {1, 3, 1},
-                                         {2, 2, 1},
-                                         {1, 1, 2},
-                                         {2, 1, 2},
-                                         {1, 1, 3},
-                                         {2, 1, 3},
-                                         {1, 2, 2},
-                                         {1, 1, 4}}};
+  constexpr std::array<Team, 8> arrangements{
+      {{1, 1, 1}, {1, 2, 1}, {1, 3, 1}, {2, 2, 1}, {1, 1, 2}, {2, 1, 2}, {1, 1, 3}, {1, 2, 2}}};
   std::vector<TileShape> shapes;
   for (const auto [slabs, groups, teams] : arrangements) {
     for (int columns = hopper::kChunkColumns; columns <= 256; columns += hopper::kChunkColumns) {
       const bool can_split =
-          teams == 1 && slabs == 1 && groups <= 2 && std::has_single_bit<unsigned>(columns);
+          slabs * groups * teams == 1 && columns <= 128 && std::has_single_bit<unsigned>(columns);
       for (int split = 1; split <= (can_split ? 8 : 1); split *= 2)
         shapes.push_back({slabs, columns, groups, teams, split});
     }
@@ -72,7 +64,8 @@ bool assign_registers(const GemmProblem& problem, GemmTiling& tiling) {
   const int at_launch = registers_each((groups + 1) * hopper::kGroupWarps);
   tiling.registers = std::min(248, (at_launch * (groups + 1) - hopper::kLoaderRegisters) / groups / 8 * 8);
   // ptxas wants each single wgmma to fit the registers at launch.
-  return groups > 1 && needed <= tiling.registers && tiling.shape.columns / 2 + working_registers <= at_launch;
+  return groups > 1 && needed <= tiling.registers &&
+         tiling.shape.columns / 2 + working_registers <= at_launch;
 }
 
 /// Shares out the tiles and fills a thread block's `1 / share` of shared memory with stages.
@@ -94,8 +87,8 @@ std::optional<GemmTiling> arrange(const GemmProblem& problem, GemmTiling tiling,
   const std::int64_t stage_bytes = std::int64_t{shape.rows()} * kBlockBytes + (resident ? 0 : weight_bytes);
   const std::int64_t fixed_bytes = hopper::kBarrierBytes + (resident ? blocks * weight_bytes : 0) +
                                    (shape.split > 1 ? std::int64_t{4} * shape.rows() * shape.columns : 0);
-  const auto budget =
-      static_cast<std::int64_t>((target.shared_bytes + reserved_shared_bytes) / share - reserved_shared_bytes);
+  const auto budget = static_cast<std::int64_t>((target.shared_bytes + reserved_shared_bytes) / share -
+                                                reserved_shared_bytes);
   const std::int64_t stages =
       std::min({(budget - fixed_bytes) / stage_bytes, loads, std::int64_t{hopper::kMaxStages}});
   if (stages < std::min<std::int64_t>(loads, 3)) return std::nullopt;

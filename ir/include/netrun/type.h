@@ -12,7 +12,19 @@ enum class Type : std::uint8_t { f64, f32, f16, bf16, fp8, i64, i32, i16, i8, u6
 
 /// How a network input or output lies in memory, as in TensorRT.
 enum class Format : std::uint8_t {
-  linear, chw2, hwc8, chw4, chw16, chw32, dhwc8, cdhw32, hwc, dla_linear, dla_hwc4, hwc16, dhwc
+  linear,
+  chw2,
+  hwc8,
+  chw4,
+  chw16,
+  chw32,
+  dhwc8,
+  cdhw32,
+  hwc,
+  dla_linear,
+  dla_hwc4,
+  hwc16,
+  dhwc
 };
 
 /// Names are spelt as in scripts.
