@@ -4,69 +4,111 @@
 #include "backend/cuda/hopper/gemm_tiling.h"
 #include "kernels/hopper/arguments.cuh"
 
+// The constants are a least-squares fit to the tuner's trials (`netrun bench --verbose`) on an H100. They
+// are for ranking tilings; only their combination is a true rate.
+
 namespace netrun::backend::cuda {
 namespace {
 
 constexpr double clocks_per_us = 1750;
-/// From one step's last store to the next one's first product, and on to its own first store.
-constexpr double latency_us = 1.7;
-/// Paid when a step cannot start, and load its weights, beside the one before it.
-constexpr double late_start_us = 0.9;
+constexpr double latency_us = 1.36;
 constexpr double cluster_us = 0.35;
+// Shared memory that a step takes keeps later steps from starting, and loading their weights, beside it.
+constexpr double over_half_us = 0.42;
+constexpr double all_memory_us = 1.9;
+constexpr double late_weight_bytes_per_us = 4e6;
+
 // Bytes a clock, for one multiprocessor.
-constexpr double load_rate = 48;
-constexpr double store_rate = 32;
-constexpr double shared_rate = 128;
-constexpr double cluster_rate = 24;
-constexpr double load_latency_clocks = 1000;
+constexpr double load_rate = 126;
+constexpr double store_rate = 39;
+constexpr double shared_rate = 227;
+constexpr double cluster_rate = 20;
+constexpr double operation_rate = 120;
+
+constexpr double clocks_per_column = 1.55;
+constexpr double block_clocks = 16;
+constexpr double load_clocks = 640;
+constexpr double tile_clocks = 300;
+constexpr double restart_clocks = 260;
+
+/// How much of L2 still holds the step before's result, and what memory does for the rest.
+constexpr double cached_share = 0.31;
+constexpr double memory_speedup = 1.18;
 
 /// Limits that are close add up in part, since they overlap imperfectly.
-double soft_max(double a, double b) { return std::pow(std::pow(a, 4) + std::pow(b, 4), 0.25); }
+double soft_max(double a, double b) {
+  constexpr double sharpness = 1.5;
+  return std::pow(std::pow(a, sharpness) + std::pow(b, sharpness), 1 / sharpness);
+}
+
+/// What the busiest multiprocessor gets.
+struct Load {
+  double thread_blocks;
+  double tiles;
+  /// Of K: for one tile, and for all tiles of one thread block.
+  double tile_blocks;
+  double own_blocks;
+  /// The part of its shared memory that one thread block takes.
+  double memory_share;
+};
+
+Load load_of(const GemmProblem& problem, const GemmTiling& tiling, const Target& target) {
+  const double split = tiling.shape.split;
+  const double workers = tiling.workers;
+  const double tiles = tiling.row_tiles * tiling.column_tiles;
+  const double own_tiles = std::ceil(tiles / workers);
+  const double tile_blocks = std::ceil(problem.blocks / split);
+  return {.thread_blocks = std::ceil(workers * split / target.multiprocessors),
+          .tiles = std::max(own_tiles, std::ceil(tiles * split / target.multiprocessors)),
+          .tile_blocks = tile_blocks,
+          .own_blocks = tile_blocks * own_tiles,
+          .memory_share = 1.0 * tiling.shared_bytes / target.shared_bytes};
+}
+
+double clocks_for_block(const GemmTiling& tiling, const Load& load) {
+  const double rows = tiling.shape.rows();
+  const double columns = tiling.shape.columns;
+  const double slabs = rows / hopper::kSlabRows;
+  const bool starts_early = load.memory_share * load.thread_blocks <= 0.5;
+  const double ahead = starts_early ? std::min(1.0, tiling.stages / load.own_blocks) : 0;
+  const double loaded = (rows + (tiling.resident_weights ? 0 : 1 - ahead) * columns) * hopper::kBlockBytes;
+  const double shared = loaded + slabs * (hopper::kSlabRows + columns) * hopper::kBlockBytes;
+  const double in_flight = std::max(1, tiling.stages - 1) * load.thread_blocks;
+  const double refill = tiling.stages < load.own_blocks ? load_clocks / in_flight : 0;
+  return soft_max(block_clocks + std::max(slabs * columns * clocks_per_column, shared / shared_rate),
+                  soft_max(loaded / load_rate, refill));
+}
+
+double busy_us(const GemmProblem& problem, const GemmTiling& tiling, const Load& load) {
+  const TileShape& shape = tiling.shape;
+  const double elements = shape.rows() * shape.columns;
+  const double multiply = load.tile_blocks * clocks_for_block(tiling, load) + tile_clocks;
+  const double finish =
+      elements / shape.split *
+      std::max(problem.element_bytes / store_rate, problem.element_operations / operation_rate);
+  const bool overlaps = shape.teams * load.thread_blocks > 1;
+  const double steady = overlaps ? soft_max(multiply, finish) : multiply + finish + restart_clocks;
+  const double exchange = shape.split > 1 ? load.thread_blocks * sizeof(float) * elements / cluster_rate : 0;
+  return ((load.tiles - 1) * steady + multiply + finish + exchange) / clocks_per_us;
+}
+
+double crowding_us(const GemmProblem& problem, const GemmTiling& tiling, const Load& load,
+                   const Target& target) {
+  const double taken = load.memory_share * tiling.workers * tiling.shape.split / target.multiprocessors;
+  const double weight_bytes = problem.columns * problem.blocks * hopper::kBlockBytes;
+  return (load.memory_share > 0.5 ? over_half_us : 0) +
+         taken * (all_memory_us + weight_bytes / late_weight_bytes_per_us);
+}
 
 }  // namespace
 
 double estimate_us(const GemmProblem& problem, const GemmTiling& tiling, const Target& target) {
-  const TileShape& shape = tiling.shape;
-  const double rows = shape.rows();
-  const double columns = shape.columns;
-  const double blocks = std::ceil(static_cast<double>(problem.blocks) / shape.split);
-  const auto workers = static_cast<double>(tiling.workers);
-  const double own_tiles = std::ceil(static_cast<double>(tiling.row_tiles * tiling.column_tiles) / workers);
-  // Clusters cannot use the odd multiprocessors of each group of them.
-  const double usable = shape.split >= 4 ? target.multiprocessors - 4 : target.multiprocessors;
-  const double neighbours = std::ceil(workers * shape.split / usable);
-  const double tiles =
-      std::ceil(static_cast<double>(tiling.row_tiles * tiling.column_tiles * shape.split) / usable);
-  const bool starts_early = 2 * (tiling.shared_bytes + 1024) * neighbours <= target.shared_bytes + 1024 &&
-                            tiling.blocks_per_multiprocessor > 1;
-
-  const double slabs = rows / hopper::kSlabRows;
-  const double streamed = tiling.resident_weights
-                              ? 0
-                              : 1 - (starts_early ? std::min(1.0, tiling.stages / (blocks * own_tiles)) : 0);
-  const double loaded = (rows + streamed * columns) * hopper::kBlockBytes;
-  const double shared = loaded + slabs * (hopper::kSlabRows + columns) * hopper::kBlockBytes;
-  const double in_flight = std::max(1, tiling.stages - 1) * neighbours;
-  const double refill = tiling.stages < blocks * own_tiles ? load_latency_clocks / in_flight : 0;
-  const double block =
-      soft_max(std::max(slabs * columns * 2, shared / shared_rate), std::max(loaded / load_rate, refill));
-
-  const double elements = rows * columns / shape.split;
-  const double multiply = blocks * block + 150;
-  const double finish =
-      elements * std::max(problem.element_bytes / store_rate, (problem.element_operations + 3) / 100);
-  const bool overlaps = shape.teams * neighbours > 1;
-  const double steady = overlaps ? soft_max(multiply, finish) : multiply + finish + 200;
-  const double exchange =
-      shape.split > 1 ? cluster_us * clocks_per_us + 4 * rows * columns / cluster_rate : 0;
-  const double busy_us =
-      ((std::max(tiles, own_tiles) - 1) * steady + multiply + finish + neighbours * exchange) / clocks_per_us;
-
-  const double bytes =
-      problem.input_bytes + static_cast<double>(problem.rows * problem.columns) * problem.element_bytes;
+  const Load load = load_of(problem, tiling, target);
+  const double bytes = problem.input_bytes + problem.element_bytes * problem.rows * problem.columns;
   const double memory_us =
-      std::max(0.0, bytes - static_cast<double>(target.l2_bytes) / 2) / target.limits.bytes_per_us;
-  return latency_us + (starts_early ? 0 : late_start_us) + soft_max(busy_us, memory_us);
+      std::max(0.0, bytes - cached_share * target.l2_bytes) / (memory_speedup * target.limits.bytes_per_us);
+  return latency_us + (tiling.shape.split > 1 ? cluster_us : 0) + crowding_us(problem, tiling, load, target) +
+         soft_max(busy_us(problem, tiling, load), memory_us);
 }
 
 }  // namespace netrun::backend::cuda
