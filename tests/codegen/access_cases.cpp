@@ -57,6 +57,21 @@ Graph max_pool(Type type, const Shape& shape, int stride) {
   })});
 }
 
+/// Over both last axes, padded to keep the size.
+Graph wide_pool(Op op, Type type, const Shape& shape, int window, int dilation) {
+  Builder builder;
+  const ValueId x = builder.input(type, shape);
+  return builder.finish({builder.formula(shape, [&](const Subscripts& i) {
+    const std::vector<Symbol> k = ir::make_indices({window, window});
+    const Extent row = i[2] + dilation * (k[0] - window / 2);
+    const Extent column = i[3] + dilation * (k[1] - window / 2);
+    const Expr fill = ir::literal(op == Op::reduce_sum ? 0 : -std::numeric_limits<double>::infinity(), type);
+    return reduce(op, k,
+                  select(binary(Op::bit_and, inside(row, shape[2]), inside(column, shape[3])),
+                         builder.at(x, {i[0], i[1], row, column}), fill));
+  })});
+}
+
 Graph reduction(Op op, Type type, const Shape& shape, int axis) {
   Builder builder;
   return builder.finish({builder.reduce_axis(op, builder.input(type, shape), axis)});
@@ -213,6 +228,7 @@ std::vector<Case> access_cases() {
       make_case("unaligned concatenation", concatenation(5, 14)),
       make_case("max pool", channels_last(max_pool(Type::f16, {1, 20, 7, 8}, 2))),
       make_case("planar max pool", max_pool(Type::f32, {1, 3, 6, 8}, 1)),
+      make_case("wide max pool", channels_last(wide_pool(Op::reduce_max, Type::f16, {1, 16, 9, 11}, 13, 1))),
       make_case("depthwise", depthwise(Type::f16, {2, 24, 5, 8}, 1)),
       make_case("convolution", convolution(Type::f32, {1, 12, 5, 6}, 6, 3)),
       make_case("matrix by vector", matrix_vector(1, 520, 37)),
@@ -230,6 +246,26 @@ std::vector<Case> access_cases() {
       lookup("lookup behind an unproved guard", -1, Guard::nonzero),
       lookup("bag before the start", -1, Guard::none, 40),
       lookup("bag behind an unproved guard", -1, Guard::nonzero, 40),
+  };
+}
+
+std::vector<Case> large_cases() {
+  const auto between = [](Format from, Format to, Type type, const Shape& shape) {
+    return make_case(fmt::format("{} to {}", to_string(from), to_string(to)),
+                     reformat(type, shape, *layout_of(from, type, shape), *layout_of(to, type, shape)));
+  };
+  return {
+      make_case("depthwise", depthwise(Type::bf16, {3, 72, 27, 28}, 2)),
+      make_case("global mean", global_mean({9, 520, 5, 7})),
+      make_case("max pool", channels_last(max_pool(Type::f16, {2, 160, 11, 13}, 1))),
+      make_case("dilated sum", wide_pool(Op::reduce_sum, Type::f16, {3, 7, 23, 20}, 5, 2)),
+      make_case("long columns", reduction(Op::reduce_sum, Type::f16, {5001, 24}, 0)),
+      between(Format::linear, Format::linear, Type::f16, {3, 63, 9, 11}),
+      between(Format::linear, Format::hwc, Type::f32, {5, 36, 9, 12}),
+      between(Format::linear, Format::hwc, Type::f16, {5, 3, 34, 20}),
+      between(Format::hwc, Format::linear, Type::u8, {3, 63, 9, 11}),
+      between(Format::hwc8, Format::linear, Type::f16, {3, 43, 9, 11}),
+      between(Format::hwc8, Format::chw2, Type::f16, {3, 43, 10, 12}),
   };
 }
 

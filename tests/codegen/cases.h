@@ -26,6 +26,8 @@ Case make_case(std::string name, ir::Graph region);
 std::vector<Case> operation_cases();
 /// Chosen to reach every schedule, and every way to read memory.
 std::vector<Case> access_cases();
+/// The same for the schedules that only a problem which fills the GPU gets, given one multiprocessor.
+std::vector<Case> large_cases();
 /// The formulas of seeded random networks, in random layouts.
 std::vector<Case> random_cases(int seeds);
 

@@ -76,8 +76,8 @@ TEST_CASE("tactics have distinct names, and the cases reach every kind of schedu
       all += tactic.name + " ";
     }
   }
-  for (const char* kind :
-       {"run8 ", "_flat", "_rows4 ", "rows8_transposed", "team512_along", "team8_along", "team128_across"}) {
+  for (const char* kind : {"tile8 ", "tile8x4 ", "tile8x8_by", "team512_along", "team8_along",
+                           "team128_across", "separable_", "parts_"}) {
     CHECK_MESSAGE(occurrences(all, kind) > 0, std::string(kind));
   }
 }

@@ -34,13 +34,7 @@ TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
 
   TEST_CASE("every schedule agrees with the evaluator") { check_all_tactics(access_cases(), 132); }
 
-  TEST_CASE("so do the schedules of problems that fill the GPU") {
-    check_all_tactics(
-        {make_case("depthwise", depthwise(Type::bf16, {3, 72, 27, 28}, 2)),
-         make_case("global mean", global_mean({9, 520, 5, 7})),
-         make_case("reformat", reformat(Type::f32, {5, 36, 9, 12}, {}, ir::channels_last(4, 4)))},
-        1);
-  }
+  TEST_CASE("so do the schedules of problems that fill the GPU") { check_all_tactics(large_cases(), 1); }
 
   TEST_CASE("random formulas in random layouts agree with the evaluator") {
     check_all_tactics(random_cases(10), 132);

@@ -65,13 +65,15 @@ int needed_width(const Group& group) {
 }
 
 /// How many lanes from `first` on make one aligned store.
-int store_width(std::span<const Extent> offsets, std::size_t first, int widest) {
+int store_width(std::span<const Element> elements, std::size_t first, int widest) {
+  const Element& start = elements[first];
   int width = 1;
-  while (first + width < offsets.size() && width < widest &&
-         offsets[first + width] == offsets[first] + width) {
+  while (first + width < elements.size() && width < widest &&
+         elements[first + width].offset == start.offset + width &&
+         elements[first + width].valid == start.valid) {
     ++width;
   }
-  while ((width & (width - 1)) != 0 || !offsets[first].divisible_by(width)) --width;
+  while ((width & (width - 1)) != 0 || !start.offset.divisible_by(width)) --width;
   return width;
 }
 
@@ -104,15 +106,19 @@ std::vector<LoadedElement> load_elements(Writer& writer, const Operand& operand,
   return result;
 }
 
-void store_elements(Writer& writer, const Operand& operand, std::span<const Extent> offsets,
+void store_elements(Writer& writer, const Operand& operand, std::span<const Element> elements,
                     const std::string& run) {
-  for (std::size_t first = 0; first < offsets.size();) {
-    const int width = store_width(offsets, first, 16 / element_bytes(operand));
-    const std::string to = address(writer, operand, offsets[first]);
-    writer.line(fmt::format("store_run({}, cast_lanes<{}, {}>({}, {}));", to,
-                            storage_name(operand.value.type), width, run, first),
-                1 + width / 2.0);
-    record(writer, operand, -1, offsets[first], width);
+  for (std::size_t first = 0; first < elements.size();) {
+    const auto& [offset, valid] = elements[first];
+    const int width = store_width(elements, first, 16 / element_bytes(operand));
+    if (valid != "false") {
+      const std::string to = address(writer, operand, offset);
+      writer.line(fmt::format("{}store_run({}, cast_lanes<{}, {}>({}, {}));",
+                              valid == "true" ? "" : fmt::format("if ({}) ", valid), to,
+                              storage_name(operand.value.type), width, run, first),
+                  1 + width / 2.0);
+      record(writer, operand, -1, offset, width);
+    }
     first += width;
   }
 }

@@ -29,8 +29,8 @@ struct LoadedElement {
 std::vector<LoadedElement> load_elements(Writer& writer, const Operand& operand, int position,
                                          std::span<const Element> elements);
 
-/// Rounds the lanes of `run` and stores each at its offset.
-void store_elements(Writer& writer, const Operand& operand, std::span<const ir::Extent> offsets,
+/// Rounds the lanes of `run` and stores each that is valid at its offset.
+void store_elements(Writer& writer, const Operand& operand, std::span<const Element> elements,
                     const std::string& run);
 
 }  // namespace netrun::backend::cuda

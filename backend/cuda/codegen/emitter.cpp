@@ -242,6 +242,11 @@ Scalar Emitter::State::apply(const Expr& expr, std::vector<std::string> argument
   if (op == Op::convert || op == Op::cast) return {writer.define(type, conversion_text(*expr, arguments[0]))};
   if (from == Type::boolean && op == Op::bit_and) return {writer.all_of(arguments)};
   if (from == Type::boolean && op == Op::bit_or) return {writer.any_of(arguments)};
+  if (is_float(from) && (op == Op::maximum || op == Op::minimum)) {
+    // Taps that are known to lie in a window's padding.
+    const std::string idle = literal_text(op == Op::maximum ? -HUGE_VAL : HUGE_VAL, from);
+    if (arguments[0] == idle || arguments[1] == idle) return {arguments[arguments[0] == idle ? 1 : 0]};
+  }
   if (op == Op::power && expr->arguments[1]->op == Op::literal && expr->arguments[1]->number == 2) {
     op = Op::multiply;
     arguments[1] = arguments[0];
@@ -401,9 +406,15 @@ std::string Emitter::load(const Expr& read) {
   return state_->finish(state_->load(read), storage_name(state_->operands.at(read->operand).value.type));
 }
 
-void Emitter::store(const Operand& to, std::span<const Extent> subscripts, const std::string& run) {
-  const Extent offset = element_offset(to.value.layout, to.value.shape, subscripts);
-  store_elements(state_->writer, to, state_->lanes.spread(offset), run);
+void Emitter::store(const Operand& to, std::span<const Extent> subscripts, const std::string& run,
+                    std::span<const Extent> margins) {
+  std::vector<std::string> valid(state_->lanes.count(), "true");
+  for (const Extent& margin : margins) state_->require_not_negative(margin, valid);
+  std::vector<Element> elements;
+  for (const Extent& offset :
+       state_->lanes.spread(element_offset(to.value.layout, to.value.shape, subscripts)))
+    elements.push_back({offset, valid[elements.size()]});
+  store_elements(state_->writer, to, elements, run);
 }
 
 std::string Emitter::integer(const Extent& extent) { return state_->writer.integer(extent); }

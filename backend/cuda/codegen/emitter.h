@@ -47,8 +47,9 @@ class Emitter {
   /// Loads a read, and returns the name of a `Vector` of the operand's storage type. Nothing waits for the
   /// memory until that is used, so a kernel can load early and `provide` the result later.
   std::string load(const ir::Expr& read);
-  /// Rounds `run` to the type of `to` and stores it.
-  void store(const Operand& to, std::span<const ir::Extent> subscripts, const std::string& run);
+  /// Rounds `run` to the type of `to` and stores the lanes in which none of `margins` is negative.
+  void store(const Operand& to, std::span<const ir::Extent> subscripts, const std::string& run,
+             std::span<const ir::Extent> margins = {});
   /// An expression for `extent`, which does not use the lane; 32-bit where its bounds allow.
   std::string integer(const ir::Extent& extent);
 

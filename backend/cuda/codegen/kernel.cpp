@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/codegen/reductions.h"
@@ -51,7 +52,8 @@ std::vector<ir::Value> choose_operand_layouts(const Problem& problem, const Sche
     if (axis < 0) continue;
     ir::Value& operand = operands[read->operand];
     operand.layout = {};
-    if (const int run = std::max(schedule.run, schedule.terms); !operand.shape[axis].divisible_by(run)) {
+    if (const int run = std::gcd(std::max(schedule.run(), schedule.terms), 16);
+        !operand.shape[axis].divisible_by(run)) {
       operand.layout = {.row_axis = axis, .row_multiple = run};
     }
     if (axis == rank - 1) continue;
@@ -126,11 +128,19 @@ class KernelWriter {
     return text + fmt::format("  bool stores;\n  {{\n{}  stores = {}[0];\n  }}\n", emitter.code(), stores);
   }
 
+  /// A tile that merely overshoots stores nothing there, so its value matters only if it has checks.
+  bool masks(std::size_t axis) const {
+    const ir::Layout& layout = problem_.output.layout;
+    return std::cmp_equal(axis, layout.vector_axis) || std::cmp_equal(axis, layout.row_axis) ||
+           has_op(problem_.formula.body, Op::checked_index);
+  }
+
   /// `value` inside the output's shape, and zero in its padding, where checks do not count either.
   /// The node is made by hand, since `ir::select` may rebuild the reductions that a team provides.
   Expr unless_padding(const Expr& value) const {
     Expr inside = ir::literal(1, Type::boolean);
     for (std::size_t axis = 0; axis < map_.subscripts.size(); ++axis) {
+      if (!masks(axis)) continue;
       const Expr below =
           binary(Op::less, integer(map_.subscripts[axis]), integer(problem_.output.shape[axis]));
       inside = binary(Op::bit_and, inside, below);
@@ -213,7 +223,7 @@ class KernelWriter {
     kernel_.reports_faults |= has_op(body, Op::checked_index);
     load_early(emitter, body, map_.lane);
     const std::size_t early = emitter.code().size();
-    emitter.store({"out", problem_.output}, map_.subscripts, emitter.compute(body));
+    emitter.store({"out", problem_.output}, map_.subscripts, emitter.compute(body), map_.margins);
     add_work(emitter.work());
     return emitter.code().insert(early, middle);
   }

@@ -2,11 +2,16 @@
 
 #include "backend/cuda/codegen/cost.h"
 #include "backend/cuda/codegen/packing.h"
+#include "backend/cuda/codegen/stages.h"
 #include "backend/cuda/launch.h"
 #include "backend/cuda/providers.h"
 
 namespace netrun::backend::cuda {
 namespace {
+
+constexpr std::int64_t scratch_alignment = 256;
+/// A staged problem is offered with the best schedule of each stage, the second best of each, and so on.
+constexpr std::size_t staged_variants = 3;
 
 /// Mirrors `Fault` in kernels/types.cuh.
 struct FaultArgument {
@@ -14,30 +19,106 @@ struct FaultArgument {
   std::int32_t code = 0;
 };
 
-Tactic make_tactic(const Problem& problem, const Schedule& schedule, const Target& target) {
-  const GeneratedKernel kernel = generate_kernel(problem, schedule, target);
-  Tactic tactic{.provider = "netrun",
-                .name = "formula_" + to_string(schedule),
-                .estimated_us = estimate_us(problem, schedule, kernel, target),
-                .sources = {kernel.source}};
-  std::vector<int> ports;
-  for (const Source& source : problem.sources) {
-    if (source.constant)
-      tactic.constants.push_back(packing_in(kernel.operands[ports.size()].layout, *source.constant));
-    ports.push_back(source.port);
+struct Candidate {
+  std::string name;
+  GeneratedKernel kernel;
+  double estimated_us = 0;
+};
+
+/// The best first.
+std::vector<Candidate> candidates_for(const Problem& problem, const Target& target) {
+  std::vector<Candidate> candidates;
+  for (const Schedule& schedule : propose_schedules(problem, target)) {
+    GeneratedKernel kernel = generate_kernel(problem, schedule, target);
+    const double us = estimate_us(problem, schedule, kernel, target);
+    candidates.push_back({to_string(schedule), std::move(kernel), us});
   }
-  const LaunchShape shape{.grid = {static_cast<unsigned>(kernel.threads.blocks), 1, 1},
-                          .threads = static_cast<unsigned>(kernel.threads.block_threads)};
-  tactic.bind = [source = kernel.source, shape, ports, reports_faults = kernel.reports_faults](
-                    const Bindings& bindings, Stream& stream) {
+  std::ranges::stable_sort(candidates, {}, &Candidate::estimated_us);
+  return candidates;
+}
+
+using Address = std::function<void*(const Bindings&)>;
+
+struct KernelCall {
+  std::string source;
+  LaunchShape shape;
+  std::vector<Address> pointers;
+  bool reports_faults = false;
+
+  Launch bind(const Bindings& bindings, Stream& stream) const {
     Arguments arguments;
-    auto constant = bindings.constants.begin();
-    for (const int port : ports) arguments.add(port < 0 ? *constant++ : bindings.inputs[port]);
-    arguments.add(bindings.outputs[0]);
+    for (const Address& pointer : pointers) arguments.add(pointer(bindings));
     if (reports_faults) arguments.add(FaultArgument{bindings.fault, bindings.fault_code});
     return bind_kernel(stream, source, shape, std::move(arguments));
-  };
-  return tactic;
+  }
+};
+
+/// Joins the kernels of a problem's stages into one tactic.
+class TacticBuilder {
+ public:
+  explicit TacticBuilder(std::string name) : tactic_{.provider = "netrun", .name = std::move(name)} {}
+
+  void add(const Problem& problem, const Candidate& candidate, bool is_last) {
+    const GeneratedKernel& kernel = candidate.kernel;
+    KernelCall call{.source = kernel.source,
+                    .shape = {.grid = {static_cast<unsigned>(kernel.threads.blocks), 1, 1},
+                              .threads = static_cast<unsigned>(kernel.threads.block_threads)},
+                    .reports_faults = kernel.reports_faults};
+    for (const Source& source : problem.sources)
+      call.pointers.push_back(address_of(source, kernel.operands[call.pointers.size()].layout));
+    call.pointers.push_back(is_last ? [](const Bindings& bindings) { return bindings.outputs[0]; }
+                                    : reserve(problem.output));
+    tactic_.name += "_" + candidate.name;
+    tactic_.estimated_us += candidate.estimated_us;
+    tactic_.sources.push_back(kernel.source);
+    calls_.push_back(std::move(call));
+  }
+
+  Tactic finish() && {
+    tactic_.bind = [calls = std::move(calls_)](const Bindings& bindings, Stream& stream) -> Launch {
+      std::vector<Launch> launches;
+      for (const KernelCall& call : calls) launches.push_back(call.bind(bindings, stream));
+      return [launches] {
+        for (const Launch& launch : launches) launch();
+      };
+    };
+    return std::move(tactic_);
+  }
+
+ private:
+  Address address_of(const Source& source, const ir::Layout& layout) {
+    if (source.stage >= 0) return calls_[source.stage].pointers.back();
+    if (!source.constant)
+      return [port = source.port](const Bindings& bindings) { return bindings.inputs[port]; };
+    tactic_.constants.push_back(packing_in(layout, *source.constant));
+    return [at = tactic_.constants.size() - 1](const Bindings& bindings) { return bindings.constants[at]; };
+  }
+
+  Address reserve(const ir::Value& value) {
+    const std::size_t offset = tactic_.workspace;
+    tactic_.workspace += ir::ceil_div(stored_bytes(value), scratch_alignment).value() * scratch_alignment;
+    return
+        [offset](const Bindings& bindings) { return static_cast<std::byte*>(bindings.workspace) + offset; };
+  }
+
+  Tactic tactic_;
+  std::vector<KernelCall> calls_;
+};
+
+void add_tactics(const Stages& stages, std::size_t variants, const Target& target,
+                 std::vector<Tactic>& tactics) {
+  std::vector<std::vector<Candidate>> candidates;
+  std::size_t most = 0;
+  for (const Problem& problem : stages.problems)
+    most = std::max(most, candidates.emplace_back(candidates_for(problem, target)).size());
+  for (std::size_t rank = 0; rank < std::min(most, variants); ++rank) {
+    TacticBuilder builder(stages.name);
+    for (std::size_t i = 0; i < candidates.size(); ++i) {
+      builder.add(stages.problems[i], candidates[i][rank < candidates[i].size() ? rank : 0],
+                  i + 1 == candidates.size());
+    }
+    tactics.push_back(std::move(builder).finish());
+  }
 }
 
 Tactic tactic_for_empty_output() {
@@ -53,9 +134,9 @@ std::vector<Tactic> offer_formula(const Step& step, const Target& target) {
   if (!problem) return {};
   if (volume(problem->output.shape) == 0) return {tactic_for_empty_output()};
   std::vector<Tactic> tactics;
-  for (const Schedule& schedule : propose_schedules(*problem, target)) {
-    tactics.push_back(make_tactic(*problem, schedule, target));
-  }
+  add_tactics({"formula", {*problem}}, SIZE_MAX, target, tactics);
+  for (const Stages& stages : propose_stages(*problem, target))
+    add_tactics(stages, staged_variants, target, tactics);
   // The tuner need not compile what is far behind.
   const double best = std::ranges::min(tactics, {}, &Tactic::estimated_us).estimated_us;
   std::erase_if(tactics, [&](const Tactic& tactic) { return tactic.estimated_us > 4 * best; });

@@ -82,7 +82,8 @@ std::vector<ir::Expr> reads_of(const ir::Expr& expr) {
   return reads;
 }
 
-std::int64_t step_of(const Problem& problem, const ir::Expr& read, const ir::Symbol& index) {
+std::int64_t step_of(const Problem& problem, const ir::Expr& read, const ir::Symbol& index,
+                     std::int64_t distance) {
   const ir::Value& value = problem.sources[read->operand].value;
   const auto offset_at = [&](std::int64_t position) {
     std::vector<ir::Extent> subscripts;
@@ -95,7 +96,7 @@ std::int64_t step_of(const Problem& problem, const ir::Expr& read, const ir::Sym
     }
     return element_offset(value.layout, value.shape, subscripts).value();
   };
-  return std::abs(offset_at(1) - offset_at(0));
+  return std::abs(offset_at(distance) - offset_at(0));
 }
 
 ir::Expr largest_read(const Problem& problem, const ir::Expr& expr) {

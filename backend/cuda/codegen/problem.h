@@ -7,11 +7,13 @@
 
 namespace netrun::backend::cuda {
 
-/// What a formula's operand is bound to: the region's input at `port`, or a constant.
+/// What a formula's operand is bound to: the region's input at `port`, a constant, or the result of an
+/// earlier `stage`.
 struct Source {
   ir::Value value;
   int port = -1;
   std::optional<Tensor> constant;
+  int stage = -1;
 };
 
 /// A region as the one formula that a generated kernel computes.
@@ -42,8 +44,9 @@ std::int64_t stored_bytes(const ir::Value& value);
 /// The reads in `expr`, each once.
 std::vector<ir::Expr> reads_of(const ir::Expr& expr);
 
-/// How many elements a read moves in memory when `index` goes from 0 to 1 and all else stays at 0.
-std::int64_t step_of(const Problem& problem, const ir::Expr& read, const ir::Symbol& index);
+/// How many elements a read moves in memory when `index` goes from 0 to `distance` and all else stays at 0.
+std::int64_t step_of(const Problem& problem, const ir::Expr& read, const ir::Symbol& index,
+                     std::int64_t distance = 1);
 
 /// The read in `expr` of the largest input, or null. Constants do not count: their layout is ours to choose.
 ir::Expr largest_read(const Problem& problem, const ir::Expr& expr);

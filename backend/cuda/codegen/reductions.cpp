@@ -1,6 +1,7 @@
 #include "backend/cuda/codegen/reductions.h"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 #include <set>
 
@@ -16,6 +17,8 @@ using ir::Op;
 constexpr std::int64_t most_unrolled_terms = 32;
 /// Compile time grows with this.
 constexpr double most_unrolled_instructions = 1400;
+/// Roughly how many lanes of a pool use each of its instructions.
+constexpr double sharing_in_pools = 3;
 
 bool has_constant_size(const Expr& reduction) {
   return std::ranges::all_of(reduction->indices,
@@ -48,12 +51,38 @@ double term_instructions(const Expr& term) {
   return count;
 }
 
+/// Combines `count` taps of the first of `indices`, from `first` on, and all taps of the others. Halves and
+/// rows are combined first, so that neighbouring windows come to equal values, which are computed once.
+Expr tree_of_terms(const Expr& reduction, std::span<const ir::Symbol> indices, std::int64_t first,
+                   std::int64_t count, ir::Substitution& taps) {
+  if (count > 1) {
+    const auto half = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(count - 1));
+    const Expr left = tree_of_terms(reduction, indices, first, half, taps);
+    return binary(combining_op(reduction->op), left,
+                  tree_of_terms(reduction, indices, first + half, count - half, taps));
+  }
+  taps.insert_or_assign(indices[0], first);
+  if (indices.size() == 1) return substitute(reduction->arguments[0], taps);
+  return tree_of_terms(reduction, indices.subspan(1), 0, indices[1].extent().value(), taps);
+}
+
+/// One after the other, so that each product fuses with its sum.
+Expr chain_of_terms(const Expr& reduction, std::span<const ir::Symbol> indices) {
+  const Expr& term = reduction->arguments[0];
+  Expr total = substitute(term, at_position(indices, 0));
+  for (std::int64_t position = 1; position < volume(shape_of(indices)).value(); ++position) {
+    total = binary(combining_op(reduction->op), total, substitute(term, at_position(indices, position)));
+  }
+  return total;
+}
+
 Expr unroll(const Expr& reduction, int lanes) {
   if (!has_constant_size(reduction)) return reduction;
   const Expr& term = reduction->arguments[0];
+  const bool pools = reads_of(term).size() == 1;
+  const double budget = most_unrolled_instructions * (pools ? sharing_in_pools : 1);
   const std::int64_t limit =
-      std::min(most_unrolled_terms,
-               static_cast<std::int64_t>(most_unrolled_instructions / lanes / term_instructions(term)));
+      std::min(most_unrolled_terms, static_cast<std::int64_t>(budget / lanes / term_instructions(term)));
   std::vector<ir::Symbol> outer = reduction->indices;
   std::vector<ir::Symbol> inner;
   std::int64_t terms = 1;
@@ -62,11 +91,10 @@ Expr unroll(const Expr& reduction, int lanes) {
     inner.insert(inner.begin(), outer.back());
   }
   if (inner.empty()) return reduction;
-  Expr total = substitute(term, at_position(inner, 0));
-  for (std::int64_t position = 1; position < terms; ++position) {
-    total = binary(combining_op(reduction->op), total, substitute(term, at_position(inner, position)));
-  }
-  return reduce(reduction->op, outer, total);
+  ir::Substitution taps;
+  return reduce(reduction->op, outer,
+                pools ? tree_of_terms(reduction, inner, 0, inner[0].extent().value(), taps)
+                      : chain_of_terms(reduction, inner));
 }
 
 }  // namespace
@@ -105,15 +133,47 @@ std::vector<ir::Symbol> indices_in_memory_order(const Problem& problem, const Ex
   return indices;
 }
 
+std::int64_t contiguous_terms(const Problem& problem, const Expr& reduction) {
+  const Expr read = largest_read(problem, reduction);
+  std::vector<ir::Symbol> indices = indices_in_memory_order(problem, reduction);
+  std::int64_t terms = 1;
+  for (; read && !indices.empty() && step_of(problem, read, indices.back()) == terms; indices.pop_back())
+    terms *= indices.back().extent().value();
+  return terms;
+}
+
+std::vector<Slide> slides_of(const Problem& problem, const Expr& reduction) {
+  std::vector<Slide> slides;
+  const Expr read = largest_read(problem, reduction);
+  for (std::size_t position = 0; read && position < read->arguments.size(); ++position) {
+    const ir::Extent& cell = read->arguments[position]->extent;
+    if (read->arguments[position]->op != Op::integer || cell.terms().size() != 2) continue;
+    const auto coefficient = [&](const ir::Symbol& symbol) {
+      const auto term =
+          std::ranges::find(cell.terms(), ir::Extent(symbol).terms()[0].factors, &ir::Term::factors);
+      return term == cell.terms().end() ? 0 : term->coefficient;
+    };
+    const auto moves = [&](const ir::Symbol& symbol) { return cell.uses(symbol) && coefficient(symbol) > 0; };
+    const auto index = std::ranges::find_if(problem.formula.indices, moves);
+    const auto tap = std::ranges::find_if(reduction->indices, moves);
+    if (index == problem.formula.indices.end() || tap == reduction->indices.end()) continue;
+    slides.push_back({static_cast<int>(index - problem.formula.indices.begin()), *tap, cell,
+                      problem.sources[read->operand].value.shape[position].value(), coefficient(*index),
+                      coefficient(*tap)});
+  }
+  return slides;
+}
+
+Expr term_at(const Expr& reduction, const std::vector<ir::Symbol>& indices, const ir::Extent& position) {
+  return select(binary(Op::less, integer(position), ir::integer(term_count(reduction))),
+                substitute(reduction->arguments[0], at_position(indices, position)),
+                identity_of(reduction->op, reduction->type));
+}
+
 Expr strided_part(const Expr& reduction, const std::vector<ir::Symbol>& indices, const ir::Extent& first,
                   std::int64_t step) {
-  const std::int64_t terms = term_count(reduction);
-  const ir::Symbol round = ir::Symbol::index("round", ir::ceil_div(terms, step));
-  const ir::Extent position = first + ir::Extent(round) * step;
-  const Expr term = select(binary(Op::less, integer(position), ir::integer(terms)),
-                           substitute(reduction->arguments[0], at_position(indices, position)),
-                           identity_of(reduction->op, reduction->type));
-  return reduce(reduction->op, {round}, term);
+  const ir::Symbol round = ir::Symbol::index("round", ir::ceil_div(term_count(reduction), step));
+  return reduce(reduction->op, {round}, term_at(reduction, indices, first + ir::Extent(round) * step));
 }
 
 }  // namespace netrun::backend::cuda

@@ -22,6 +22,29 @@ std::int64_t term_count(const ir::Expr& reduction);
 /// Its indices, from the one that takes the longest steps through memory to the one that takes the shortest.
 std::vector<ir::Symbol> indices_in_memory_order(const Problem& problem, const ir::Expr& reduction);
 
+/// How many terms in that order lie side by side in the largest input.
+std::int64_t contiguous_terms(const Problem& problem, const ir::Expr& reduction);
+
+/// A window along one axis of the output: a read takes `cell`, which is `stride` times that axis's index,
+/// plus `dilation` times `tap`, plus a constant, from an axis of `cells`.
+struct Slide {
+  int axis = 0;
+  ir::Symbol tap;
+  ir::Extent cell;
+  std::int64_t cells = 0;
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+
+  /// Whether neighbouring windows have cells in common.
+  bool overlaps() const { return stride % dilation == 0 && stride / dilation < tap.extent().value(); }
+};
+
+std::vector<Slide> slides_of(const Problem& problem, const ir::Expr& reduction);
+
+/// Term number `position` in the order of `indices`; past the last, a value that has no effect.
+ir::Expr term_at(const ir::Expr& reduction, const std::vector<ir::Symbol>& indices,
+                 const ir::Extent& position);
+
 /// One member's part of a reduction: term number `first` in the order of `indices`, and every `step`-th
 /// after.
 ir::Expr strided_part(const ir::Expr& reduction, const std::vector<ir::Symbol>& indices,

@@ -1,10 +1,12 @@
 #include "backend/cuda/codegen/schedule.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <set>
 
 #include "backend/cuda/codegen/reductions.h"
 
@@ -13,10 +15,13 @@ namespace {
 
 /// A larger block would leave a thread fewer than 128 registers.
 constexpr int largest_team = 512;
-constexpr int most_transposed_lanes = 64;
+constexpr int most_lanes = 64;
 constexpr int most_accumulators = 32;
 /// What one member can have in flight at once.
 constexpr int loads_in_flight = 8;
+/// From this many taps on one axis, a long tile saves more than wide vectors do.
+constexpr int long_window = 5;
+constexpr int sector_bytes = 32;
 
 int widest_run(Type type) { return 16 / static_cast<int>(size_of(type)); }
 
@@ -30,11 +35,20 @@ int power_of_two_for(std::int64_t count, std::int64_t share, int limit) {
   return static_cast<int>(std::min<std::uint64_t>(std::bit_ceil(shares), limit));
 }
 
+/// As `8x1x4`, without the trailing ones.
+template <class Number>
+std::string sizes_text(const std::vector<Cut>& cuts, Number Cut::* size) {
+  std::vector<Number> sizes;
+  for (const Cut& cut : cuts) sizes.push_back(cut.*size);
+  while (sizes.size() > 1 && sizes.back() == 1) sizes.pop_back();
+  return fmt::format("{}", fmt::join(sizes, "x"));
+}
+
 class Proposer {
  public:
   Proposer(const Problem& problem, const Target& target)
       : problem_(problem),
-        levels_(stored_axes(problem.output)),
+        cuts_(find_cuts(problem)),
         outputs_(storage_size(problem.output.layout, problem.output.shape).value()),
         enough_threads_(std::int64_t{1024} * target.multiprocessors) {}
 
@@ -45,6 +59,7 @@ class Proposer {
     if (const ir::Expr read = largest_read(problem_, body); read && reductions.empty()) add_transposes(read);
     if (!reductions.empty()) {
       const ir::Expr& longest = *std::ranges::max_element(reductions, {}, term_count);
+      if (reads_of(longest).size() == 1) add_window_tiles(longest);
       add_rows(longest);
       add_teams_along(longest);
       add_teams_across(longest);
@@ -54,60 +69,151 @@ class Proposer {
 
  private:
   void add(const Schedule& schedule) {
-    if (std::ranges::count(schedules_, schedule) == 0) schedules_.push_back(schedule);
+    if (names_.insert(to_string(schedule)).second) schedules_.push_back(schedule);
   }
 
-  int inner_run() const {
-    return levels_.empty() ? 1 : dividing(levels_[0].extent, widest_run(problem_.output.type));
+  int inner_run() const { return dividing(cuts_[0].extent, widest_run(problem_.output.type)); }
+  Schedule with_run(int run) const {
+    Schedule schedule{cuts_};
+    schedule.cuts[0].tile = run;
+    return schedule;
   }
-  const ir::Symbol& index_at(std::size_t level) const {
-    return problem_.formula.indices[levels_[level].axis];
+  /// Only then is it worth the time to try many schedules, and to give each thread more to do.
+  bool is_large() const { return outputs_ >= 8 * enough_threads_; }
+
+  /// Also with more elements to a thread, if it would have too few bytes in flight to keep memory busy.
+  void add_with_repeats(Schedule schedule) {
+    add(schedule);
+    const int bytes = schedule.lanes() * static_cast<int>(size_of(problem_.output.type));
+    if (!is_large() || bytes > 16) return;
+    Cut& cut = schedule.cuts.back();
+    if (schedule.cuts.size() == 1) cut.threads = 256;
+    cut.threads = std::min<std::int64_t>(cut.threads, 256);
+    cut.repeats = even_share((cut.tiles() + cut.threads - 1) / cut.threads, std::min(32 / bytes, 8));
+    add(schedule);
   }
 
   void add_runs(bool reduces) {
-    add({.run = inner_run()});
-    if (outputs_ / inner_run() < enough_threads_ / 4) add({});
+    add(with_run(inner_run()));
+    if (!reduces) add_with_repeats(with_run(inner_run()));
+    if (outputs_ / inner_run() < enough_threads_ / 4) add(with_run(1));
     // A narrow output would otherwise make each thread take several vectors from a wide input.
     if (const ir::Expr read = largest_read(problem_, problem_.formula.body)) {
-      add({.run = std::min(inner_run(), widest_run(read->type))});
+      add(with_run(std::min(inner_run(), widest_run(read->type))));
     }
-    Schedule merged{.run = dividing(outputs_, widest_run(problem_.output.type))};
-    if (reduces || merged.run <= inner_run()) return;
-    for (std::int64_t extent = levels_[0].extent; extent % merged.run != 0;) {
-      extent *= levels_[merged.merged_levels++].extent;
+    // Vectors that cross from one row into the next.
+    const int run = dividing(outputs_, widest_run(problem_.output.type));
+    if (reduces || run <= inner_run()) return;
+    Schedule flat = with_run(run);
+    for (std::vector<Cut>& cuts = flat.cuts; cuts[0].extent % run != 0; cuts.erase(cuts.begin() + 1)) {
+      cuts[0].levels.insert(cuts[0].levels.end(), cuts[1].levels.begin(), cuts[1].levels.end());
+      cuts[0].extent *= cuts[1].extent;
     }
-    add(merged);
+    add(flat);
   }
 
+  /// A tile of whole vectors of both the output and the input, which a thread rearranges in its registers.
+  Schedule transposed_tile(std::span<const std::int64_t> steps, int out_width, int in_width) const {
+    const std::vector<int> stored = tile_of_vectors(cuts_, output_steps(cuts_), out_width);
+    const std::vector<int> loaded = tile_of_vectors(cuts_, steps, in_width);
+    Schedule schedule{cuts_};
+    for (std::size_t i = 0; i < cuts_.size(); ++i) schedule.cuts[i].tile = std::max(stored[i], loaded[i]);
+    if (schedule.lanes() <= most_lanes) return schedule;
+    return in_width >= out_width ? transposed_tile(steps, out_width, in_width / 2)
+                                 : transposed_tile(steps, out_width / 2, in_width);
+  }
+
+  /// A few threads lie along the output and the next ones along the input, so that a warp fills whole
+  /// sectors of both.
   void add_transposes(const ir::Expr& read) {
-    for (std::size_t level = 1; level < levels_.size(); ++level) {
-      if (levels_[level].scale != 1 || step_of(problem_, read, index_at(level)) != 1) continue;
-      const int run = std::min(inner_run(), 8);
-      const int rows =
-          dividing(levels_[level].extent, std::min(widest_run(read->type), most_transposed_lanes / run));
-      const int threads = dividing(levels_[0].extent / run, 4);
-      for (const int height : {rows, std::min(rows, 2)}) {
-        add({.run = run, .row_level = static_cast<int>(level), .rows = height, .threads_along_run = threads});
+    const std::vector<std::int64_t> steps = read_steps(problem_, cuts_, read);
+    if (steps[0] == 0) return;
+    const int out_width = widest_run(problem_.output.type);
+    for (const int in_width : {widest_run(read->type), is_large() ? widest_run(read->type) : 2}) {
+      Schedule schedule = transposed_tile(steps, out_width, in_width);
+      const std::size_t along_output = nearest_cut(schedule.cuts, output_steps(cuts_));
+      const std::size_t along_input = nearest_cut(schedule.cuts, steps);
+      add_with_repeats(schedule);
+      if (along_output == along_input) continue;
+      Cut& cut = schedule.cuts[along_output];
+      const std::int64_t tile_bytes = output_steps(cuts_)[along_output] * cut.tile * (16 / out_width);
+      schedule.cuts[along_input].threads = schedule.cuts[along_input].tiles();
+      for (const int sectors : is_large() ? std::vector{1, 2, 4, 8} : std::vector{2}) {
+        const auto wanted = std::clamp<std::int64_t>(sectors * sector_bytes / tile_bytes, 1, warp_size);
+        cut.threads = even_share(cut.tiles(), static_cast<int>(wanted));
+        if (cut.threads < cut.tiles()) add_with_repeats(schedule);
       }
-      if (run < 4) add({.run = run, .row_level = static_cast<int>(level), .rows = rows});
-      return;
     }
+  }
+
+  /// The cuts along which neighbouring elements share terms, and the most taps that a window has on one.
+  std::pair<std::vector<std::size_t>, std::int64_t> overlapping_cuts(const ir::Expr& reduction) const {
+    std::vector<std::size_t> found;
+    std::int64_t taps = 0;
+    for (std::size_t i = 0; i < cuts_.size(); ++i) {
+      for (const Slide& slide : slides_of(problem_, reduction)) {
+        if (cuts_[i].levels.size() != 1 || cuts_[i].levels[0].axis != slide.axis || !slide.overlaps())
+          continue;
+        found.push_back(i);
+        taps = std::max(taps, slide.tap.extent().value());
+      }
+    }
+    return {found, taps};
+  }
+
+  /// A tile of pooling windows loads each cell once, and shares the partial results.
+  void add_window_tiles(const ir::Expr& reduction) {
+    auto [along, taps] = overlapping_cuts(reduction);
+    if (along.empty()) return;
+    if (along.size() == 1 && taps >= long_window) return add_long_tiles(along[0]);
+    std::erase(along, 0);
+    if (along.empty() || !is_large()) return;
+    const std::size_t inner = along.front();
+    const std::size_t outer = along.back();
+    for (const auto& [inner_tile, outer_tile] : {std::pair{1, 1}, {1, 2}, {1, 4}, {1, 8}, {2, 2}, {2, 4}}) {
+      Schedule schedule = with_run(inner_run());
+      schedule.cuts[inner].tile = even_share(cuts_[inner].extent, inner_tile);
+      schedule.cuts[outer].tile = even_share(cuts_[outer].extent, outer_tile);
+      if (schedule.lanes() <= most_lanes) add_with_narrow_patch(schedule, along);
+    }
+  }
+
+  void add_long_tiles(std::size_t along) {
+    for (const int length : is_large() ? std::vector{8, 16} : std::vector{4, 8}) {
+      Schedule schedule = with_run(std::min(inner_run(), most_lanes / length));
+      Cut& cut = schedule.cuts[along];
+      cut.tile = along == 0
+                     ? inner_run() * even_share(cut.extent / inner_run(), std::max(length / inner_run(), 1))
+                     : even_share(cut.extent, length);
+      add_with_narrow_patch(schedule, {along});
+    }
+  }
+
+  /// Also with few channels to a block, so that its windows have most of their neighbours in the same L1.
+  void add_with_narrow_patch(Schedule schedule, const std::vector<std::size_t>& along) {
+    add(schedule);
+    Cut& channels = schedule.cuts[0];
+    if (along[0] == 0 || channels.tiles() <= 16) return;
+    channels.threads = dividing(channels.tiles(), 16);
+    for (const std::size_t i : along) schedule.cuts[i].threads = schedule.cuts[i].tiles();
+    if (channels.threads * channels.tile * static_cast<int>(size_of(problem_.output.type)) >=
+        2 * sector_bytes)
+      add(schedule);
   }
 
   /// Rows share the weights of a convolution or matmul, and the overlap of neighbouring windows.
   void add_rows(const ir::Expr& reduction) {
-    if (levels_.size() < 2) return;
+    if (cuts_.size() < 2) return;
     const bool reads_each_once = std::ranges::all_of(reads_of(reduction), [&](const ir::Expr& read) {
       return volume(problem_.sources[read->operand].value.shape).value() / term_count(reduction) >=
              volume(problem_.output.shape).value();
     });
     if (reads_each_once) return;
-    for (const int rows : {4, 3, 2, 5, 7}) {
-      if (levels_[1].extent % rows != 0) continue;
-      const int run =
-          std::min(inner_run(), static_cast<int>(std::bit_floor<unsigned>(most_accumulators / rows)));
-      return add({.run = run, .row_level = 1, .rows = rows});
-    }
+    const int rows = even_share(cuts_[1].extent, 4);
+    Schedule schedule =
+        with_run(std::min(inner_run(), static_cast<int>(std::bit_floor<unsigned>(most_accumulators / rows))));
+    schedule.cuts[1].tile = rows;
+    add(schedule);
   }
 
   void add_teams_along(const ir::Expr& reduction) {
@@ -115,48 +221,63 @@ class Proposer {
     const ir::Symbol innermost = indices_in_memory_order(problem_, reduction).back();
     const bool contiguous = read && step_of(problem_, read, innermost) == 1;
     if (!contiguous && outputs_ >= warp_size) return;
-    const int terms = contiguous ? dividing(innermost.extent().value(), widest_run(read->type)) : 1;
-    if (contiguous && innermost.extent().value() < 4 && outputs_ >= enough_threads_) return;
+    const std::int64_t row = contiguous ? contiguous_terms(problem_, reduction) : 1;
+    if (contiguous && row < 4 && outputs_ >= enough_threads_) return;
+    const int terms = contiguous ? dividing(row, widest_run(read->type)) : 1;
     const std::int64_t loads = term_count(reduction) / terms;
     const int most = power_of_two_for(loads, 2, largest_team);
     const int filling = power_of_two_for(enough_threads_, outputs_, largest_team);
     const int one_round = power_of_two_for(loads, loads_in_flight, largest_team);
-    for (const int wanted : {std::max(std::min(filling, one_round), 8), std::max(filling, warp_size)}) {
-      if (most > 1) add({.members = std::min(wanted, most), .terms = terms});
+    const int fewest = std::max(std::min(filling, one_round), 8);
+    for (const int wanted : {fewest, std::max(filling, warp_size), std::max(one_round, 4)}) {
+      if (most > 1) add({.cuts = cuts_, .members = std::min(wanted, most), .terms = terms});
     }
   }
 
   void add_teams_across(const ir::Expr& reduction) {
     const int run = inner_run();
     const std::int64_t runs = outputs_ / run;
-    if (runs < 2) return;
+    if (runs < 2 || term_count(reduction) <= 9) return;
     // Enough neighbouring runs to cover two sectors.
     const int stride =
         power_of_two_for(runs, 1, std::min(4 * widest_run(problem_.output.type) / run, warp_size));
     const int filling = power_of_two_for(enough_threads_, runs, largest_team / stride);
-    for (const int loads : {loads_in_flight, 2}) {
-      const int members = power_of_two_for(term_count(reduction), loads, filling);
-      if (members > 1 && term_count(reduction) > 9) {
-        add({.run = run, .members = members, .member_stride = std::max(stride, warp_size / members)});
-      }
-    }
+    const auto add_team = [&](int members, int least_stride) {
+      if (members == 1) return;
+      add({.cuts = with_run(run).cuts,
+           .members = members,
+           .member_stride = std::max(least_stride, warp_size / members)});
+    };
+    for (const int loads : {loads_in_flight, 2})
+      add_team(power_of_two_for(term_count(reduction), loads, filling), stride);
+    // Short threads leave less of the GPU idle at the end.
+    if (reads_of(reduction).size() == 1 && slides_of(problem_, reduction).empty() &&
+        runs >= enough_threads_ / 8)
+      add_team(power_of_two_for(term_count(reduction), loads_in_flight, 8), warp_size);
   }
 
   const Problem& problem_;
-  std::vector<StoredAxis> levels_;
+  std::vector<Cut> cuts_;
   std::int64_t outputs_;
   /// To hide the latency of memory.
   std::int64_t enough_threads_;
   std::vector<Schedule> schedules_;
+  std::set<std::string> names_;
 };
 
 }  // namespace
 
+int Schedule::lanes() const {
+  int count = 1;
+  for (const Cut& cut : cuts) count *= cut.tile * cut.repeats;
+  return count;
+}
+
 std::string to_string(const Schedule& schedule) {
-  std::string name = fmt::format("run{}", schedule.run);
-  if (schedule.merged_levels > 1) name += "_flat";
-  if (schedule.row_level > 0) name += fmt::format("_rows{}", schedule.rows);
-  if (schedule.threads_along_run > 0) name += "_transposed";
+  const std::vector<Cut>& cuts = schedule.cuts;
+  std::string name = "tile" + sizes_text(cuts, &Cut::tile);
+  if (const std::string text = sizes_text(cuts, &Cut::threads); text != "1") name += "_by" + text;
+  if (cuts.back().repeats > 1) name += fmt::format("_times{}", cuts.back().repeats);
   if (schedule.members > 1) {
     name += fmt::format("_team{}_{}", schedule.members, schedule.runs_along_reduction() ? "along" : "across");
   }

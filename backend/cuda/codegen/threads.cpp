@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <utility>
 
 namespace netrun::backend::cuda {
 namespace {
@@ -22,56 +21,50 @@ Extent tile_of(const Schedule& schedule, const Extent& thread) {
   return floor_div(thread, stride * schedule.members) * stride + floor_mod(thread, stride);
 }
 
-/// Adds the digits to `map`, and returns its position along each level of these extents.
-std::vector<Extent> add_digits(ThreadMap& map, const Schedule& schedule, std::vector<std::int64_t> extents) {
-  std::vector<Extent> positions(extents.size());
-  std::vector<std::int64_t> covered(extents.size(), 1);
-  const auto add = [&](std::size_t level, const Extent& digit, std::int64_t extent) {
-    positions[level] = positions[level] + digit * covered[level];
-    covered[level] *= extent;
+/// Adds the digits to `map`, and returns its position along each cut.
+std::vector<Extent> add_digits(ThreadMap& map, const std::vector<Cut>& cuts) {
+  std::vector<Extent> positions(cuts.size());
+  std::vector<std::int64_t> covered(cuts.size(), 1);
+  const auto add = [&](std::size_t cut, const Extent& digit, std::int64_t extent) {
+    positions[cut] = positions[cut] + digit * covered[cut];
+    covered[cut] *= extent;
   };
-  const auto add_digit = [&](std::size_t level, std::int64_t extent) {
-    if (extent > 1) add(level, map.digits.emplace_back(ir::Symbol::index("digit", extent)), extent);
+  Extent lane = map.lane;
+  const auto add_lanes = [&](std::size_t cut, int count) {
+    add(cut, floor_mod(lane, count), count);
+    lane = floor_div(lane, count);
   };
-  if (extents.empty()) return positions;
-  add(0, floor_mod(map.lane, schedule.run), schedule.run);
-  add(schedule.row_level, floor_div(map.lane, schedule.run), schedule.rows);
-  if (schedule.threads_along_run > 0) {
-    add_digit(0, schedule.threads_along_run);
-    add_digit(schedule.row_level, extents[schedule.row_level] / schedule.rows);
-  }
-  for (std::size_t level = 0; level < extents.size(); ++level)
-    add_digit(level, extents[level] / covered[level]);
+  const auto add_digit = [&](std::size_t cut, std::int64_t extent) {
+    if (extent > 1) add(cut, map.digits.emplace_back(ir::Symbol::index("digit", extent)), extent);
+    map.tiles *= extent;
+  };
+  for (std::size_t i = 0; i < cuts.size(); ++i) add_lanes(i, cuts[i].tile);
+  for (std::size_t i = 0; i < cuts.size(); ++i) add_digit(i, cuts[i].threads);
+  for (std::size_t i = 0; i < cuts.size(); ++i) add_lanes(i, cuts[i].repeats);
+  for (std::size_t i = 0; i < cuts.size(); ++i) add_digit(i, cuts[i].rest());
   return positions;
 }
 
-std::vector<Extent> output_subscripts(ThreadMap& map, const Schedule& schedule, const ir::Value& output) {
-  const std::vector<StoredAxis> levels = stored_axes(output);
-  std::vector<std::int64_t> extents;
-  for (const StoredAxis& level : levels) extents.push_back(level.extent);
-  ir::Shape merged;
-  for (int level = 0; level < schedule.merged_levels && !levels.empty(); ++level) {
-    merged.insert(merged.begin(), std::exchange(extents[level], 1));
+void add_subscripts(ThreadMap& map, const Cut& cut, const Extent& position) {
+  ir::Shape extents;
+  for (const StoredAxis& level : cut.levels) extents.insert(extents.begin(), level.extent);
+  std::vector<Extent> places = unravel(position, extents);
+  for (const StoredAxis& level : cut.levels) {
+    map.subscripts[level.axis] = map.subscripts[level.axis] + places.back() * level.scale;
+    places.pop_back();
   }
-  if (!levels.empty()) extents[0] = volume(merged).value();
-
-  std::vector<Extent> positions = add_digits(map, schedule, extents);
-  if (!levels.empty()) std::ranges::reverse_copy(unravel(positions[0], merged), positions.begin());
-  std::vector<Extent> subscripts(output.shape.size());
-  for (std::size_t level = 0; level < levels.size(); ++level) {
-    Extent& subscript = subscripts[levels[level].axis];
-    subscript = subscript + positions[level] * levels[level].scale;
-  }
-  return subscripts;
+  if (position.bounds().max >= cut.extent) map.margins.push_back(cut.extent - 1 - position);
 }
 
 }  // namespace
 
 ThreadMap map_threads(const Problem& problem, const Schedule& schedule, const Target& target) {
   ThreadMap map{.member = ir::Symbol::index("member", schedule.members),
-                .lane = ir::Symbol::index("lane", schedule.lanes())};
-  map.subscripts = output_subscripts(map, schedule, problem.output);
-  map.tiles = storage_size(problem.output.layout, problem.output.shape).value() / schedule.lanes();
+                .lane = ir::Symbol::index("lane", schedule.lanes()),
+                .subscripts = std::vector<Extent>(problem.output.shape.size()),
+                .tiles = 1};
+  const std::vector<Extent> positions = add_digits(map, schedule.cuts);
+  for (std::size_t i = 0; i < positions.size(); ++i) add_subscripts(map, schedule.cuts[i], positions[i]);
   const std::int64_t threads =
       (ir::ceil_div(map.tiles, schedule.member_stride) * schedule.member_stride).value() * schedule.members;
   map.block_threads = choose_block(threads, schedule, target);

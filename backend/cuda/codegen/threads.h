@@ -17,6 +17,8 @@ struct ThreadMap {
   ir::Symbol lane;
   /// Of the output. They also cover its padding.
   std::vector<ir::Extent> subscripts;
+  /// One of these is negative where a tile overshoots the output's memory.
+  std::vector<ir::Extent> margins;
 
   std::int64_t tiles = 0;
   int block_threads = 0;
