@@ -21,34 +21,41 @@ std::vector<PortInfo> describe_ports(const ir::Graph& graph, const std::vector<i
   return described;
 }
 
-std::string name_of(const ir::Graph& graph, ir::ValueId id) {
-  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
-    for (const ir::Port& port : *ports) {
-      if (port.value == id) return port.name;
-    }
-  }
-  // Scripts rebind names, so the number is what tells tensors apart.
-  return fmt::format("{}%{}", graph.values[id].name, id);
-}
-
-TensorInfo describe_tensor(const ir::Graph& graph, ir::ValueId id) {
+TensorInfo describe_value(const ir::Graph& graph, ir::ValueId id) {
   const ir::Value& value = graph.values[id];
   const backend::Storage storage = backend::storage_of(value);
-  return {.name = name_of(graph, id),
-          .type = value.type,
-          .shape = ir::values(value.shape),
-          .format = ir::describe(value.layout, value.type, value.shape),
-          .strides = storage.strides,
-          .vectorized_dim = storage.vectorized_dim,
-          .components_per_element = storage.components_per_element,
-          .bytes = storage.bytes};
+  // Scripts rebind names, so the number is what tells tensors apart.
+  TensorInfo info{.name = fmt::format("{}%{}", value.name, id),
+                  .type = value.type,
+                  .shape = ir::values(value.shape),
+                  .format = ir::describe(value.layout, value.type, value.shape),
+                  .strides = storage.strides,
+                  .vectorized_dim = storage.vectorized_dim,
+                  .components_per_element = storage.components_per_element,
+                  .bytes = storage.bytes};
+  if (value.range) info.range = {value.range->min, value.range->max};
+  return info;
 }
 
 TensorInfo describe_port(const ir::Graph& graph, const ir::Port& port) {
-  TensorInfo info = describe_tensor(graph, port.value);
+  TensorInfo info = describe_value(graph, port.value);
   info.name = port.name;
   info.format = to_string(port.formats.front());
+  if (port.on_host) info.location = "host";
+  info.is_shape_tensor = port.contents.has_value();
+  info.is_broadcast = port.is_broadcast;
+  const ir::Uses uses(graph);
+  const bool is_input = uses.producer(port.value) < 0;
+  info.is_execution_tensor = !uses.consumers(port.value).empty() || !(is_input || port.contents);
   return info;
+}
+
+TensorInfo describe_tensor(const ir::Graph& graph, ir::ValueId id) {
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    const auto port = std::ranges::find(*ports, id, &ir::Port::value);
+    if (port != ports->end()) return describe_port(graph, *port);
+  }
+  return describe_value(graph, id);
 }
 
 SourceLine source_line(const Diagnostic& at) { return {at.file, at.line, at.source_line}; }
@@ -61,6 +68,11 @@ StepInfo describe_step(const ir::Graph& graph, const backend::PlannedStep& step)
                 .tactic = step.tactic.name,
                 .precision = backend::precision_of(step),
                 .workspace = step.tactic.workspace};
+  for (const ir::Node& node : step.region.nodes) {
+    for (const std::string& text : node.metadata) {
+      if (std::ranges::count(info.metadata, text) == 0) info.metadata.push_back(text);
+    }
+  }
   for (const ir::ValueId id : step.inputs) info.inputs.push_back(describe_tensor(graph, id));
   for (const ir::ValueId id : step.outputs) info.outputs.push_back(describe_tensor(graph, id));
   return info;

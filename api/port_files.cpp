@@ -64,10 +64,11 @@ Tensors load_inputs(const ir::Graph& graph, const Files& files, const Dims& give
   Tensors inputs;
   for (const ir::Port& port : graph.inputs) {
     const fs::path& path = files.at(port.name);
-    if (kind_of(path) == FileKind::raw) continue;
+    if (kind_of(path) == FileKind::raw && !port.contents) continue;
+    const ir::Value& value = graph.values[port.value];
     const Tensor tensor = at_port(port, [&] {
-      return kind_of(path) == FileKind::image ? load_image(graph.values[port.value], path)
-                                              : load_tensor(path, port.name);
+      if (kind_of(path) == FileKind::raw) return load_raw(port, value.type, ir::values(value.shape), path);
+      return kind_of(path) == FileKind::image ? load_image(value, path) : load_tensor(path, port.name);
     });
     inputs[port.name] = convert_input(graph, port, tensor);
   }

@@ -40,14 +40,14 @@ Error unknown_name(std::string_view kind, const std::string& name, const Items& 
       fmt::format("the network has no {} named '{}'; it has '{}'", kind, name, fmt::join(names, "', '")));
 }
 
-/// One axis of a given input.
+/// One axis of a given input, or one element of a given shape tensor.
 struct Axis {
   const ir::Port* port = nullptr;
   const Tensor* tensor = nullptr;
-  std::size_t position = 0;
+  /// Such as `axis 2`.
+  std::string name;
   ir::Extent declared;
-
-  std::int64_t actual() const { return tensor->shape()[position]; }
+  std::int64_t actual = 0;
 };
 
 class Resolver {
@@ -75,7 +75,16 @@ class Resolver {
       fail(port, tensor,
            fmt::format("its rank must be {}, not {}", value.shape.size(), tensor.shape().size()));
     }
-    for (std::size_t i = 0; i < value.shape.size(); ++i) axes_.push_back({&port, &tensor, i, value.shape[i]});
+    if (port.is_broadcast && tensor.shape()[0] != 1)
+      fail(port, tensor, "@broadcast takes one item for the whole batch");
+    for (std::size_t i = 0; i < value.shape.size(); ++i)
+      axes_.push_back({&port, &tensor, fmt::format("axis {}", i), value.shape[i], tensor.shape()[i]});
+    if (!port.contents || tensor.shape() != ir::values(value.shape)) return;
+    const Tensor elements = tensor.to(Type::i64);
+    for (std::size_t i = 0; i < port.contents->size(); ++i) {
+      axes_.push_back({&port, &tensor, fmt::format("element {}", i), (*port.contents)[i],
+                       elements.elements<std::int64_t>()[i]});
+    }
   }
 
   ir::Dims resolve() && {
@@ -117,13 +126,13 @@ class Resolver {
 
   void infer(const Axis& axis, const ir::Symbol& symbol) {
     const ir::Interval range = symbol.range();
-    const auto value = solve(known_part(axis), symbol, range, axis.actual());
+    const auto value = solve(known_part(axis), symbol, range, axis.actual);
     if (!value) {
       fail(*axis.port, *axis.tensor,
-           fmt::format("axis {} cannot be {} with '{}' in its range {}..{}", axis.position, axis.actual(),
-                       symbol.name(), range.min, range.max));
+           fmt::format("{} cannot be {} with '{}' in its range {}..{}", axis.name, axis.actual, symbol.name(),
+                       range.min, range.max));
     }
-    assign(symbol, *value, fmt::format("from axis {} of input '{}'", axis.position, axis.port->name));
+    assign(symbol, *value, fmt::format("from {} of input '{}'", axis.name, axis.port->name));
   }
 
   bool infer_any() {
@@ -135,8 +144,8 @@ class Resolver {
 
   void check(const Axis& axis) const {
     const std::int64_t expected = known_part(axis).value();
-    if (expected == axis.actual()) return;
-    std::string reason = fmt::format("axis {} must be {}, not {}", axis.position, expected, axis.actual());
+    if (expected == axis.actual) return;
+    std::string reason = fmt::format("{} must be {}, not {}", axis.name, expected, axis.actual);
     for (const ir::Dimension& dimension : graph_.dimensions) {
       const std::string& name = dimension.symbol.name();
       if (axis.declared.uses(dimension.symbol))

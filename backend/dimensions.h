@@ -12,9 +12,9 @@ namespace netrun::backend {
 /// The optimization profiles of `@tune`; at least one. A dimension with no `@tune` takes its lower bound.
 std::vector<ir::Dims> profiles_of(const ir::Graph& graph);
 
-/// A value for every dimension: from the shapes of `inputs` (by name; any may be absent), else from `given`,
-/// else from the first profile. Throws one located `Error` for an unknown name, a wrong type, rank or extent,
-/// a dimension on which two sources disagree, or one outside its range.
+/// A value for every dimension: from the shapes and shape tensors of `inputs` (by name; any may be absent),
+/// else from `given`, else from the first profile. Throws one located `Error` for an unknown name, a wrong
+/// type, rank or extent, a dimension on which two sources disagree, or one outside its range.
 ir::Dims resolve_dims(const ir::Graph& graph, const Tensors& inputs, const ir::Dims& given = {});
 
 /// The extents of a symbolic shape of `graph`, for complete `dims`.

@@ -127,13 +127,22 @@ Tensor random_tensor(const ir::Value& value, const Role& role, std::uint64_t see
   return role.is_mask ? random_mask(value, seed) : random_below(100, value, seed);
 }
 
+Tensor shape_tensor(const ir::Value& value, const ir::Shape& contents) {
+  const Tensor tensor(Type::i64, ir::values(value.shape));
+  std::ranges::copy(ir::values(contents), tensor.elements<std::int64_t>().begin());
+  return tensor.to(value.type);
+}
+
 }  // namespace
 
 std::vector<Tensor> random_inputs(const ir::Graph& graph, std::uint64_t seed) {
   const std::vector<Role> roles = find_roles(graph);
   std::vector<Tensor> tensors;
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
-    tensors.push_back(random_tensor(graph.values[graph.inputs[i].value], roles[i], mix(seed, i)));
+    const ir::Port& port = graph.inputs[i];
+    const ir::Value& value = graph.values[port.value];
+    tensors.push_back(port.contents ? shape_tensor(value, *port.contents)
+                                    : random_tensor(value, roles[i], mix(seed, i)));
   }
   return tensors;
 }

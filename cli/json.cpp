@@ -52,7 +52,9 @@ Json from_tensor(const TensorInfo& tensor) {
           {"bytes", tensor.bytes},
           {"location", tensor.location},
           {"is_shape_tensor", tensor.is_shape_tensor},
-          {"is_execution_tensor", tensor.is_execution_tensor}};
+          {"is_execution_tensor", tensor.is_execution_tensor},
+          {"is_broadcast", tensor.is_broadcast},
+          {"range", tensor.range ? Json(*tensor.range) : Json()}};
 }
 
 Json from_step(const StepInfo& step) {
@@ -62,6 +64,7 @@ Json from_step(const StepInfo& step) {
           {"tactic", step.tactic},
           {"precision", to_string(step.precision)},
           {"workspace", step.workspace},
+          {"metadata", step.metadata},
           {"inputs", list_of(step.inputs, from_tensor)},
           {"outputs", list_of(step.outputs, from_tensor)}};
 }

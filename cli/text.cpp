@@ -102,19 +102,39 @@ void add_steps(Table& table, const std::vector<Comparison>& steps) {
   }
 }
 
+std::string spell_properties(const TensorInfo& tensor) {
+  std::vector<std::string> parts;
+  if (tensor.is_shape_tensor)
+    parts.emplace_back(tensor.is_execution_tensor ? "shape and execution tensor" : "shape tensor");
+  if (tensor.location != "device") parts.push_back("on the " + tensor.location);
+  if (tensor.is_broadcast) parts.emplace_back("broadcast");
+  if (tensor.range) parts.push_back(fmt::format("range {} to {}", tensor.range->first, tensor.range->second));
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::string spell_notes(const StepInfo& step) {
+  std::vector<std::string> parts;
+  if (step.precision != step.outputs.front().type)
+    parts.push_back(fmt::format("in {}", to_string(step.precision)));
+  if (step.workspace > 0) parts.push_back(spell_bytes(step.workspace) + " of workspace");
+  for (const std::string& text : step.metadata) parts.push_back(fmt::format("{:?}", text));
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
 void add_tensors(Table& table, const char* kind, const std::vector<TensorInfo>& tensors) {
   for (const TensorInfo& tensor : tensors) {
-    table.add({kind, tensor.name, spell_tensor(tensor), tensor.format, spell_bytes(tensor.bytes)});
+    table.add({kind, tensor.name, spell_tensor(tensor), tensor.format, spell_bytes(tensor.bytes),
+               spell_properties(tensor)});
   }
 }
 
 void print_steps(const std::vector<StepInfo>& steps) {
-  Table table("<<<<<>");
+  Table table("<<<<<<");
   table.add({"step", "line", "result", "format", "tactic"});
   for (const StepInfo& step : steps) {
     const TensorInfo& result = step.outputs.front();
     table.add({step.name, spell_place(step.source), spell_tensor(result), result.format, spell_tactic(step),
-               step.workspace > 0 ? spell_bytes(step.workspace) + " of workspace" : ""});
+               spell_notes(step)});
   }
   table.print();
 }
@@ -183,7 +203,7 @@ void print_text(const VerifyResult& result) {
 void print_text(const InspectResult& result) {
   const Inspection& inspection = result.inspection;
   fmt::print("{}\n\n", describe(result.setting));
-  Table ports("<<<<>");
+  Table ports("<<<<><");
   add_tensors(ports, "input", inspection.inputs);
   add_tensors(ports, "output", inspection.outputs);
   ports.print();

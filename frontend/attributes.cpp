@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "frontend/interpreter.h"
 #include "io/hub.h"
@@ -7,6 +8,8 @@
 namespace netrun::frontend {
 namespace {
 
+constexpr int many = -1;
+
 struct Rule {
   std::string_view name;
   /// The kinds of statement that can have it, each between spaces.
@@ -14,26 +17,34 @@ struct Rule {
   /// What its arguments must be, in words and as a test. With no test, it is not supported yet.
   std::string_view takes;
   bool (*accepts)(const Value&) = nullptr;
-  bool many = false;
+  /// How many there are, or `many` for one or more.
+  int count = 1;
 };
 
 bool is_text(const Value& value) { return value.is<std::string>() && !value.as<std::string>()->empty(); }
 bool is_format(const Value& value) { return value.is<Format>(); }
 bool is_float_type(const Value& value) { return value.is<Type>() && is_float(*value.as<Type>()); }
 bool is_count(const Value& value) { return value.is<ir::Extent>() && value.as<ir::Extent>()->constant(); }
+bool is_finite(const Value& value) {
+  return !value.is<bool>() && std::isfinite(number_of(value).value_or(NAN));
+}
+bool is_bound(const Value& value) {
+  return value.is<List>() ? std::ranges::all_of(value.as<List>()->items(), is_count) : is_count(value);
+}
 
 constexpr Rule rules[] = {
     {"name", " input output assignment layer ", "one string that is not empty", is_text},
     {"metadata", " output assignment layer ", "one string that is not empty", is_text},
     {"precision", " output assignment layer ", "one float type", is_float_type},
-    {"format", " input output ", "formats such as linear or hwc8", is_format, true},
+    {"format", " input output ", "formats such as linear or hwc8", is_format, many},
     {"labels", " output ", "the path or hf:// URL of one file", is_text},
-    {"tune", " dim ", "build-time integers", is_count, true},
-    {"ignore", " weights ", "the names of scopes, as strings", is_text, true},
-    {"range", " input output assignment "},
-    {"broadcast", " input "},
-    {"host", " input output "},
-    {"values", " input "},
+    {"tune", " dim ", "build-time integers", is_count, many},
+    {"ignore", " weights ", "the names of scopes, as strings", is_text, many},
+    {"range", " input output assignment ", "two finite numbers", is_finite, 2},
+    {"broadcast", " input ", "no arguments", is_text, 0},
+    {"host", " input output ", "no arguments", is_text, 0},
+    {"values", " input ", "the least and the greatest values, each an integer or a list of them", is_bound,
+     2},
     {"alias", " output "},
     {"version", " plugin "},
     {"namespace", " plugin "},
@@ -75,7 +86,7 @@ Attributes Interpreter::read_attributes(const Statement& statement) {
       Values arguments;
       for (const Expression& argument : attribute.arguments) append(argument, arguments);
       if (any_poison(arguments)) return;
-      if (arguments.empty() || (arguments.size() > 1 && !rule.many) ||
+      if ((rule.count == many ? arguments.empty() : std::ssize(arguments) != rule.count) ||
           !std::all_of(arguments.begin(), arguments.end(), rule.accepts)) {
         fail(message::attribute_arguments, name, rule.takes);
       }
@@ -102,6 +113,7 @@ ir::Port Interpreter::make_port(const std::string& name, const TensorValue& tens
                                 const Attributes& attributes) {
   const Attributes::Entry* renamed = attributes.find("name");
   ir::Port port{.name = renamed != nullptr ? to_text(renamed->arguments[0]) : name, .location = where()};
+  port.on_host = attributes.find("host") != nullptr;
   for (const auto* ports : {&recorder_.graph().inputs, &recorder_.graph().outputs}) {
     const auto clashes = [&](const ir::Port& other) { return other.name == port.name; };
     if (std::any_of(ports->begin(), ports->end(), clashes)) fail(message::repeated_port, port.name);
@@ -129,6 +141,50 @@ ir::Port Interpreter::make_port(const std::string& name, const TensorValue& tens
     });
   }
   return port;
+}
+
+std::optional<ir::Shape> Interpreter::declare_values(const std::string& name, const TensorValue& tensor,
+                                                     const Attributes& attributes) {
+  const Attributes::Entry* values = attributes.find("values");
+  if (values == nullptr) return std::nullopt;
+  if (!suits_shape_tensor(tensor.type, tensor.shape) || tensor.shape.size() > 1 ||
+      attributes.find("broadcast") != nullptr)
+    fail(message::values_target, max_shape_elements, describe(tensor));
+  const auto count = static_cast<std::size_t>(ir::volume(tensor.shape).value());
+  const auto bounds = [&](const Value& given) {
+    const ir::Shape list =
+        given.is<List>() ? as_shape(given, "a bound") : ir::Shape(count, *given.as<ir::Extent>());
+    if (list.size() != count) fail(message::values_count, list.size(), describe(tensor));
+    return ir::values(list);
+  };
+  const std::vector<std::int64_t> low = bounds(values->arguments[0]);
+  const std::vector<std::int64_t> high = bounds(values->arguments[1]);
+  ir::Shape contents;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (low[i] > high[i]) fail(message::empty_range, "values", low[i], high[i]);
+    if (!holds_range(tensor.type, {low[i], high[i]}))
+      fail(message::values_range, low[i], high[i], to_string(tensor.type));
+    // No declared dimension can have such a name.
+    const ir::Symbol symbol = ir::Symbol::dimension(fmt::format("{}[{}]", name, i), {low[i], high[i]});
+    recorder_.graph().dimensions.push_back({.symbol = symbol, .location = location(values->at)});
+    contents.emplace_back(symbol);
+  }
+  return contents;
+}
+
+void Interpreter::apply_range(const Value& value, const Attributes& attributes) {
+  const Attributes::Entry* stated = attributes.find("range");
+  if (stated == nullptr || value.is<Poison>()) return;
+  attempt(stated->at, [&] {
+    const TensorValue* tensor = value.as<TensorValue>();
+    if (tensor == nullptr || !is_float(tensor->type)) fail(message::range_target, describe(value));
+    const ir::Range range{number_of(stated->arguments[0]).value_or(0),
+                          number_of(stated->arguments[1]).value_or(0)};
+    if (range.min > range.max) fail(message::empty_range, "range", range.min, range.max);
+    std::optional<ir::Range>& held = recorder_.graph().values[tensor->id].range;
+    if (held && *held != range) fail(message::second_range, held->min, held->max);
+    held = range;
+  });
 }
 
 std::vector<std::int64_t> Interpreter::tuned_values(const Attributes& attributes, ir::Interval range) {

@@ -62,7 +62,7 @@ Value text(Recorder& /*recorder*/, const Values& in) {
 }
 
 Value integer(Recorder& /*recorder*/, const Values& in) {
-  if (in[0].is<Extent>()) return in[0];
+  if (in[0].is<Extent>() || in[0].is<TensorValue>()) return as_extent(in[0], "the argument of int");
   const std::optional<double> number = number_of(in[0]);
   if (!number) fail_kind("the argument of int", "a build-time number", in[0]);
   return Extent(to_integer(*number));

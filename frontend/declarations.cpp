@@ -106,8 +106,19 @@ void Interpreter::declare_input(const syntax::Input& form, const Attributes& att
                              .shape = as_shape(parts[1], "an input's shape")};
   for (const ir::Extent& extent : declared.shape) recorder_.require_extent(extent);
   ir::volume(declared.shape);  // Throws if it overflows.
-  assign(form.name.text,
-         recorder_.add_input(make_port(form.name.text, declared, attributes), declared.type, declared.shape));
+  ir::Port port = make_port(form.name.text, declared, attributes);
+  port.contents = declare_values(port.name, declared, attributes);
+  port.is_broadcast = attributes.find("broadcast") != nullptr;
+  ir::Shape stored = declared.shape;
+  if (port.is_broadcast && stored.empty()) fail(message::broadcast_scalar, describe(declared));
+  if (port.is_broadcast) stored[0] = 1;
+  TensorValue tensor = recorder_.add_input(port, declared.type, stored);
+  apply_range(tensor, attributes);
+  if (stored != declared.shape) {
+    const std::vector<ir::Symbol> indices = ir::make_indices(declared.shape);
+    tensor = recorder_.define(indices, recorder_.read_broadcast(tensor, indices));
+  }
+  assign(form.name.text, tensor);
 }
 
 void Interpreter::declare_output(const syntax::Output& form, const Attributes& attributes) {
@@ -121,6 +132,8 @@ void Interpreter::declare_output(const syntax::Output& form, const Attributes& a
   const TensorValue stored = recorder_.stored(tensor);
   ir::Port port = make_port(form.name.text, stored, attributes);
   port.value = stored.id;
+  if (stored.shape.size() <= 1) port.contents = stored.contents;
+  apply_range(stored, attributes);
   recorder_.name_values(stored.id, stored.id + 1, port.name);
   if (!form.pattern.type && is_float(stored.type)) untyped_outputs_[port.name] = stored;
   recorder_.graph().outputs.push_back(std::move(port));

@@ -183,6 +183,10 @@ class Interpreter {
   /// The current annotations, with those among `attributes` on top.
   Annotations annotate(const Attributes& attributes) const;
   ir::Port make_port(const std::string& name, const TensorValue& tensor, const Attributes& attributes);
+  /// Declares a dimension for each element of the shape tensor `name`, if that has `@values`.
+  std::optional<ir::Shape> declare_values(const std::string& name, const TensorValue& tensor,
+                                          const Attributes& attributes);
+  void apply_range(const Value& value, const Attributes& attributes);
   std::vector<std::int64_t> tuned_values(const Attributes& attributes, ir::Interval range);
 
   // calls.cpp

@@ -63,6 +63,14 @@ constexpr Text tune_range = "@tune has {}, which is outside the range {}..{}";
 constexpr Text tune_count =
     "@tune lists pair up by position, but this has {} values and an earlier one has {}";
 constexpr Text unsuitable_format = "the format {} does not suit {}";
+constexpr Text empty_range = "@{} runs from {} down to {}";
+constexpr Text range_target = "@range applies to one float tensor, not {}";
+constexpr Text second_range = "this tensor already has the range {} to {}";
+constexpr Text broadcast_scalar = "@broadcast needs a batch axis, which {} lacks";
+constexpr Text values_target =
+    "@values needs an i32 or i64 scalar or vector of up to {} elements and no batch, not {}";
+constexpr Text values_count = "@values has {} bounds for {}";
+constexpr Text values_range = "@values has {}..{}, which {} cannot hold";
 constexpr Text label_count = "there are {} labels, which is not the last extent of {}";
 
 // Statements and calls.

@@ -62,14 +62,15 @@ TensorValue Recorder::add_input(ir::Port port, Type type, ir::Shape shape) {
   port.value = graph().add_value({.type = type, .shape = shape, .name = port.name});
   graph().inputs.push_back(port);
   drafts_.back().varying.insert(port.value);
-  return {port.value, type, std::move(shape)};
+  if (port.contents) drafts_.back().contents.emplace(port.value, *port.contents);
+  return with_contents({port.value, type, std::move(shape)});
 }
 
 TensorValue Recorder::add_constant(Tensor tensor, std::string name, Origin origin) {
   const Type type = tensor.type();
   const ir::Shape shape = ir::to_shape(tensor.shape());
   const ir::ValueId id = add_node({ir::Constant{std::move(tensor)}}, {type, shape, std::move(name)});
-  return {id, origin == Origin::weight ? compute_type(type) : type, shape, origin};
+  return with_contents({id, origin == Origin::weight ? compute_type(type) : type, shape, origin});
 }
 
 Scalar Recorder::read(const TensorValue& tensor, const std::vector<Scalar>& subscripts) {
@@ -110,7 +111,8 @@ TensorValue Recorder::define(std::vector<ir::Symbol> indices, Scalar element) {
   const ir::ValueId id =
       add_formula(std::move(indices), widen ? ir::convert(element.expr, Type::f32) : element.expr);
   if (widen) drafts_.back().widened.insert(id);
-  return {id, type, std::move(shape), element.origin == Origin::weight ? Origin::weight : Origin::tensor};
+  return with_contents(
+      {id, type, std::move(shape), element.origin == Origin::weight ? Origin::weight : Origin::tensor});
 }
 
 bool Recorder::should_widen(const ir::Expr& body) {
@@ -161,7 +163,7 @@ Scalar Recorder::as_element(const Value& value, std::string_view what) {
 
 TensorValue Recorder::stored_as(const TensorValue& tensor, Type type) {
   const ir::Value source = graph().values[tensor.id];
-  if (source.type == type) return {tensor.id, type, tensor.shape};
+  if (source.type == type) return with_contents({tensor.id, type, tensor.shape});
   auto& conversions = drafts_.back().conversions;
   auto found = conversions.find({tensor.id, type});
   if (found == conversions.end()) {
@@ -170,7 +172,7 @@ TensorValue Recorder::stored_as(const TensorValue& tensor, Type type) {
     found = conversions.emplace(std::pair(tensor.id, type), add_formula(std::move(indices), element)).first;
     graph().values[found->second].name = source.name;
   }
-  return {found->second, type, tensor.shape};
+  return with_contents({found->second, type, tensor.shape});
 }
 
 TensorValue Recorder::stored(const TensorValue& tensor) {
@@ -276,6 +278,12 @@ void Recorder::name_values(ir::ValueId first, ir::ValueId end, const std::string
   }
 }
 
+TensorValue Recorder::with_contents(TensorValue tensor) const {
+  const Contents& known = drafts_.back().contents;
+  if (const auto found = known.find(tensor.id); found != known.end()) tensor.contents = found->second;
+  return tensor;
+}
+
 ir::ValueId Recorder::add_node(ir::Node node, ir::Value output) {
   if (graph().nodes.size() >= max_nodes) fail(message::too_large);
   for (const ir::Extent& extent : output.shape) require_extent(extent);
@@ -290,6 +298,8 @@ ir::ValueId Recorder::add_node(ir::Node node, ir::Value output) {
       allows_tf32 && !annotations.precision && (drafts_.size() > 1 || node.as<ir::Call>() != nullptr);
   const ir::ValueId id = draft.graph.add_node(std::move(node), std::move(output));
   if (varies) draft.varying.insert(id);
+  if (auto contents = find_contents(draft.graph, draft.graph.nodes.back(), draft.contents))
+    draft.contents.emplace(id, std::move(*contents));
   return id;
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "frontend/contents.h"
 #include "frontend/value.h"
 
 namespace netrun::frontend {
@@ -82,8 +83,10 @@ class Recorder {
     std::set<ir::ValueId> widened;
     /// Conversions already made, so that a weight that is used twice is stored once.
     std::map<std::pair<ir::ValueId, Type>, ir::ValueId> conversions;
+    Contents contents;
   };
 
+  TensorValue with_contents(TensorValue tensor) const;
   ir::ValueId add_node(ir::Node node, ir::Value output);
   ir::ValueId add_formula(std::vector<ir::Symbol> indices, const ir::Expr& body);
   bool should_widen(const ir::Expr& body);

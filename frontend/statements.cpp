@@ -48,12 +48,14 @@ Interpreter::Flow Interpreter::perform(const Statement& statement) {
   if (const auto* result = std::get_if<syntax::Return>(&form)) {
     if (frame_->location.layer.empty()) fail(message::stray_return);
     frame_->result = evaluate(result->value);
+    apply_range(frame_->result, attributes);
     return Flow::leave;
   }
 
   const auto first_new = static_cast<ir::ValueId>(recorder_.graph().values.size());
   const Binder bind = [&](const std::string& name, const Value& value) {
     assign(name, value);
+    apply_range(value, attributes);
     const TensorValue* tensor = value.as<TensorValue>();
     if (tensor == nullptr || frame_->file == nullptr) return;
     std::string& label = recorder_.graph().values[tensor->id].name;

@@ -50,6 +50,17 @@ std::string_view noun(const Value& value) {
   return {};
 }
 
+/// The elements of a shape tensor of this rank, or null. Any other integer tensor is refused.
+const ir::Shape* contents_of(const Value& value, std::size_t rank) {
+  const TensorValue* tensor = value.as<TensorValue>();
+  if (tensor == nullptr || !is_integer(tensor->type)) return nullptr;
+  if (!tensor->contents) {
+    fail(failure(message::unsupported, "taking extents from a tensor's data"),
+         "an input with '@values(min, max)' is a shape tensor, and so is integer arithmetic on one");
+  }
+  return tensor->shape.size() == rank ? &*tensor->contents : nullptr;
+}
+
 }  // namespace
 
 std::string_view to_string(PadMode mode) {
@@ -106,9 +117,7 @@ void fail_kind(std::string_view what, std::string_view kind, const Value& value)
 }
 
 const ir::Extent& as_extent(const Value& value, std::string_view what) {
-  const TensorValue* tensor = value.as<TensorValue>();
-  if (tensor != nullptr && is_integer(tensor->type))
-    fail(message::unsupported, "taking extents from a tensor");
+  if (const ir::Shape* contents = contents_of(value, 0)) return contents->front();
   if (!value.is<ir::Extent>()) fail_kind(what, "an integer", value);
   return *value.as<ir::Extent>();
 }
@@ -130,7 +139,7 @@ const Values& as_list(const Value& value, std::string_view what) {
 }
 
 ir::Shape as_shape(const Value& value, std::string_view what) {
-  if (value.is<TensorValue>()) as_extent(value, what);
+  if (const ir::Shape* contents = contents_of(value, 1)) return *contents;
   ir::Shape shape;
   for (const Value& item : as_list(value, what))
     shape.push_back(as_extent(item, fmt::format("each extent of {}", what)));

@@ -49,6 +49,8 @@ struct TensorValue {
   Type type = Type::f32;
   ir::Shape shape;
   Origin origin = Origin::tensor;
+  /// The elements of a shape tensor.
+  std::optional<ir::Shape> contents;
 };
 
 /// One element that is known only at run time: a formula's index, a read, or arithmetic on dimensions that

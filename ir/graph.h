@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -18,6 +19,14 @@ struct Graph;
 /// A position in `Graph::values`.
 using ValueId = int;
 
+/// A dynamic range: where a float tensor's values are expected to lie. It changes no result by itself.
+struct Range {
+  double min = 0;
+  double max = 0;
+
+  bool operator==(const Range&) const = default;
+};
+
 /// A tensor in the graph. Everything but `layout`, which the back end chooses, is in logical order.
 struct Value {
   Type type = Type::f32;
@@ -25,6 +34,7 @@ struct Value {
   /// For people; may be empty and need not be unique.
   std::string name;
   Layout layout;
+  std::optional<Range> range;
 };
 
 struct Constant {
@@ -77,6 +87,12 @@ struct Port {
   /// Names for the positions of the last axis, from `@labels`.
   std::vector<std::string> labels;
   Location location;
+  /// From `@broadcast`: the value's first axis has extent 1, and that item serves the whole batch.
+  bool is_broadcast = false;
+  /// From `@host`.
+  bool on_host = false;
+  /// The elements of a shape tensor, in row-major order. Those of an input are dimensions.
+  std::optional<Shape> contents;
 };
 
 struct Dimension {

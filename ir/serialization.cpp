@@ -230,6 +230,7 @@ class Writer {
   Json encode_value(const Value& value) const {
     Json entry{{"type", to_string(value.type)}, {"shape", encode_shape(value.shape)}};
     if (!value.name.empty()) entry["name"] = value.name;
+    if (value.range) entry["range"] = Json::array({value.range->min, value.range->max});
     if (const Layout& layout = value.layout; layout != Layout{}) {
       entry["layout"] =
           Json::array({layout.order, layout.vector_axis, layout.lanes, layout.row_axis, layout.row_multiple});
@@ -238,11 +239,15 @@ class Writer {
   }
 
   Json encode_port(const Port& port) {
-    return {{"name", port.name},
-            {"value", port.value},
-            {"formats", list_of(port.formats, [](Format format) { return to_string(format); })},
-            {"labels", port.labels},
-            {"at", encode_location(port.location)}};
+    Json entry{{"name", port.name},
+               {"value", port.value},
+               {"formats", list_of(port.formats, [](Format format) { return to_string(format); })},
+               {"labels", port.labels},
+               {"at", encode_location(port.location)}};
+    if (port.is_broadcast) entry["broadcast"] = true;
+    if (port.on_host) entry["host"] = true;
+    if (port.contents) entry["contents"] = encode_shape(*port.contents);
+    return entry;
   }
 
   Json encode_graph(const Graph& graph) {
@@ -413,6 +418,7 @@ class Reader {
     Value value{.type = decode_name(entry.at("type"), parse_type),
                 .shape = decode_shape(entry.at("shape")),
                 .name = entry.value("name", "")};
+    if (entry.contains("range")) value.range = Range{entry["range"].at(0), entry["range"].at(1)};
     if (entry.contains("layout")) {
       const Json& layout = entry["layout"];
       value.layout = {layout.at(0), layout.at(1), layout.at(2), layout.at(3), layout.at(4)};
@@ -426,7 +432,11 @@ class Reader {
             .formats = vector_of(entry.at("formats"),
                                  [](const Json& name) { return decode_name(name, parse_format); }),
             .labels = entry.at("labels"),
-            .location = decode_location(entry.at("at"))};
+            .location = decode_location(entry.at("at")),
+            .is_broadcast = entry.value("broadcast", false),
+            .on_host = entry.value("host", false),
+            .contents =
+                entry.contains("contents") ? std::optional(decode_shape(entry["contents"])) : std::nullopt};
   }
 
   Graph decode_graph(const Json& entry) const {

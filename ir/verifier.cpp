@@ -173,7 +173,15 @@ class Verifier {
     for (const Port& port : graph.outputs) require(defined.contains(port.value), "an output is not defined");
     require(defined.size() == graph.values.size(), "a value is never defined");
     for (const auto* ports : {&graph.inputs, &graph.outputs}) {
-      for (const Port& port : *ports) require(!port.formats.empty(), "a port allows no format");
+      for (const Port& port : *ports) {
+        const Value& value = graph.values[port.value];
+        require(!port.formats.empty(), "a port allows no format");
+        require(!port.is_broadcast || (!value.shape.empty() && value.shape[0] == 1),
+                "a broadcast port holds more than one item");
+        require(
+            !port.contents || (is_integer(value.type) && volume(value.shape) == std::ssize(*port.contents)),
+            "a shape tensor's contents do not suit it");
+      }
     }
   }
 

@@ -26,6 +26,12 @@ Graph remove_copies(const Graph& graph);
 /// Replaces each call that `keep` does not want by its definition, recursively.
 Graph inline_calls(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep);
 
+/// Does the work that depends on `@broadcast` inputs alone for one item, and repeats its result by a view.
+Graph share_broadcasts(const Graph& graph);
+
+/// Gives a range to each value that only picks elements from values that have one, as a view or a max does.
+Graph propagate_ranges(const Graph& graph);
+
 /// Holds every f16, bf16 and fp8 value in f32, ports included, so that only `cast` rounds: the reference.
 /// A constant keeps its data, and a formula converts it.
 Graph widen_floats(const Graph& graph);

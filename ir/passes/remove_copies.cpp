@@ -28,8 +28,10 @@ Graph remove_copies(const Graph& graph) {
     if (!source) continue;
     originals[node.outputs[0]] = *source;
     if (uses.producer(*source) >= 0) merge_origin(result.nodes[uses.producer(*source)], node);
-    if (result.values[*source].name.empty())
-      result.values[*source].name = result.values[node.outputs[0]].name;
+    Value& original = result.values[*source];
+    const Value& copy = result.values[node.outputs[0]];
+    if (original.name.empty()) original.name = copy.name;
+    if (!original.range) original.range = copy.range;
   }
   for (Port& port : result.outputs) port.value = originals[port.value];
   return remove_dead_nodes(result);

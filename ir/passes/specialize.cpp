@@ -59,6 +59,11 @@ class Specializer {
     result.dimensions.clear();
     result.checks.clear();
     for (const Port& port : result.inputs) blame(port.location, [&] { apply(result.values[port.value]); });
+    for (auto* ports : {&result.inputs, &result.outputs}) {
+      for (Port& port : *ports) {
+        if (port.contents) port.contents = substitute(*port.contents, values_);
+      }
+    }
     for (Node& node : result.nodes) {
       blame(node.locations.empty() ? Location{} : node.locations[0], [&] {
         for (const ValueId output : node.outputs) apply(result.values[output]);

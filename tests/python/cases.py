@@ -20,6 +20,18 @@ TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 2e-3}
 FLOATS = pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=["f32", "f16"])
 
 
+def suitable_formats(shape):
+    formats = ["linear"]
+    if len(shape) >= 3:
+        formats += ["chw2", "chw4", "chw16", "chw32", "hwc", "hwc8", "hwc16", "dla_linear"]
+        formats += ["dla_hwc4"] if len(shape) == 4 and shape[1] in (1, 3, 4) else []
+    return formats + (["dhwc", "dhwc8", "cdhw32"] if len(shape) >= 4 else [])
+
+
+def random_format(rng, shape):
+    return f"@format({rng.choice(suitable_formats(shape))})"
+
+
 def spell(value):
     """A Python value in the language's spelling. Strings are taken as code."""
     if isinstance(value, list | tuple):
@@ -50,9 +62,9 @@ def mismatch(actual, expected, exact):
 
 
 class Cases:
-    def __init__(self):
+    def __init__(self, seed=0):
         self.lines, self.inputs, self.weights, self.expected = [], {}, {}, {}
-        self.generator = torch.Generator().manual_seed(0)
+        self.generator = torch.Generator().manual_seed(seed)
 
     def randn(self, *shape, dtype=torch.float32):
         return torch.randn(shape, generator=self.generator).to(dtype)
@@ -60,11 +72,20 @@ class Cases:
     def randint(self, low, high, *shape, dtype=torch.int64):
         return torch.randint(low, high, shape, generator=self.generator).to(dtype)
 
-    def input(self, tensor, name=None):
+    def sample(self, rng, *shape):
+        """Random values of a random type."""
+        dtype = rng.choice(
+            [torch.float16] * 3 + [torch.float32, torch.float64, torch.int8, torch.uint8, torch.int32]
+        )
+        if dtype.is_floating_point:
+            return self.randn(*shape, dtype=dtype)
+        return self.randint(0 if dtype == torch.uint8 else -100, 100, *shape, dtype=dtype)
+
+    def input(self, tensor, name=None, attributes=""):
         """Declares an input with this value, and returns its name."""
         name = name or f"input{len(self.inputs)}"
         self.inputs[name] = tensor.contiguous().numpy()
-        self.lines.append(f"input {name}: {TYPE_NAMES[tensor.dtype]}{list(tensor.shape)}")
+        self.lines.append(f"input {name}: {TYPE_NAMES[tensor.dtype]}{list(tensor.shape)} {attributes}")
         return name
 
     def bind(self, **tensors):
@@ -77,13 +98,17 @@ class Cases:
         self.weights[name] = tensor.contiguous()
         return f"param(w.{name})"
 
-    def expect(self, expression, expected, exact=False):
+    def expect(self, expression, expected, exact=False, attributes=""):
         name = f"output{len(self.expected)}"
         self.expected[name] = (expression, expected, exact)
-        self.lines.append(f"output {name} = {expression}")
+        self.lines.append(f"output {name} = {expression} {attributes}")
 
-    def check(self, netrun, device):
-        """Runs the script, and fails with a list of every expression that is wrong."""
+    def check(self, netrun, device, all_tactics=False):
+        """Runs the script, and fails with a list of every expression that is wrong.
+
+        With `all_tactics`, each tactic of each step is then forced, and judged by the reference. That in turn
+        must agree with the results that were just checked.
+        """
         header = []
         if self.weights:
             save_file(self.weights, netrun.folder / "weights.safetensors")
@@ -96,3 +121,6 @@ class Cases:
             if (fault := mismatch(torch.from_numpy(results[name]), expected, exact))
         ]
         assert not faults, "\n".join([f"in {script}:", *faults])
+        if all_tactics:
+            inputs = netrun.save_inputs(self.inputs)
+            netrun("verify", script, *inputs, "--device", device, "--all-tactics", "--verbose")

@@ -5,7 +5,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 // Plain descriptions of networks, plans and measurements.
@@ -48,10 +50,16 @@ struct TensorInfo {
   int vectorized_dim = -1;
   int components_per_element = 1;
   std::size_t bytes = 0;
-  /// Nothing is yet on the host, or needed to work out a shape, so every tensor has these values.
+  /// Where the caller keeps an input or output: `device`, or with `@host`, `host`.
   std::string location = "device";
+  /// Its values are extents.
   bool is_shape_tensor = false;
+  /// A step needs its values, or computes them from data.
   bool is_execution_tensor = true;
+  /// One stored item serves the whole batch.
+  bool is_broadcast = false;
+  /// The least and the greatest value of its dynamic range.
+  std::optional<std::pair<double, double>> range;
 };
 
 struct SourceLine {
@@ -70,6 +78,8 @@ struct StepInfo {
   std::string tactic;
   Type precision = Type::f32;
   std::size_t workspace = 0;
+  /// The `@metadata` of all that was fused into it.
+  std::vector<std::string> metadata;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
 };
