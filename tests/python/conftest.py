@@ -12,6 +12,15 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "2")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seeds", type=int, default=1, help="run each property test with this many seeds")
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        metafunc.parametrize("seed", range(metafunc.config.getoption("seeds")))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not Path("/dev/nvidiactl").exists():
         pytest.skip("this machine has no NVIDIA GPU")

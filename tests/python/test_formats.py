@@ -1,7 +1,13 @@
 """Every format as a raw buffer, in and out, against the layouts that TensorRT documents."""
 
+import math
+import random
+
 import numpy as np
 import pytest
+import torch
+
+from cases import Cases, random_format
 
 
 def pad_axis(x, axis, multiple, filler):
@@ -69,3 +75,46 @@ def test_raw_buffers(netrun, device, type_name, dtype):
     netrun("run", netrun.script("\n".join(lines)), *arguments, "--device", device)
     for name, values in expected.items():
         np.testing.assert_array_equal(np.fromfile(netrun.folder / f"{name}.bin", dtype), values.ravel(), name)
+
+
+def expect_reformat(cases, rng, shape):
+    x = cases.sample(rng, *shape)
+    name = cases.input(x, attributes=random_format(rng, shape))
+    expression, expected = rng.choice([(name, x), (f"maximum({name}, 1)", x.clamp(min=1))])
+    cases.expect(expression, expected, True, random_format(rng, shape))
+
+
+def random_extents(rng):
+    extents = [1, 2, 3, 4, 6, 7, 8, 12, 16, 19]
+    return [rng.choice([*extents, 32, 33, 64, 72]), *rng.choices(extents, k=rng.choice([1, 2, 2, 2, 3]))]
+
+
+def test_reformats(netrun, device, seed):
+    cases, rng = Cases(seed), random.Random(seed)
+    for _ in range(24):
+        expect_reformat(cases, rng, [rng.randint(1, 3), *random_extents(rng)])
+    cases.check(netrun, device, all_tactics=True)
+
+
+@pytest.mark.gpu
+def test_reformats_that_fill_a_gpu(netrun, seed):
+    cases, rng = Cases(seed), random.Random(seed)
+    for _ in range(3):
+        extents = random_extents(rng)
+        extents[0] = max(extents[0], 3)
+        expect_reformat(cases, rng, [1_100_000 // math.prod(extents) + 1, *extents])
+    cases.check(netrun, "cuda", all_tactics=True)
+
+
+def test_long_reductions(netrun, device, seed):
+    """A GPU cuts these into parts."""
+    cases, rng = Cases(seed), random.Random(seed)
+    shape = [rng.randint(2, 5), rng.choice([3, 8, 20]), rng.randint(60, 90), rng.randint(60, 90)]
+    x = cases.randint(-100, 100, *shape, dtype=rng.choice([torch.int32, torch.float32]))
+    name = cases.input(x, attributes=random_format(rng, shape))
+    for axes in [[0, 1, 2, 3], [0, 2, 3], [2, 3]]:
+        cases.expect(f"sum({name}, axes = {axes})", x.sum(axes, dtype=x.dtype), exact=True)
+    cases.expect(
+        f"min({name} + arange({shape[3]}, type = i32))", (x + torch.arange(shape[3]).int()).min(), exact=True
+    )
+    cases.check(netrun, device, all_tactics=True)

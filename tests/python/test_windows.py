@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from cases import FLOATS, Cases, call
+from cases import FLOATS, Cases, call, random_format
 
 MODES = [
     "explicit_round_down",
@@ -119,8 +119,8 @@ def pool(x, axes, mode, exclude_pad):
 
 @FLOATS
 @pytest.mark.parametrize("layer", ["conv", "deconv"])
-def test_convolutions_in_every_mode(netrun, device, dtype, layer):
-    cases, rng = Cases(), random.Random(f"{layer} {dtype}")
+def test_convolutions_in_every_mode(netrun, device, dtype, layer, seed):
+    cases, rng = Cases(seed), random.Random(f"{layer} {dtype} {seed}")
     for mode, rank in itertools.product(MODES, [1, 2, 3]):
         axes, groups = random_axes(rng, rank, mode), rng.choice([1, 1, 2, 3])
         inner, outer = rng.choice([1, 3, 8]), rng.choice([1, 5, 8])
@@ -134,7 +134,7 @@ def test_convolutions_in_every_mode(netrun, device, dtype, layer):
             call(layer, *operands, groups=groups, **window_arguments(axes, mode)),
             oracle(x, kernel, bias, axes, mode, groups),
         )
-    cases.check(netrun, device)
+    cases.check(netrun, device, all_tactics=True)
 
 
 def test_deconvolution_with_output_padding(netrun, device):
@@ -175,20 +175,101 @@ def test_convolutions_of_real_networks_with_fused_tails(netrun, device, dtype):
     cases.check(netrun, device)
 
 
-@FLOATS
-def test_pools_in_every_mode(netrun, device, dtype):
-    cases, rng = Cases(), random.Random(str(dtype))
-    for mode, rank in itertools.product(MODES, [1, 2, 3]):
-        axes, exclude_pad = random_axes(rng, rank, mode, dilate=rank < 3), rng.random() < 0.5
-        x = cases.randn(2, rng.choice([1, 3, 8]), *(a.size for a in axes), dtype=dtype)
-        largest, average = pool(x, axes, mode, exclude_pad)
-        operands, named = (cases.input(x), [a.window for a in axes]), window_arguments(axes, mode)
-        cases.expect(call("max_pool", *operands, **named), largest.to(dtype), exact=True)
-        cases.expect(call("avg_pool", *operands, exclude_pad=exclude_pad, **named), average.to(dtype))
-        if rank == 2:
-            blend = call("blend_pool", *operands, factor=0.25, exclude_pad=exclude_pad, **named)
-            cases.expect(blend, (0.75 * largest + 0.25 * average).to(dtype))
-    cases.check(netrun, device)
+def expect_pools(cases, rng, x, axes, mode):
+    """The maximum and one other pool of `x`, each from and to a random format."""
+    exclude_pad = rng.random() < 0.5
+    largest, average = pool(x, axes, mode, exclude_pad)
+    operands = cases.input(x, attributes=random_format(rng, x.shape)), [a.window for a in axes]
+    named, averaged = window_arguments(axes, mode), x.dtype if x.is_floating_point() else torch.float32
+    if not x.is_floating_point():
+        largest = largest.clamp(min=torch.iinfo(x.dtype).min)
+    cases.expect(call("max_pool", *operands, **named), largest.to(x.dtype), True, random_format(rng, x.shape))
+    if x.is_floating_point() and rng.random() < 0.3:
+        named, layer, average = named | {"factor": 0.25}, "blend_pool", 0.75 * largest + 0.25 * average
+    else:
+        layer = "avg_pool"
+    expression = call(layer, *operands, exclude_pad=exclude_pad, **named)
+    cases.expect(expression, average.to(averaged), attributes=random_format(rng, x.shape))
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_pools_in_every_mode_format_and_type(netrun, device, rank, seed):
+    cases, rng = Cases(seed), random.Random(f"{rank} {seed}")
+    for mode in MODES * 2:
+        axes = random_axes(rng, rank, mode)
+        x = cases.sample(rng, 2, rng.choice([1, 3, 8, 19, 36]), *(a.size for a in axes))
+        expect_pools(cases, rng, x, axes, mode)
+    cases.check(netrun, device, all_tactics=True)
+
+
+def test_wide_windows(netrun, device, seed):
+    """A GPU pools these one axis at a time."""
+    cases, rng = Cases(seed), random.Random(seed)
+    for mode in rng.sample(MODES, 3):
+        axes = random_axes(rng, 2, mode)
+        for axis in axes:
+            axis.window = rng.randint(5, 13)
+            axis.size += axis.reach
+        x = cases.sample(rng, 2, rng.choice([5, 16]), *(a.size for a in axes))
+        expect_pools(cases, rng, x, axes, mode)
+    cases.check(netrun, device, all_tactics=True)
+
+
+@pytest.mark.gpu
+def test_pools_that_fill_a_gpu(netrun, seed):
+    """Only these get the tactics with large tiles."""
+    cases, rng = Cases(seed), random.Random(seed)
+    mode = rng.choice(MODES)
+    axes = random_axes(rng, rng.choice([2, 2, 3]), mode)
+    for axis in axes:
+        axis.window = max(axis.window, axis.stride + 1)
+        axis.size = max(axis.size, axis.reach)
+    channels = rng.choice([64, 75, 160])
+    windows = math.prod(slide(axis, mode, pooling=True)[2] for axis in axes)
+    x = cases.sample(rng, 1_200_000 // (channels * windows) + 1, channels, *(a.size for a in axes))
+    expect_pools(cases, rng, x, axes, mode)
+    cases.check(netrun, "cuda", all_tactics=True)
+
+
+def test_integer_convolutions(netrun, device, seed):
+    cases, rng = Cases(seed), random.Random(seed)
+    for mode, (layer, oracle) in zip(MODES, itertools.cycle([("conv", convolve), ("deconv", deconvolve)])):
+        axes, dtype = random_axes(rng, rng.randint(1, 3), mode), rng.choice([torch.int32, torch.int64])
+        x = cases.randint(-1000, 1000, 2, 3, *(a.size for a in axes), dtype=dtype)
+        kernel = cases.randint(-1000, 1000, 3, 3, *(a.window for a in axes), dtype=dtype)
+        bias = cases.randint(-9, 9, 3, dtype=dtype)
+        operands = cases.input(x), cases.input(kernel), cases.input(bias)
+        cases.expect(
+            call(layer, *operands, **window_arguments(axes, mode)), oracle(x, kernel, bias, axes, mode, 1)
+        )
+    cases.check(netrun, device, all_tactics=True)
+
+
+def test_adaptive_and_global_pools_and_indices(netrun, device, seed):
+    cases, rng = Cases(seed), random.Random(seed)
+    for rank in [1, 2, 3]:
+        dtype = rng.choice([torch.float32, torch.float16])
+        x = cases.randn(2, rng.choice([3, 16]), *(rng.randint(5, 14) for _ in range(rank)), dtype=dtype)
+        name = cases.input(x, attributes=random_format(rng, x.shape))
+        size = [rng.randint(1, 9) for _ in range(rank)]
+        for kind in ["avg", "max"]:
+            oracle = getattr(F, f"adaptive_{kind}_pool{rank}d")
+            cases.expect(call(f"adaptive_{kind}_pool", name, size), oracle(x.double(), size).to(dtype))
+            cases.expect(f"global_{kind}_pool({name})", oracle(x.double(), 1).to(dtype))
+
+        # Few distinct values, so that most windows have ties.
+        codes = cases.randint(0, 4, *x.shape, dtype=rng.choice([dtype, torch.int8]))
+        window, stride, dilation = rng.randint(2, 3), rng.randint(1, 3), rng.randint(1, 2)
+        pooled = call("max_pool_with_indices", cases.input(codes), window, stride, 1, dilation=dilation)
+        largest, places = getattr(F, f"max_pool{rank}d")(
+            codes.double(), window, stride, 1, dilation, return_indices=True
+        )
+        cases.lines.append(f"largest, places = {pooled}")
+        cases.expect("largest", largest.to(codes.dtype), exact=True)
+        cases.expect("places", places)
+    cases.bind(odd=torch.tensor([[[1, math.nan, -math.inf, -math.inf]]]))
+    cases.expect("max_pool_with_indices(odd, 2, 2, pad = 2)[1]", torch.tensor([[[-1, 1, 2, -1]]]))
+    cases.check(netrun, device, all_tactics=True)
 
 
 def test_pools_against_pytorch_and_documented_values(netrun, device):
