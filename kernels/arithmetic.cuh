@@ -122,6 +122,16 @@ __device__ inline T minimum(T a, T b) {
 }
 __device__ inline f32 minimum(f32 a, f32 b) { return min_or_nan(a, b); }
 
+/// 1 / (1 + exp(x)) to a few parts in a million, which is ample for 16-bit floats, in four instructions.
+__device__ inline f32 over_one_plus_exp(f32 x) { return reciprocal(1 + power_of_two(x * 1.44269504F)); }
+
+/// x * sigmoid(x) to within 1e-5 of x, which is far below a 16-bit x's own rounding. It takes one special
+/// function where a sigmoid takes two, and those would bound a convolution's tail.
+__device__ inline f32 silu(f32 x) {
+  const f32 half = 0.5F * x;
+  return fmaf(half, quick_tanh(half), half);
+}
+
 /// A count outside the type's width shifts every bit out.
 template <class T>
 __device__ inline T shift_left(T a, T count) {

@@ -15,6 +15,26 @@ __device__ inline f32 min_or_nan(f32 a, f32 b) {
   return result;
 }
 
+/// Within two units in the last place, and 0 where the result would be subnormal.
+__device__ inline f32 power_of_two(f32 exponent) {
+  f32 result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(exponent));
+  return result;
+}
+
+/// Within one unit in the last place, and 0 where the result would be subnormal.
+__device__ inline f32 reciprocal(f32 value) {
+  f32 result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+  return result;
+}
+
+__device__ inline f32 quick_tanh(f32 value) {
+  f32 result;
+  asm("tanh.approx.f32 %0, %1;" : "=f"(result) : "f"(value));
+  return result;
+}
+
 /// Loads a run of at most 16 bytes from global memory if `wanted`, and otherwise gives zeros.
 /// An `if` would be a branch, and loads on either side of a branch are not in flight together.
 /// The statements are volatile so that they stay after `wait_for_previous_step()`.

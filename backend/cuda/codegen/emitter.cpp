@@ -51,6 +51,43 @@ bool is_small_integer(const Expr& expr) {
   return expr->op == Op::integer && expr->extent.bounds().min > -limit && expr->extent.bounds().max < limit;
 }
 
+/// Past conversions among the floats that are held in f32, which change nothing.
+const Expr& unconverted(const Expr& expr) {
+  const bool is_idle =
+      expr->op == Op::convert && compute_type(expr->arguments[0]->type) == compute_type(expr->type);
+  return is_idle ? unconverted(expr->arguments[0]) : expr;
+}
+
+bool is_one(const Expr& expr) {
+  return unconverted(expr)->op == Op::literal && unconverted(expr)->number == 1;
+}
+
+/// The x of `a / (1 + exp(x))` in f32, as sigmoid and SiLU have it, or null.
+Expr exponent_of_logistic(const Expr& expr) {
+  if (expr->op != Op::divide || compute_type(expr->type) != Type::f32) return nullptr;
+  const Expr& sum = unconverted(expr->arguments[1]);
+  if (sum->op != Op::add) return nullptr;
+  for (const int side : {0, 1}) {
+    const Expr& other = unconverted(sum->arguments[1 - side]);
+    if (is_one(sum->arguments[side]) && other->op == Op::exp) return unconverted(other->arguments[0]);
+  }
+  return nullptr;
+}
+
+/// The x of `x * (1 / (1 + exp(-x)))`, or null.
+Expr argument_of_silu(const Expr& expr) {
+  if (expr->op != Op::multiply) return nullptr;
+  for (const int side : {0, 1}) {
+    const Expr& x = unconverted(expr->arguments[side]);
+    const Expr& sigmoid = unconverted(expr->arguments[1 - side]);
+    const Expr exponent = exponent_of_logistic(sigmoid);
+    if (exponent && is_one(sigmoid->arguments[0]) && exponent->op == Op::negate &&
+        ir::same(unconverted(exponent->arguments[0]), x))
+      return x;
+  }
+  return nullptr;
+}
+
 /// Enough iterations to keep several loads in flight, unless the body is long already.
 int unroll_factor(std::size_t lines, std::int64_t iterations) {
   return static_cast<int>(std::clamp<std::int64_t>(std::bit_floor(256 / (lines + 1)), 1,
@@ -68,6 +105,8 @@ struct Emitter::State {
   /// Symbols that stand for subscripts that depend on data, by variable and by the extent of the axis.
   std::map<std::pair<std::string, std::int64_t>, ir::Symbol> gathered;
   std::set<std::string> reported;
+  /// What is being computed will be rounded to 16 bits or fewer.
+  bool is_narrow = false;
 
   template <class Function>
   Run for_each_lane(Function function) const {
@@ -84,6 +123,8 @@ struct Emitter::State {
   Run emit_check(const Expr& expr);
   Run emit_select(const Expr& expr);
   Run emit_index_comparison(const Expr& expr);
+  Run emit_silu(const Expr& argument);
+  Run emit_logistic(const Expr& numerator, const Expr& exponent);
   Run emit_operation(const Expr& expr);
   Scalar apply(const Expr& expr, std::vector<std::string> arguments);
   Run emit_reduction(const Expr& expr);
@@ -137,6 +178,9 @@ Run Emitter::State::emit_here(const Expr& expr) {
         [&](std::size_t i) { return Scalar{widen(fmt::format("{}[{}]", found->second, i))}; });
   }
   if (is_reduction(expr->op)) return emit_reduction(expr);
+  if (const Expr x = argument_of_silu(expr); x && is_narrow) return emit_silu(x);
+  if (const Expr exponent = exponent_of_logistic(expr); exponent && is_narrow)
+    return emit_logistic(expr->arguments[0], exponent);
   switch (expr->op) {
     case Op::literal:
       return Run(lanes.count(), {literal_text(expr->number, expr->type)});
@@ -231,6 +275,22 @@ Run Emitter::State::emit_operation(const Expr& expr) {
     result.faulted = writer.any_of(std::move(faults));
     if (expr->op == Op::convert) result.zero_unless = (*runs[0])[i].zero_unless;
     return result;
+  });
+}
+
+Run Emitter::State::emit_silu(const Expr& argument) {
+  const Run& run = emit(argument);
+  return for_each_lane([&](std::size_t i) {
+    return Scalar{writer.define("f32", fmt::format("op::silu({})", run[i].text), 4), run[i].faulted};
+  });
+}
+
+Run Emitter::State::emit_logistic(const Expr& numerator, const Expr& exponent) {
+  const Run& above = emit(numerator);
+  const Run& below = emit(exponent);
+  return for_each_lane([&](std::size_t i) {
+    const std::string text = fmt::format("{} * op::over_one_plus_exp({})", above[i].text, below[i].text);
+    return Scalar{writer.define("f32", text, 8), writer.any_of({above[i].faulted, below[i].faulted})};
   });
 }
 
@@ -399,6 +459,7 @@ void Emitter::bind(const ir::Symbol& symbol, std::string name) {
 void Emitter::provide(const Expr& expr, std::string run) { state_->provided[expr] = std::move(run); }
 
 std::string Emitter::compute(const Expr& expr) {
+  state_->is_narrow = compute_type(expr->type) != expr->type;
   return state_->finish(state_->emit(expr), compute_name(expr->type));
 }
 
