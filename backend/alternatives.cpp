@@ -12,13 +12,14 @@
 #include "backend/aliases.h"
 #include "backend/cache.h"
 #include "backend/regions.h"
+#include "ir/analysis.h"
 #include "ir/parallel.h"
 #include "ir/printer.h"
 
 namespace netrun::backend {
 namespace {
 
-/// A producer unit and its only consumer.
+/// A producer unit, and its only consumer or a by-product.
 using Pair = std::pair<int, int>;
 
 /// A unit while the merging goes on.
@@ -113,7 +114,7 @@ class Merger {
 
   bool is_root(int unit) const { return root_of_[drafts_[unit].nodes.back()] == unit; }
 
-  /// Only its last node's results leave a unit, so the order of last nodes is an order to run them in.
+  /// No reader of a unit comes before its last node, so the order of last nodes is an order to run them in.
   std::vector<int> roots() const {
     std::vector<int> roots;
     for (int node = 0; node < std::ssize(root_of_); ++node) {
@@ -121,6 +122,14 @@ class Merger {
         roots.push_back(root_of_[node]);
     }
     return roots;
+  }
+
+  /// Whether the step that ends just before `node` may compute it too, even though its result has more
+  /// readers.
+  bool is_by_product(int node) const {
+    if (node == std::ssize(graph_.nodes) || drafts_[root_of_[node]].nodes.size() > 1) return false;
+    const auto* formula = graph_.nodes[node].as<ir::Formula>();
+    return formula != nullptr && ir::has_reduction(formula->body);
   }
 
   std::vector<Pair> pairs() const {
@@ -132,6 +141,10 @@ class Merger {
         for (const int node : regions_.uses().consumers(value)) readers.insert(root_of_[node]);
       }
       if (readers.size() == 1 && *readers.begin() >= 0) pairs.emplace_back(producer, *readers.begin());
+      int next = drafts_[producer].nodes.back() + 1;
+      while (next < std::ssize(root_of_) && root_of_[next] < 0) ++next;
+      if (readers.size() > 1 && is_by_product(next) && readers.contains(root_of_[next]))
+        pairs.emplace_back(producer, root_of_[next]);
     }
     return pairs;
   }

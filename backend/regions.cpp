@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 
 namespace netrun::backend {
@@ -51,9 +52,14 @@ Step Regions::cut(std::span<const int> nodes) const {
     region.nodes.push_back(std::move(node));
     step.name += (step.name.empty() ? "" : "+") + labels_[position];
   }
-  for (const ir::ValueId value : graph_->nodes[nodes.back()].outputs) {
-    region.outputs.push_back({.name = fmt::format("output{}", step.outputs.size()), .value = inner[value]});
-    step.outputs.push_back(value);
+  const auto is_inside = [&](int position) { return std::ranges::binary_search(nodes, position); };
+  for (const int position : nodes) {
+    for (const ir::ValueId value : graph_->nodes[position].outputs) {
+      const bool leaves = uses_.is_output(value) || !std::ranges::all_of(uses_.consumers(value), is_inside);
+      if (position != nodes.back() && !leaves) continue;
+      region.outputs.push_back({.name = fmt::format("output{}", step.outputs.size()), .value = inner[value]});
+      step.outputs.push_back(value);
+    }
   }
   return step;
 }

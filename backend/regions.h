@@ -15,8 +15,8 @@ class Regions {
 
   const ir::Uses& uses() const { return uses_; }
 
-  /// `nodes` are positions in ascending order, and none is a constant. The last one's results are the
-  /// outputs.
+  /// `nodes` are positions in ascending order, and none is a constant. The outputs are the last one's
+  /// results, after any others that are read outside.
   Step cut(std::span<const int> nodes) const;
 
  private:
