@@ -42,7 +42,7 @@ class TargetDevice : public Device {
 
   std::vector<Tactic> offer(const Step& step) const override {
     std::vector<Tactic> tactics;
-    for (const auto provider : {offer_hopper, offer_formula, offer_cudnn, offer_cublas}) {
+    for (const auto provider : {offer_hopper, offer_chain, offer_formula, offer_cudnn, offer_cublas}) {
       for (Tactic& tactic : provider(step, target_)) {
         run_in_context(tactic);
         tactics.push_back(std::move(tactic));
@@ -111,7 +111,10 @@ std::shared_ptr<Device> open_device(int ordinal) {
 }
 
 std::shared_ptr<Device> open_target(const std::string& architecture) {
-  const Target target = typical_target(architecture);
+  return open_target(typical_target(architecture));
+}
+
+std::shared_ptr<Device> open_target(const Target& target) {
   return std::make_shared<TargetDevice>(target, std::make_shared<Compiler>(target.architecture));
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "backend/cuda/target.h"
 #include "backend/device.h"
 
 namespace netrun::backend::cuda {
@@ -15,5 +16,6 @@ std::shared_ptr<Device> open_device(int ordinal);
 
 /// A device that plans and compiles for an architecture such as `sm_90`, and needs no driver.
 std::shared_ptr<Device> open_target(const std::string& architecture);
+std::shared_ptr<Device> open_target(const Target& target);
 
 }  // namespace netrun::backend::cuda

@@ -13,6 +13,8 @@ namespace netrun::backend::cuda {
 std::vector<Tactic> offer_formula(const Step& step, const Target& target);
 /// Our wgmma kernels for convolution and matmul.
 std::vector<Tactic> offer_hopper(const Step& step, const Target& target);
+/// Our `mma` kernels for a depthwise convolution with its 1x1 neighbours, and for narrow products.
+std::vector<Tactic> offer_chain(const Step& step, const Target& target);
 std::vector<Tactic> offer_cudnn(const Step& step, const Target& target);
 std::vector<Tactic> offer_cublas(const Step& step, const Target& target);
 

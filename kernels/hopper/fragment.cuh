@@ -64,11 +64,11 @@ __device__ typename Fused::PerElement load_element(const Fused& fused, u32 row, 
 }
 
 /// Computes and stores the part of a run, in a real row, that lies inside the result.
-template <class Fused>
-__device__ void finish(const Fused& fused, u32 row, u32 run, const Run& sums,
+template <class Fused, int kCount>
+__device__ void finish(const Fused& fused, u32 row, u32 run, const Vector<f32, kCount>& sums,
                        const typename Fused::PerColumn& per_column,
                        const typename Fused::PerElement& per_element) {
-  constexpr int kPieces = kRunColumns / Fused::kLanes;
+  constexpr int kPieces = kCount / Fused::kLanes;
 #pragma unroll
   for (int piece = 0; piece < kPieces; ++piece) {
     Vector<f32, Fused::kLanes> part;

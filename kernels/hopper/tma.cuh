@@ -29,6 +29,16 @@ __device__ inline void load_matrix(u32 to, const TensorMap& map, int column, int
       : "memory");
 }
 
+/// The same from a tensor with two more axes, the inner one first.
+__device__ inline void load_box(u32 to, const TensorMap& map, int column, int row, int inner, int outer,
+                                Barrier arrived) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], "
+      "[%1, {%3, %4, %5, %6}], [%2];" ::"r"(to),
+      "l"(&map), "r"(arrived.address), "r"(column), "r"(row), "r"(inner), "r"(outer)
+      : "memory");
+}
+
 /// One tap of consecutive windows (im2col). The first window starts at `corner`, innermost axis first.
 template <int kAxes>
 __device__ void load_windows(u32 to, const TensorMap& map, int channel, const int* corner, int image,

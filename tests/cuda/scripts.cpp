@@ -102,4 +102,44 @@ output residual = relu(Linear(rows, w.b, 264) + skip)
 )";
 }
 
+std::string depthwise_script(const std::string& type, std::uint32_t seed) {
+  Dice dice(seed);
+  std::string script = random_weights + R"(
+layer Filter(x: [_, c, *_], w, window, stride = 1) = Conv(x, w, c, window, stride, pad = window // 2, groups = c)
+layer Expand(x, w, channels) = x |> Conv(w, channels, 1) |> sigmoid
+output residual = a + (a |> Expand(w.a0, 136) |> Filter(w.a1, 3) |> relu6 |> Conv(w.a2, 24, 1)) @format(hwc8)
+output ragged = b |> Expand(w.b0, 53) |> Filter(w.b1, 5, 2) |> sigmoid |> Conv(w.b2, 37, 1) @format(hwc8)
+output separable = c |> Filter(w.c1, 3, 2) |> silu |> Conv(w.c2, 44, 1) |> relu @format(hwc8)
+output wide = d |> Expand(w.d0, 200) |> Filter(w.d1, 5) |> silu @format(hwc8)
+output wide_mean = mean(wide, axes = [2, 3], keep = true)
+output only_mean: f32 = e |> Filter(w.e1, 7) |> relu |> mean(axes = [2, 3])
+output uneven = f * Conv(f, w.f1, 75, [2, 3], pre_pad = [1, 1], post_pad = [0, 3], dilation = [1, 2], groups = 75) @format(hwc8)
+output signal = g |> Conv(w.g, 19, 3) |> relu |> Expand(w.g0, 40) |> Filter(w.g1, 9)
+)";
+  std::string inputs;
+  for (char name = 'a';
+       const int channels : {24, dice(9, 50), 8 * dice(9, 14), dice(9, 90), dice(30, 99), 75}) {
+    inputs += fmt::format("input {}: {}[{}, {}, {}] @format(hwc8)\n", name++, type, dice(2, 3), channels,
+                          dice.list(2, 5, 45));
+  }
+  return inputs + fmt::format("input g: {}[2, 19, {}]\n", type, dice(50, 200)) + script;
+}
+
+std::string gates_script(const std::string& type, std::uint32_t seed) {
+  Dice dice(seed);
+  return random_weights + fmt::format(R"(input x: {0}[3, {1}, {2}] @format(hwc8)
+input gate: {0}[3, {1}, 1, 1] @format(hwc8)
+input skip: {0}[3, 40, {2}] @format(hwc8)
+input odd: {0}[2, 45, {3}] @format(hwc8)
+input means: {0}[{4}, {5}, 1, 1] @format(hwc8)
+input row: {0}[1, {6}]
+output gated = skip + Conv(x * gate, w.a, 40, 1) @format(hwc8)
+output activated = odd |> sigmoid |> Conv(w.b, 131, 1) |> relu @format(hwc8)
+output excited = means |> Conv(w.c, 10, 1) |> silu |> Conv(w.d, {5}, 1) |> sigmoid @format(hwc8)
+output logits: f32 = row |> Linear(w.e, 36) |> relu |> Linear(w.f, 333)
+)",
+                                      type, 8 * dice(9, 60), dice.list(2, 5, 45), dice.list(2, 3, 20),
+                                      dice(17, 40), dice(70, 300), 8 * dice(30, 140));
+}
+
 }  // namespace netrun::testing

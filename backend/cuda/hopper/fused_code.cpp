@@ -46,7 +46,9 @@ class TensorTable {
 
  private:
   Address address_of(ir::ValueId id) {
-    if (id == region_.outputs[0].value) return {Address::Kind::output, 0};
+    if (const auto port = std::ranges::find(region_.outputs, id, &ir::Port::value);
+        port != region_.outputs.end())
+      return {Address::Kind::output, static_cast<std::size_t>(port - region_.outputs.begin())};
     const Tensor* constant = ir::constant_of(region_, id);
     if (constant == nullptr) return input_address(region_, id);
     code_.constants.push_back(packing_in(region_.values[id].layout, *constant));
@@ -107,6 +109,12 @@ class Coordinates {
   int column_axis_;
 };
 
+ir::Shape shape_of(const ir::Formula& formula) {
+  ir::Shape shape;
+  for (const ir::Symbol& index : formula.indices) shape.push_back(index.extent());
+  return shape;
+}
+
 ir::Expr body_at(const ir::Formula& formula, std::span<const ir::Extent> subscripts) {
   ir::Substitution values;
   for (std::size_t axis = 0; axis < subscripts.size(); ++axis)
@@ -123,7 +131,7 @@ class TailWriter {
     // Operand 0 stands for the sums, which are in no tensor.
     operands_.push_back({"", {.type = product.type}});
     sums_ = ir::read(0, product.type, std::span<const ir::Extent>{});
-    const ir::Expr body = body_at(product.tail.formula, at_.subscripts(region.values[sums].shape));
+    const ir::Expr body = body_at(product.tail.formula, at_.subscripts(shape_of(product.tail.formula)));
     body_ = ir::rewrite(body, [&](const ir::Expr& expr) {
       if (expr->op != ir::Op::read) return expr;
       const ir::ValueId value = product.tail.operands[expr->operand];
@@ -175,7 +183,7 @@ class TailWriter {
   }
 
   void choose_early_loads() {
-    if (lanes_ != hopper::kRunColumns) return;
+    if (lanes_ == 1) return;
     std::set<ir::Expr> seen{sums_};
     std::vector<ir::Expr> reads;
     collect_certain_reads(body_, seen, reads);
@@ -294,6 +302,25 @@ hopper::FusedArguments FusedCode::bind(const Bindings& bindings) const {
   for (std::size_t slot = 0; slot < tensors.size(); ++slot)
     arguments.tensors[slot] = tensors[slot].in(bindings);
   return arguments;
+}
+
+std::optional<FusedCode> generate_tail(const ir::Graph& region, const Product& product, int run_columns,
+                                       std::string_view name) {
+  const int lanes = product.columns % run_columns == 0 ? run_columns : 1;
+  FusedCode code{.runs = static_cast<unsigned>(product.columns / lanes)};
+  TensorTable tensors(region, code);
+  code.text = fmt::format(
+      "struct {} : hopper::FusedArguments {{\nstatic constexpr int kLanes = {};\nstatic constexpr u32 runs = "
+      "{};\n",
+      name, lanes, code.runs);
+  code.text += TailWriter(region, product, tensors, lanes).write(code);
+  if (std::ranges::count(region.outputs, product.output, &ir::Port::value) > 0) {
+    code.element_bytes += static_cast<double>(size_of(region.values[product.output].type));
+    code.text += write_store(tensors.operand(product.output), product, lanes);
+  }
+  code.text += "};\n";
+  if (code.tensors.size() > hopper::kMaxTensors) return std::nullopt;
+  return code;
 }
 
 std::optional<FusedCode> generate_fused(const ir::Graph& region, const Product& product, int pixel_channels) {

@@ -44,4 +44,9 @@ struct FusedCode {
 std::optional<FusedCode> generate_fused(const ir::Graph& region, const Product& product,
                                         int pixel_channels = 0);
 
+/// The tail alone, as the struct `name`, for a kernel that has several and takes runs of `run_columns`.
+/// It has a `store` only if its result leaves the region. The tail must not reduce.
+std::optional<FusedCode> generate_tail(const ir::Graph& region, const Product& product, int run_columns,
+                                       std::string_view name);
+
 }  // namespace netrun::backend::cuda

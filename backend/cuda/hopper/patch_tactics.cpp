@@ -134,14 +134,9 @@ Packing patch_weights(const Product& product, const PatchGeometry& geometry) {
           pack};
 }
 
-std::string initializer(const hopper::WindowAxis& axis) {
-  return fmt::format("{{{}, {}, {}, {}, {}}}", axis.output, axis.window, axis.stride, axis.dilation,
-                     axis.pre_pad);
-}
-
 std::string initializer(const hopper::PatchAxis& axis) {
-  return fmt::format("{{{}, {}, {}, {}}}", axis.input, initializer(axis.conv), initializer(axis.pool),
-                     axis.tile);
+  return fmt::format("{{{}, {}, {}, {}}}", axis.input, cuda::initializer(axis.conv),
+                     cuda::initializer(axis.pool), axis.tile);
 }
 
 std::string kernel_source(Type type, const FusedCode& fused, const PatchTiling& tiling) {

@@ -29,12 +29,6 @@ std::optional<Factor> matmul_factor(const ir::Graph& region, const ir::Matmul& m
                 .images = ir::volume(region.values[matmul.a].shape).value() / matmul.k};
 }
 
-std::optional<Factor> as_factor(const ir::Graph& region, const ir::Node& node) {
-  if (const auto conv = ir::as_conv(region, node)) return conv_factor(region, *conv);
-  if (const auto matmul = ir::as_matmul(region, node)) return matmul_factor(region, *matmul);
-  return std::nullopt;
-}
-
 std::vector<ir::Expr> reads_of(const BoundFormula& bound, ir::ValueId value) {
   std::vector<ir::Expr> reads;
   ir::visit(bound.formula.body, [&](const ir::Expr& expr) {
@@ -72,14 +66,6 @@ bool merge_terms(BoundFormula& tail, ir::ValueId first, ir::ValueId second) {
     return is_second ? ir::literal(-0.0, expr->type) : expr;
   });
   return true;
-}
-
-bool is_tail_of(const ir::Graph& region, const ir::Node& node, const Factor& factor) {
-  const BoundFormula tail{*node.as<ir::Formula>(), node.inputs};
-  const std::vector<ir::Expr> reads = reads_of(tail, factor.output);
-  return region.values[node.outputs[0]].shape == region.values[factor.output].shape && !reads.empty() &&
-         std::ranges::all_of(
-             reads, [&](const auto& read) { return ir::reads_in_place(read, tail.formula.indices); });
 }
 
 /// Takes a region's nodes in order, and says whether each fits the pattern.
@@ -167,6 +153,20 @@ bool Factor::is_windowed() const {
   return std::ranges::any_of(axes, [](const ir::WindowAxis& axis) {
     return axis.window != 1 || axis.stride != 1 || axis.pre_pad != 0 || axis.output != axis.input;
   });
+}
+
+std::optional<Factor> as_factor(const ir::Graph& region, const ir::Node& node) {
+  if (const auto conv = ir::as_conv(region, node)) return conv_factor(region, *conv);
+  if (const auto matmul = ir::as_matmul(region, node)) return matmul_factor(region, *matmul);
+  return std::nullopt;
+}
+
+bool is_tail_of(const ir::Graph& region, const ir::Node& node, const Factor& factor) {
+  const BoundFormula tail{*node.as<ir::Formula>(), node.inputs};
+  const std::vector<ir::Expr> reads = reads_of(tail, factor.output);
+  return region.values[node.outputs[0]].shape == region.values[factor.output].shape && !reads.empty() &&
+         std::ranges::all_of(
+             reads, [&](const auto& read) { return ir::reads_in_place(read, tail.formula.indices); });
 }
 
 std::optional<Product> match_product(const ir::Graph& region) {

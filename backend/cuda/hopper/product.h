@@ -54,6 +54,12 @@ struct Product {
 
 std::optional<Product> match_product(const ir::Graph& region);
 
+/// A convolution without groups, or a matmul, whose weights are constant.
+std::optional<Factor> as_factor(const ir::Graph& region, const ir::Node& node);
+
+/// Whether the formula `node` has the shape of the factor's result, and reads that in place only.
+bool is_tail_of(const ir::Graph& region, const ir::Node& node, const Factor& factor);
+
 /// A formula that only reads `value`.
 BoundFormula identity_formula(const ir::Graph& region, ir::ValueId value);
 

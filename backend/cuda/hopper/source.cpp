@@ -1,5 +1,7 @@
 #include "backend/cuda/hopper/source.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -108,6 +110,32 @@ hopper::Source make_source(const Factor& factor, void* address, int tile_rows) {
   std::memcpy(&source.map, &map, sizeof(map));
   std::ranges::transform(factor.axes.rbegin(), factor.axes.rend(), source.axes, to_device);
   return source;
+}
+
+std::string initializer(const hopper::WindowAxis& axis) {
+  return fmt::format("{{{}, {}, {}, {}, {}}}", axis.output, axis.window, axis.stride, axis.dilation,
+                     axis.pre_pad);
+}
+
+hopper::TensorMap patch_map(const Factor& factor, void* address, const std::array<int, 3>& box) {
+  const auto height = static_cast<cuuint64_t>(factor.axes[0].input);
+  const auto width = static_cast<cuuint64_t>(factor.axes[1].input);
+  const std::array<cuuint64_t, 4> extents{static_cast<cuuint64_t>(factor.weights.channels), width, height,
+                                          static_cast<cuuint64_t>(factor.images)};
+  const cuuint64_t pitch = pixel_bytes(factor);
+  const std::array<cuuint64_t, 3> pitches{pitch, pitch * width, pitch * width * height};
+  const std::array<cuuint32_t, 4> steps{1, 1, 1, 1};
+  std::array<cuuint32_t, 4> sizes = steps;
+  std::ranges::copy(box, sizes.begin());
+  CUtensorMap map;
+  check(driver().cuTensorMapEncodeTiled(
+            &map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, extents.size(), address, extents.data(), pitches.data(),
+            sizes.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE,
+            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "describe an image to the GPU");
+  hopper::TensorMap result;
+  std::memcpy(&result, &map, sizeof(map));
+  return result;
 }
 
 }  // namespace netrun::backend::cuda

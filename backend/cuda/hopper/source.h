@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "backend/cuda/hopper/product.h"
@@ -14,8 +15,14 @@ namespace netrun::backend::cuda {
 bool can_load(const ir::Graph& region, const Factor& factor);
 
 hopper::WindowAxis to_device(const ir::WindowAxis& axis);
+/// As a template argument.
+std::string initializer(const hopper::WindowAxis& axis);
 
 /// Loads `tile_rows` rows at a time from the input at `address`. Needs the driver.
 hopper::Source make_source(const Factor& factor, void* address, int tile_rows);
+
+/// Loads `box` = {channels, columns, rows} of one image of a 2-D convolution's input, with no swizzle.
+/// Needs the driver.
+hopper::TensorMap patch_map(const Factor& factor, void* address, const std::array<int, 3>& box);
 
 }  // namespace netrun::backend::cuda

@@ -1,0 +1,118 @@
+#include <doctest/doctest.h>
+
+#include <algorithm>
+
+#include "backend/alternatives.h"
+#include "backend/cuda/gpu.h"
+#include "backend/execution.h"
+#include "backend/lowering.h"
+#include "backend/random_inputs.h"
+#include "backend/reference.h"
+#include "frontend/frontend.h"
+#include "tests/cuda/scripts.h"
+
+namespace netrun::testing {
+namespace {
+
+using backend::Step;
+using backend::Tactic;
+
+struct Case {
+  Step step;
+  std::vector<Tactic> tactics;
+};
+
+/// The largest merged steps that our chains can run. With one multiprocessor in mind, they also offer the
+/// large tiles and long loops of a large batch.
+std::vector<Case> chains_in(const ir::Graph& graph, const ir::Dims& dims = {}) {
+  const auto device = backend::cuda::open_target("sm_90");
+  const backend::Alternatives alternatives = backend::find_alternatives(
+      backend::lower(graph, dims, *device), *device, std::array{std::string("netrun")});
+  std::vector<Case> cases;
+  for (const int root : alternatives.roots) {
+    Case found{alternatives.units[root].step};
+    backend::cuda::Target target = backend::cuda::typical_target("sm_90");
+    for (const int multiprocessors : {target.multiprocessors, 1}) {
+      target.multiprocessors = multiprocessors;
+      std::ranges::move(backend::cuda::open_target(target)->offer(found.step),
+                        std::back_inserter(found.tactics));
+    }
+    std::erase_if(found.tactics, [](const Tactic& tactic) {
+      return !tactic.name.starts_with("depthwise") && !tactic.name.starts_with("thin");
+    });
+    if (!found.tactics.empty()) cases.push_back(std::move(found));
+  }
+  return cases;
+}
+
+std::vector<Case> chains_in(const std::string& script) {
+  return chains_in(frontend::compile_string(script).graph);
+}
+
+std::vector<std::ptrdiff_t> calls_in(const std::vector<Case>& cases) {
+  std::vector<std::ptrdiff_t> counts;
+  for (const Case& each : cases) {
+    counts.push_back(std::ranges::count_if(
+        each.step.region.nodes, [](const ir::Node& node) { return node.as<ir::Call>() != nullptr; }));
+  }
+  return counts;
+}
+
+void check_every_tactic(const std::string& script) {
+  INFO(script);
+  const auto gpu = backend::cuda::open_device(0);
+  if (gpu->target() != "sm_90") return;
+  const std::vector<Case> cases = chains_in(script);
+  std::vector<std::string> sources;
+  for (const Case& each : cases) {
+    for (const Tactic& tactic : each.tactics) sources.push_back(tactic.sources[0]);
+  }
+  REQUIRE(!sources.empty());
+  gpu->compile(sources);
+  for (const auto& [step, tactics] : cases) {
+    const std::vector<Tensor> inputs = backend::random_inputs(step.region, 1);
+    const std::vector<backend::Reference> references = backend::step_reference(step.region, inputs);
+    for (const Tactic& tactic : tactics) {
+      const std::vector<Tensor> results = backend::run_step(*gpu, step, tactic, inputs);
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        const backend::Difference difference = backend::compare(results[i], references[i].tensor);
+        CHECK_MESSAGE(within(difference, references[i].tolerance), step.name, " ", tactic.name, ": ",
+                      describe(difference, references[i].tolerance));
+      }
+    }
+  }
+}
+
+TEST_CASE("a depthwise convolution takes in its 1x1 neighbours and its mean") {
+  const std::vector<Case> cases = chains_in(depthwise_script("f16", 1));
+  REQUIRE(calls_in(cases) == std::vector<std::ptrdiff_t>{3, 3, 2, 2, 1, 1, 2});
+  CHECK(cases[3].step.outputs.size() == 2);
+  CHECK(cases[4].step.region.values[cases[4].step.region.outputs[0].value].shape.size() == 2);
+}
+
+TEST_CASE("a narrow product takes in the formula before it, or a second product") {
+  CHECK(calls_in(chains_in(gates_script("f16", 3))) == std::vector<std::ptrdiff_t>{1, 1, 2, 2});
+}
+
+TEST_CASE("each block of MobileNetV2 can be one step, and each of EfficientNet-B0 three") {
+  const auto chains = [](const std::string& name) {
+    const auto script = frontend::compile_file(NETRUN_SOURCE_DIR "/examples/" + name, {.weights = "random"});
+    return chains_in(script.graph, {{"batch", 128}}).size();
+  };
+  CHECK(chains("mobilenet_v2.net") == 17);
+  CHECK(chains("efficientnet_b0.net") == 3 * 16);
+}
+
+TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
+  TEST_CASE("chains around depthwise convolutions match the reference") {
+    check_every_tactic(depthwise_script("f16", 1));
+  }
+  TEST_CASE("chains of bf16 match the reference") {
+    check_every_tactic(depthwise_script("bf16", 2));
+    check_every_tactic(gates_script("bf16", 4));
+  }
+  TEST_CASE("chains of narrow products match the reference") { check_every_tactic(gates_script("f16", 3)); }
+}
+
+}  // namespace
+}  // namespace netrun::testing
