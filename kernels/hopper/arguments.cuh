@@ -21,7 +21,8 @@ constexpr int kChunkColumns = 32;
 /// What the loading warpgroup keeps when it hands its registers over.
 constexpr int kLoaderRegisters = 32;
 
-constexpr int kMaxStages = 32;
+constexpr int kMaxStages = 24;
+constexpr int kMaxHaloTaps = 64;
 constexpr int kMaxSources = 2;
 constexpr int kMaxSpatialAxes = 3;
 constexpr int kMaxTensors = 16;
@@ -51,6 +52,19 @@ struct Source {
   bool windowed = false;
 };
 
+/// Lets all taps of a stride-1 convolution read one copy of the input. Rows then number the positions of the
+/// padded image, so that a tap is a fixed distance in rows, and a stage holds a tile's rows and those that
+/// its last window reaches. Rows that lie in the padding are computed and dropped.
+struct Halo {
+  int taps = 1;
+  unsigned stage_rows = 0;
+  /// Weights have their own ring of stages, since each tap needs a block of them.
+  int weight_stages = 0;
+  /// The convolution's own extents, innermost first. The source has the padded ones.
+  unsigned outputs[kMaxSpatialAxes] = {};
+  unsigned short tap_rows[kMaxHaloTaps] = {};
+};
+
 struct GemmArguments {
   /// Their products add up, so a second one is simply more K.
   Source sources[kMaxSources];
@@ -66,6 +80,9 @@ struct GemmArguments {
   bool resident_weights = false;
   /// Start from the last rows, which the step before has just left in L2.
   bool backwards = false;
+  /// Thread blocks, or clusters, that share out the tiles. Any more only hold their multiprocessor's place.
+  unsigned workers = 0;
+  Halo halo;
 };
 
 /// The state of the generated code around a product.

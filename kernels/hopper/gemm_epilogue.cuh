@@ -21,17 +21,22 @@ __device__ u32 tile_row(int nth) {
 template <class Config, class Fused>
 class DirectEpilogue {
  public:
-  __device__ DirectEpilogue(const Fused& fused, const Tile& tile, u32 rows)
+  __device__ DirectEpilogue(const Fused& fused, const GemmWork<Config>& work, const Tile& tile)
       : fused_(fused),
         tile_(tile),
-        rows_(rows),
+        rows_(work.rows()),
         columns_(fused, tile.first_column / kRunColumns, Config::kRuns) {
+#pragma unroll
+    for (int nth = 0; nth < kOwnRows; ++nth) {
+      result_rows_[nth] = work.result_row(tile.first_row + tile_row<Config>(nth));
+      if constexpr (Config::kHalo) settle(result_rows_[nth]);
+    }
     wait_for_previous_step();
 #pragma unroll
     for (int nth = 0; nth < kOwnRows; ++nth) {
 #pragma unroll
       for (int chunk = 0; chunk < Config::kChunks; ++chunk) {
-        elements_[nth][chunk] = load_element(fused, row(nth), rows, run(chunk));
+        elements_[nth][chunk] = load_element(fused, result_rows_[nth], rows_, run(chunk));
       }
     }
   }
@@ -42,9 +47,9 @@ class DirectEpilogue {
       const auto per_column = columns_.of_chunk(chunk);
 #pragma unroll
       for (int nth = 0; nth < kOwnRows; ++nth) {
-        if (row(nth) >= rows_) continue;
-        finish(fused_, row(nth), run(chunk), fragment_sums(sums[nth / 2], chunk, nth % 2), per_column,
-               elements_[nth][chunk]);
+        if (result_rows_[nth] >= rows_) continue;
+        finish(fused_, result_rows_[nth], run(chunk), fragment_sums(sums[nth / 2], chunk, nth % 2),
+               per_column, elements_[nth][chunk]);
       }
     }
   }
@@ -52,13 +57,13 @@ class DirectEpilogue {
  private:
   static constexpr int kOwnRows = 2 * Config::kSlabs;
 
-  __device__ u32 row(int nth) const { return tile_.first_row + tile_row<Config>(nth); }
   __device__ u32 run(int chunk) const { return tile_.first_column / kRunColumns + fragment_run(chunk); }
 
   const Fused& fused_;
   Tile tile_;
   u32 rows_;
   ColumnConstants<Fused> columns_;
+  u32 result_rows_[kOwnRows];
   typename Fused::PerElement elements_[kOwnRows][Config::kChunks];
 };
 
@@ -67,11 +72,12 @@ class DirectEpilogue {
 template <class Config, class Fused>
 class SplitEpilogue {
  public:
-  __device__ SplitEpilogue(const Fused& fused, const Tile& tile, u32 rows, const GemmMemory<Config>& memory)
+  __device__ SplitEpilogue(const Fused& fused, const GemmWork<Config>& work, const Tile& tile,
+                           const GemmMemory<Config>& memory)
       : fused_(fused),
         memory_(memory),
         tile_(tile),
-        rows_(rows),
+        rows_(work.rows()),
         per_column_(fused.load_column(min(run(), fused.runs - 1))) {
 #pragma unroll
     for (int nth = 0; nth < kOwnRows; ++nth) {
@@ -79,12 +85,18 @@ class SplitEpilogue {
       const u32 first_item = tile_row<Config>(nth) % kStripRows * Config::kRuns + fragment_run(0);
       destinations_[nth] = in_block(shared_address(slot(rank(), 0, first_item)), owner);
       arrivals_[nth] = {in_block(memory.partials_arrived().address, owner)};
-      settle(destinations_[nth], arrivals_[nth].address, row(0), run());
+      settle(destinations_[nth], arrivals_[nth].address, run());
+    }
+#pragma unroll
+    for (int nth = 0; nth < kOwnItems; ++nth) {
+      result_rows_[nth] = work.result_row(tile.first_row + rank() * kStripRows + item(nth) / Config::kRuns);
+      settle(result_rows_[nth]);
     }
     cluster_wait();
     wait_for_previous_step();
 #pragma unroll
-    for (int nth = 0; nth < kOwnItems; ++nth) elements_[nth] = load_element(fused, row(nth), rows, run());
+    for (int nth = 0; nth < kOwnItems; ++nth)
+      elements_[nth] = load_element(fused, result_rows_[nth], rows_, run());
   }
 
   __device__ void finish_tile(const TileSums<Config>& sums) const {
@@ -93,8 +105,8 @@ class SplitEpilogue {
     memory_.partials_arrived().wait(0);
 #pragma unroll
     for (int nth = 0; nth < kOwnItems; ++nth) {
-      if (item(nth) >= kStripItems || row(nth) >= rows_) continue;
-      finish(fused_, row(nth), run(), gather(item(nth)), per_column_, elements_[nth]);
+      if (item(nth) >= kStripItems || result_rows_[nth] >= rows_) continue;
+      finish(fused_, result_rows_[nth], run(), gather(item(nth)), per_column_, elements_[nth]);
     }
   }
 
@@ -109,9 +121,6 @@ class SplitEpilogue {
 
   __device__ static u32 rank() { return blockIdx.x % Config::kSplit; }
   __device__ static u32 item(int nth) { return threadIdx.x + nth * kThreads; }
-  __device__ u32 row(int nth) const {
-    return tile_.first_row + rank() * kStripRows + item(nth) / Config::kRuns;
-  }
   __device__ u32 run() const { return tile_.first_column / kRunColumns + threadIdx.x % Config::kRuns; }
 
   /// The two halves of a run lie apart, so that neighbouring lanes use different banks.
@@ -153,17 +162,18 @@ class SplitEpilogue {
   u32 rows_;
   typename Fused::PerColumn per_column_;
   typename Fused::PerElement elements_[kOwnItems];
+  u32 result_rows_[kOwnItems];
   u32 destinations_[kOwnRows];
   Barrier arrivals_[kOwnRows];
 };
 
 template <class Config, class Fused>
-__device__ auto start_epilogue(const Fused& fused, const Tile& tile, u32 rows,
+__device__ auto start_epilogue(const Fused& fused, const GemmWork<Config>& work, const Tile& tile,
                                const GemmMemory<Config>& memory) {
   if constexpr (Config::kSplit > 1) {
-    return SplitEpilogue<Config, Fused>(fused, tile, rows, memory);
+    return SplitEpilogue<Config, Fused>(fused, work, tile, memory);
   } else {
-    return DirectEpilogue<Config, Fused>(fused, tile, rows);
+    return DirectEpilogue<Config, Fused>(fused, work, tile);
   }
 }
 

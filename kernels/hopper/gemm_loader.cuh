@@ -80,30 +80,39 @@ class GemmLoader {
 
   __device__ void run() const {
     const int staged = min(work_.blocks(), arguments_.stages);
-    fill_stages(staged);
-    if (elect_one()) stream(staged);
+    const int staged_weights = Config::kHalo ? min(weight_blocks(), arguments_.halo.weight_stages) : staged;
+    fill_stages(staged, staged_weights);
+    if (!elect_one()) return;
+    if (work_.has_weight_ring()) {
+      stream_both_rings(staged, staged_weights);
+    } else {
+      stream(staged);
+    }
   }
 
  private:
   using Cursor = InputCursor<Config::kSpatialAxes>;
 
-  __device__ const char* weights(const Tile& tile, int block) const {
-    return arguments_.weights +
-           static_cast<u64>(work_.first_block() + block) * arguments_.weight_block_bytes +
+  __device__ int weight_blocks() const { return work_.blocks() * work_.taps(); }
+  __device__ bool stages_hold_weights() const { return !Config::kHalo && !arguments_.resident_weights; }
+
+  __device__ const char* weights(const Tile& tile, int block, int tap = 0) const {
+    const u64 packed_block = tap * arguments_.blocks + work_.first_block() + block;
+    return arguments_.weights + packed_block * arguments_.weight_block_bytes +
            tile.first_column * kBlockBytes;
   }
 
   __device__ u32 stage_bytes() const {
-    return Config::kInputBytes + (arguments_.resident_weights ? 0 : Config::kWeightBytes);
+    return memory_.input_bytes() + (stages_hold_weights() ? Config::kWeightBytes : 0);
   }
 
   /// The first blocks, a lane for each. All but reading the input is done while the step before still runs.
-  __device__ void fill_stages(int staged) const {
+  __device__ void fill_stages(int staged, int staged_weights) const {
     const int block = lane_index();
     const Tile tile = work_.tile(0);
     if (block < kMaxSources && arguments_.sources[block].blocks > 0) prefetch(arguments_.sources[block].map);
     if (block < staged) memory_.full(block).arrive_and_expect(stage_bytes());
-    load_first_weights(tile, staged);
+    load_first_weights(tile, staged_weights);
     Cursor input(arguments_.sources, tile.first_row, work_.first_block() + min(block, staged - 1));
     input.settle_position();
     wait_for_previous_step();
@@ -114,20 +123,31 @@ class GemmLoader {
   /// Into shared memory as far as they fit, and the rest into L2.
   __device__ void load_first_weights(const Tile& tile, int staged) const {
     const bool resident = arguments_.resident_weights;
-    const int blocks = work_.blocks();
-    if (lane_index() == 0)
-      memory_.weights_arrived().arrive_and_expect(resident ? blocks * Config::kWeightBytes : 0);
+    const int lane = lane_index();
+    if (lane == 0)
+      memory_.weights_resident().arrive_and_expect(resident ? weight_blocks() * Config::kWeightBytes : 0);
+    if (work_.has_weight_ring() && lane < staged)
+      memory_.weights_full(lane).arrive_and_expect(Config::kWeightBytes);
     __syncwarp();
 #pragma unroll 1
-    for (int block = lane_index(); block < blocks; block += kWarpThreads) {
-      if (resident || block < staged) {
-        load_bytes(memory_.weights(block), weights(tile, block), Config::kWeightBytes,
-                   resident ? memory_.weights_arrived() : memory_.full(block));
-      } else if (block % arguments_.row_tiles == tile.first_row / Config::kRows) {
+    for (int slot = lane; slot < weight_blocks(); slot += kWarpThreads) {
+      const char* from = weights(tile, slot / work_.taps(), slot % work_.taps());
+      if (resident || slot < staged) {
+        const Barrier stage_full = Config::kHalo ? memory_.weights_full(slot) : memory_.full(slot);
+        load_bytes(memory_.weights(slot), from, Config::kWeightBytes,
+                   resident ? memory_.weights_resident() : stage_full);
+      } else if (slot % arguments_.row_tiles == tile.first_row / Config::kRows) {
         // The row tiles of one column tile share this work.
-        prefetch_to_l2(weights(tile, block), Config::kWeightBytes);
+        prefetch_to_l2(from, Config::kWeightBytes);
       }
     }
+  }
+
+  /// Waits until the stage is free. Its barrier then expects all of its bytes.
+  __device__ void load_input(const Cursor& input, const Stage& stage) const {
+    memory_.empty(stage.index).wait(stage.parity ^ 1);
+    memory_.full(stage.index).arrive_and_expect(stage_bytes());
+    input.load(memory_.input(stage.index), memory_.full(stage.index));
   }
 
   /// All later blocks, as stages come free.
@@ -142,16 +162,42 @@ class GemmLoader {
       const char* next_weights = weights(tile, block);
 #pragma unroll 1
       while (true) {
-        const Barrier full = memory_.full(stage.index);
-        memory_.empty(stage.index).wait(stage.parity ^ 1);
-        full.arrive_and_expect(stage_bytes());
-        input.load(memory_.input(stage.index), full);
-        if (!arguments_.resident_weights)
-          load_bytes(memory_.weights(stage.index), next_weights, Config::kWeightBytes, full);
+        load_input(input, stage);
+        if (stages_hold_weights())
+          load_bytes(memory_.weights(stage.index), next_weights, Config::kWeightBytes,
+                     memory_.full(stage.index));
         stage.advance(arguments_.stages);
         if (++block == blocks) break;
         input.advance();
         next_weights += arguments_.weight_block_bytes;
+      }
+    }
+  }
+
+  /// The same where each block of the input is followed by a block of weights for each tap.
+  __device__ void stream_both_rings(int staged, int staged_weights) const {
+    Stage stage(staged, arguments_.stages);
+    Stage slot(staged_weights, arguments_.halo.weight_stages);
+#pragma unroll 1
+    for (u32 nth = 0; work_.has_tile(nth); ++nth) {
+      const Tile tile = work_.tile(nth);
+      Cursor input(arguments_.sources, tile.first_row, work_.first_block());
+#pragma unroll 1
+      for (int block = 0; block < work_.blocks(); ++block) {
+        if (block > 0) input.advance();
+        if (nth > 0 || block >= staged) {
+          load_input(input, stage);
+          stage.advance(arguments_.stages);
+        }
+#pragma unroll 1
+        for (int tap = nth > 0 ? 0 : max(0, staged_weights - block * work_.taps()); tap < work_.taps();
+             ++tap) {
+          const Barrier full = memory_.weights_full(slot.index);
+          memory_.weights_empty(slot.index).wait(slot.parity ^ 1);
+          full.arrive_and_expect(Config::kWeightBytes);
+          load_bytes(memory_.weights(slot.index), weights(tile, block, tap), Config::kWeightBytes, full);
+          slot.advance(arguments_.halo.weight_stages);
+        }
       }
     }
   }

@@ -9,7 +9,7 @@ namespace hopper {
 /// turn, so that one multiplies while the others store. `kSplit` blocks of a cluster share a tile's K.
 /// `kRegisters`, unless 0, is what each multiplying thread gets once the loader has given up its own.
 template <class Element_, int kSpatialAxes_, int kSlabs_, int kColumns_, int kGroups_, int kTeams_,
-          int kSplit_, int kRegisters_>
+          int kSplit_, int kRegisters_, bool kHalo_>
 struct GemmConfig {
   using Element = Element_;
   static constexpr int kSpatialAxes = kSpatialAxes_;
@@ -19,6 +19,7 @@ struct GemmConfig {
   static constexpr int kTeams = kTeams_;
   static constexpr int kSplit = kSplit_;
   static constexpr int kRegisters = kRegisters_;
+  static constexpr bool kHalo = kHalo_;
 
   static constexpr int kRows = kGroups * kSlabs * kSlabRows;
   static constexpr int kRuns = kColumns / kRunColumns;
@@ -50,31 +51,40 @@ struct Stage {
 template <class Config>
 class GemmMemory {
  public:
-  __device__ GemmMemory(char* memory, int stages)
-      : memory_(memory), base_(shared_address(memory)), stages_(stages) {}
+  __device__ GemmMemory(char* memory, const GemmArguments& arguments)
+      : memory_(memory), base_(shared_address(memory)), arguments_(arguments) {}
 
   __device__ Barrier full(int stage) const { return barrier(stage); }
   __device__ Barrier empty(int stage) const { return barrier(kMaxStages + stage); }
-  __device__ Barrier weights_arrived() const { return barrier(2 * kMaxStages); }
-  __device__ Barrier partials_arrived() const { return barrier(2 * kMaxStages + 1); }
-  __device__ Barrier turn(int team) const { return barrier(2 * kMaxStages + 2 + team); }
+  __device__ Barrier weights_full(int stage) const { return barrier(2 * kMaxStages + stage); }
+  __device__ Barrier weights_empty(int stage) const { return barrier(3 * kMaxStages + stage); }
+  __device__ Barrier weights_resident() const { return barrier(4 * kMaxStages); }
+  __device__ Barrier partials_arrived() const { return barrier(4 * kMaxStages + 1); }
+  __device__ Barrier turn(int team) const { return barrier(4 * kMaxStages + 2 + team); }
 
+  __device__ u32 input_bytes() const {
+    return Config::kHalo ? arguments_.halo.stage_rows * kBlockBytes : Config::kInputBytes;
+  }
   __device__ float4* partials() const { return reinterpret_cast<float4*>(memory_ + kBarrierBytes); }
   __device__ u32 input(int stage) const {
-    return base_ + kBarrierBytes + Config::kPartialBytes + stage * Config::kInputBytes;
+    return base_ + kBarrierBytes + Config::kPartialBytes + stage * input_bytes();
   }
   /// A slot is a stage, or for resident weights a block of K.
-  __device__ u32 weights(int slot) const { return input(stages_) + slot * Config::kWeightBytes; }
+  __device__ u32 weights(int slot) const { return input(arguments_.stages) + slot * Config::kWeightBytes; }
 
   /// Called by the whole thread block.
   __device__ void init_barriers() const {
     const int thread = threadIdx.x;
-    if (thread < stages_) {
+    if (Config::kHalo && thread < arguments_.halo.weight_stages) {
+      weights_full(thread).init(1);
+      weights_empty(thread).init(Config::kTeamWarps);
+    }
+    if (thread < arguments_.stages) {
       full(thread).init(1);
       empty(thread).init(Config::kTeamWarps);
     }
     if (Config::kTeams > 1 && thread < Config::kTeams) turn(thread).init(Config::kTeamWarps);
-    if (thread == 0) weights_arrived().init(1);
+    if (thread == 0) weights_resident().init(1);
     if (Config::kSplit > 1 && thread == 0) {
       partials_arrived().init(1);
       partials_arrived().arrive_and_expect(Config::kPartialBytes);
@@ -88,7 +98,7 @@ class GemmMemory {
 
   char* memory_;
   u32 base_;
-  int stages_;
+  const GemmArguments& arguments_;
 };
 
 struct Tile {
@@ -103,9 +113,31 @@ class GemmWork {
  public:
   __device__ explicit GemmWork(const GemmArguments& arguments) : arguments_(arguments) {}
 
+  __device__ u32 rows() const { return arguments_.rows; }
   __device__ u32 slice() const { return blockIdx.x % Config::kSplit; }
   __device__ int first_block() const { return slice() * arguments_.blocks / Config::kSplit; }
   __device__ int blocks() const { return (slice() + 1) * arguments_.blocks / Config::kSplit - first_block(); }
+
+  /// The blocks of weights that meet each block of the input.
+  __device__ int taps() const { return Config::kHalo ? arguments_.halo.taps : 1; }
+  __device__ bool has_weight_ring() const { return Config::kHalo && !arguments_.resident_weights; }
+
+  /// The row of the result that a tile's row stands for; `rows` or more if none.
+  __device__ u32 result_row(u32 row) const {
+    if constexpr (!Config::kHalo) return row;
+    u32 result = 0;
+    u32 stride = 1;
+    bool is_real = true;
+#pragma unroll
+    for (int axis = 0; axis < Config::kSpatialAxes; ++axis) {
+      const u32 padded = arguments_.sources[0].axes[axis].output;
+      is_real = is_real && row % padded < arguments_.halo.outputs[axis];
+      result += row % padded * stride;
+      stride *= arguments_.halo.outputs[axis];
+      row /= padded;
+    }
+    return is_real ? result + row * stride : arguments_.rows;
+  }
 
   __device__ bool has_tile(u32 nth) const {
     return Config::kSplit > 1 ? nth == 0 : number(nth) < arguments_.row_tiles * arguments_.column_tiles;
@@ -119,7 +151,7 @@ class GemmWork {
   }
 
  private:
-  __device__ u32 number(u32 nth) const { return blockIdx.x / Config::kSplit + nth * gridDim.x; }
+  __device__ u32 number(u32 nth) const { return blockIdx.x / Config::kSplit + nth * arguments_.workers; }
 
   const GemmArguments& arguments_;
 };

@@ -66,7 +66,7 @@ TEST_CASE("kernels for odd sizes compile for Hopper with no spill and no lost pi
   std::set<std::string> sources;
   for (const std::string& script :
        {convolutions_script(1, "f16", 1), convolutions_script(3, "bf16", 3), shortcuts_script(4),
-        stems_script("bf16", 6), matmuls_script("f16", 7), large_script()}) {
+        sliding_script(8), stems_script("bf16", 6), matmuls_script("f16", 7), large_script()}) {
     add_sources(*hopper_engine(frontend::compile_string(script).graph).plan({}), sources);
   }
   check_compiles_cleanly(sources);

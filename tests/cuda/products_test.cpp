@@ -19,7 +19,7 @@ std::shared_ptr<const backend::Plan> plan_on_own_kernels(const ir::Graph& graph)
   return backend::Engine(graph, gpu, {.providers = {"netrun"}}).plan({});
 }
 
-/// Forces each tactic of each step in turn. `kernel` starts the name of one that must be among them.
+/// Forces each tactic of each step in turn. `kernel` is part of the name of one that must be among them.
 void check_every_tactic(const std::string& script, const std::string& kernel) {
   INFO(script);
   const ir::Graph graph = frontend::compile_string(script).graph;
@@ -29,7 +29,7 @@ void check_every_tactic(const std::string& script, const std::string& kernel) {
       backend::verify(graph, execution, backend::random_inputs(plan->graph, 1), {.all_tactics = true});
   for (const Diagnostic& failure : found.failures()) FAIL_CHECK(failure.message);
   const auto uses_kernel = [&](const backend::Finding& step) {
-    return step.tactic.starts_with("netrun/" + kernel);
+    return step.tactic.find(kernel) != std::string::npos;
   };
   if (plan->device->target() == "sm_90") CHECK(std::ranges::any_of(found.steps, uses_kernel));
 }
@@ -39,6 +39,10 @@ TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
     check_every_tactic(convolutions_script(1, "f16", 1), "wgmma");
     check_every_tactic(convolutions_script(2, "f16", 2), "wgmma");
     check_every_tactic(convolutions_script(3, "bf16", 3), "wgmma");
+  }
+
+  TEST_CASE("convolutions whose taps share their input match the reference") {
+    check_every_tactic(sliding_script(8), "halo");
   }
 
   TEST_CASE("sums of two convolutions match the reference") {

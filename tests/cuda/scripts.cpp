@@ -49,6 +49,19 @@ std::string convolutions_script(int axes, const std::string& type, std::uint32_t
   return script;
 }
 
+std::string sliding_script(std::uint32_t seed) {
+  Dice dice(seed);
+  return random_weights + fmt::format(R"(input line: f16[3, {}, {}]
+input image: f16[3, {}, {}] @format(hwc8)
+input clip: f16[2, {}, {}] @format(dhwc8)
+output y1 = Conv(line, w.a, 40, 5, pre_pad = [0], post_pad = [0])
+output y2 = Conv(image, w.b, 136, [3, 4], dilation = [2, 1], pre_pad = [1, 4], post_pad = [3, 0]) @format(hwc8)
+output y3 = Conv(clip, w.c, 64, [2, 3, 3], pad = 1) @format(dhwc8)
+)",
+                                      dice(65, 200), dice(50, 300), dice(260, 330), dice.list(2, 9, 30),
+                                      dice(9, 100), dice.list(3, 4, 10));
+}
+
 std::string shortcuts_script(std::uint32_t seed) {
   Dice dice(seed);
   std::string script = random_weights;

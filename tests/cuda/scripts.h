@@ -10,6 +10,8 @@ namespace netrun::testing {
 
 /// Any window, in `axes` spatial dimensions, with various tails.
 std::string convolutions_script(int axes, const std::string& type, std::uint32_t seed);
+/// Stride 1, so that taps can share their input.
+std::string sliding_script(std::uint32_t seed);
 /// Two convolutions that are added together.
 std::string shortcuts_script(std::uint32_t seed);
 /// Few input channels, with and without a conversion before and a pool after.

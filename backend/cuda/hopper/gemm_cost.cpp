@@ -11,12 +11,13 @@ namespace netrun::backend::cuda {
 namespace {
 
 constexpr double clocks_per_us = 1750;
-constexpr double latency_us = 1.36;
+constexpr double latency_us = 1.7;
 constexpr double cluster_us = 0.35;
-// Shared memory that a step takes keeps later steps from starting, and loading their weights, beside it.
-constexpr double over_half_us = 0.42;
-constexpr double all_memory_us = 1.9;
-constexpr double late_weight_bytes_per_us = 4e6;
+// A step that takes all shared memory cannot start, and load its weights, beside its neighbours.
+constexpr double late_start_us = 1.3;
+constexpr double late_weight_bytes_per_us = 8e6;
+/// Most steps take half, and another share leaves gaps beside them.
+constexpr double odd_share_us = 0.1;
 
 // Bytes a clock, for one multiprocessor.
 constexpr double load_rate = 126;
@@ -48,8 +49,6 @@ struct Load {
   /// Of K: for one tile, and for all tiles of one thread block.
   double tile_blocks;
   double own_blocks;
-  /// The part of its shared memory that one thread block takes.
-  double memory_share;
 };
 
 Load load_of(const GemmProblem& problem, const GemmTiling& tiling, const Target& target) {
@@ -57,24 +56,24 @@ Load load_of(const GemmProblem& problem, const GemmTiling& tiling, const Target&
   const double workers = tiling.workers;
   const double tiles = tiling.row_tiles * tiling.column_tiles;
   const double own_tiles = std::ceil(tiles / workers);
-  const double tile_blocks = std::ceil(problem.blocks / split);
+  const double tile_blocks = std::ceil(problem.blocks / split) * problem.halo_taps;
   return {.thread_blocks = std::ceil(workers * split / target.multiprocessors),
           .tiles = std::max(own_tiles, std::ceil(tiles * split / target.multiprocessors)),
           .tile_blocks = tile_blocks,
-          .own_blocks = tile_blocks * own_tiles,
-          .memory_share = 1.0 * tiling.shared_bytes / target.shared_bytes};
+          .own_blocks = tile_blocks * own_tiles};
 }
 
-double clocks_for_block(const GemmTiling& tiling, const Load& load) {
-  const double rows = tiling.shape.rows();
+double clocks_for_block(const GemmProblem& problem, const GemmTiling& tiling, const Load& load) {
   const double columns = tiling.shape.columns;
-  const double slabs = rows / hopper::kSlabRows;
-  const bool starts_early = load.memory_share * load.thread_blocks <= 0.5;
-  const double ahead = starts_early ? std::min(1.0, tiling.stages / load.own_blocks) : 0;
+  const double slabs = tiling.shape.slabs * tiling.shape.groups;
+  const bool has_weight_ring = problem.has_halo() && !tiling.resident_weights;
+  const double staged = has_weight_ring ? tiling.weight_stages : tiling.stages * problem.halo_taps;
+  const double ahead = tiling.own_places < tiling.share ? std::min(1.0, staged / load.own_blocks) : 0;
+  const double rows = 1.0 * tiling.stage_rows / problem.halo_taps;
   const double loaded = (rows + (tiling.resident_weights ? 0 : 1 - ahead) * columns) * hopper::kBlockBytes;
   const double shared = loaded + slabs * (hopper::kSlabRows + columns) * hopper::kBlockBytes;
-  const double in_flight = std::max(1, tiling.stages - 1) * load.thread_blocks;
-  const double refill = tiling.stages < load.own_blocks ? load_clocks / in_flight : 0;
+  const double in_flight = std::max(1.0, staged - 1) * load.thread_blocks;
+  const double refill = staged < load.own_blocks ? load_clocks / in_flight : 0;
   return soft_max(block_clocks + std::max(slabs * columns * clocks_per_column, shared / shared_rate),
                   soft_max(loaded / load_rate, refill));
 }
@@ -82,7 +81,7 @@ double clocks_for_block(const GemmTiling& tiling, const Load& load) {
 double busy_us(const GemmProblem& problem, const GemmTiling& tiling, const Load& load) {
   const TileShape& shape = tiling.shape;
   const double elements = shape.rows() * shape.columns;
-  const double multiply = load.tile_blocks * clocks_for_block(tiling, load) + tile_clocks;
+  const double multiply = load.tile_blocks * clocks_for_block(problem, tiling, load) + tile_clocks;
   const double finish =
       elements / shape.split *
       std::max(problem.element_bytes / store_rate, problem.element_operations / operation_rate);
@@ -92,12 +91,10 @@ double busy_us(const GemmProblem& problem, const GemmTiling& tiling, const Load&
   return ((load.tiles - 1) * steady + multiply + finish + exchange) / clocks_per_us;
 }
 
-double crowding_us(const GemmProblem& problem, const GemmTiling& tiling, const Load& load,
-                   const Target& target) {
-  const double taken = load.memory_share * tiling.workers * tiling.shape.split / target.multiprocessors;
-  const double weight_bytes = problem.columns * problem.blocks * hopper::kBlockBytes;
-  return (load.memory_share > 0.5 ? over_half_us : 0) +
-         taken * (all_memory_us + weight_bytes / late_weight_bytes_per_us);
+double crowding_us(const GemmProblem& problem, const GemmTiling& tiling) {
+  const double weight_bytes = problem.columns * problem.blocks * problem.halo_taps * hopper::kBlockBytes;
+  if (tiling.own_places == tiling.share) return late_start_us + weight_bytes / late_weight_bytes_per_us;
+  return tiling.share == 2 ? 0 : odd_share_us;
 }
 
 }  // namespace
@@ -107,7 +104,7 @@ double estimate_us(const GemmProblem& problem, const GemmTiling& tiling, const T
   const double bytes = problem.input_bytes + problem.element_bytes * problem.rows * problem.columns;
   const double memory_us =
       std::max(0.0, bytes - cached_share * target.l2_bytes) / (memory_speedup * target.limits.bytes_per_us);
-  return latency_us + (tiling.shape.split > 1 ? cluster_us : 0) + crowding_us(problem, tiling, load, target) +
+  return latency_us + (tiling.shape.split > 1 ? cluster_us : 0) + crowding_us(problem, tiling) +
          soft_max(busy_us(problem, tiling, load), memory_us);
 }
 

@@ -5,6 +5,7 @@
 #include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/gemm_tiling.h"
+#include "backend/cuda/hopper/halo.h"
 #include "backend/cuda/hopper/source.h"
 #include "backend/cuda/hopper/tactics.h"
 #include "backend/cuda/hopper/weights.h"
@@ -18,6 +19,7 @@ struct Gemm {
   Product product;
   FusedCode fused;
   GemmProblem problem;
+  std::optional<HaloForm> halo;
   std::vector<Address> inputs;
 };
 
@@ -37,6 +39,14 @@ GemmProblem describe_problem(const ir::Graph& region, const Product& product, co
   return problem;
 }
 
+GemmProblem with_halo(GemmProblem problem, const HaloForm& form) {
+  problem.rows = form.rows;
+  problem.blocks /= form.halo.taps;
+  problem.halo_taps = form.halo.taps;
+  problem.halo_rows = form.reach();
+  return problem;
+}
+
 std::string kernel_source(const Gemm& gemm, const GemmTiling& tiling) {
   const std::size_t axes = gemm.product.factors[0].axes.size();
   const TileShape& shape = tiling.shape;
@@ -44,12 +54,12 @@ std::string kernel_source(const Gemm& gemm, const GemmTiling& tiling) {
 {}
 extern "C" __global__ void __launch_bounds__({}, {})
 kernel(const __grid_constant__ hopper::GemmArguments arguments, const __grid_constant__ Fused fused) {{
-  hopper::gemm<hopper::GemmConfig<{}, {}, {}, {}, {}, {}, {}, {}>>(arguments, fused);
+  hopper::gemm<hopper::GemmConfig<{}, {}, {}, {}, {}, {}, {}, {}, {}>>(arguments, fused);
 }}
 )",
                      gemm.fused.text, tiling.threads, tiling.blocks_per_multiprocessor,
                      storage_name(gemm.product.type), axes, shape.slabs, shape.columns, shape.groups,
-                     shape.teams, shape.split, tiling.registers);
+                     shape.teams, shape.split, tiling.registers, tiling.has_halo());
 }
 
 hopper::GemmArguments kernel_arguments(const Gemm& gemm, const GemmTiling& tiling, const Bindings& bindings) {
@@ -63,10 +73,17 @@ hopper::GemmArguments kernel_arguments(const Gemm& gemm, const GemmTiling& tilin
       .stages = tiling.stages,
       .resident_weights = tiling.resident_weights,
       .backwards = bindings.position % 2 == 1,
+      .workers = static_cast<unsigned>(tiling.workers),
   };
+  if (tiling.has_halo()) {
+    arguments.blocks /= gemm.halo->halo.taps;
+    arguments.halo = gemm.halo->halo;
+    arguments.halo.stage_rows = tiling.stage_rows;
+    arguments.halo.weight_stages = tiling.weight_stages;
+  }
   for (std::size_t i = 0; i < gemm.inputs.size(); ++i) {
-    arguments.sources[i] =
-        make_source(gemm.product.factors[i], gemm.inputs[i].in(bindings), tiling.shape.rows());
+    const Factor& factor = tiling.has_halo() ? gemm.halo->padded : gemm.product.factors[i];
+    arguments.sources[i] = make_source(factor, gemm.inputs[i].in(bindings), tiling.stage_rows);
   }
   return arguments;
 }
@@ -79,10 +96,9 @@ Tactic make_tactic(const std::shared_ptr<const Gemm>& gemm, const GemmTiling& ti
                 .sources = {kernel_source(*gemm, tiling)}};
   tactic.constants.push_back(weight_packing(gemm->product));
   tactic.bind = [gemm, tiling](const Bindings& bindings, Stream& stream) {
-    const auto split = static_cast<unsigned>(tiling.shape.split);
-    const LaunchShape shape{.grid = {static_cast<unsigned>(tiling.workers) * split, 1, 1},
+    const LaunchShape shape{.grid = {static_cast<unsigned>(tiling.grid), 1, 1},
                             .threads = static_cast<unsigned>(tiling.threads),
-                            .cluster = split,
+                            .cluster = static_cast<unsigned>(tiling.shape.split),
                             .shared_bytes = tiling.shared_bytes};
     return bind_kernel(
         stream, kernel_source(*gemm, tiling), shape,
@@ -101,9 +117,11 @@ std::vector<Tactic> gemm_tactics(const ir::Graph& region, const Product& product
 
   const auto gemm = std::make_shared<Gemm>(Gemm{product, *fused, describe_problem(region, product, *fused)});
   for (const Factor& factor : product.factors) gemm->inputs.push_back(input_address(region, factor.input));
+  std::vector<GemmProblem> forms{gemm->problem};
+  gemm->halo = halo_form(product);
+  if (gemm->halo && is_loadable(gemm->halo->padded)) forms.push_back(with_halo(gemm->problem, *gemm->halo));
   std::vector<Tactic> tactics;
-  for (const GemmTiling& tiling : gemm_tilings(gemm->problem, target))
-    tactics.push_back(make_tactic(gemm, tiling));
+  for (const GemmTiling& tiling : gemm_tilings(forms, target)) tactics.push_back(make_tactic(gemm, tiling));
   return tactics;
 }
 

@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <optional>
-#include <set>
+#include <utility>
 
 #include "kernels/hopper/arguments.cuh"
 
@@ -17,6 +16,9 @@ using hopper::kBlockBytes;
 
 constexpr std::size_t most_tilings = 32;
 constexpr std::size_t reserved_shared_bytes = 1024;
+/// The swizzle repeats after this many rows, and one im2col load moves at most so many.
+constexpr int swizzle_rows = 8;
+constexpr int most_box_rows = 1024;
 /// Addresses, counters and the values that a tail works on.
 constexpr int working_registers = 28;
 
@@ -32,7 +34,7 @@ std::vector<TileShape> all_shapes() {
   for (const auto [slabs, groups, teams] : arrangements) {
     for (int columns = hopper::kChunkColumns; columns <= 256; columns += hopper::kChunkColumns) {
       const bool can_split =
-          slabs * groups * teams == 1 && columns <= 128 && std::has_single_bit<unsigned>(columns);
+          slabs * teams == 1 && groups * columns <= 128 && std::has_single_bit<unsigned>(columns);
       for (int split = 1; split <= (can_split ? 8 : 1); split *= 2)
         shapes.push_back({slabs, columns, groups, teams, split});
     }
@@ -68,37 +70,77 @@ bool assign_registers(const GemmProblem& problem, GemmTiling& tiling) {
          tiling.shape.columns / 2 + working_registers <= at_launch;
 }
 
-/// Shares out the tiles and fills a thread block's `1 / share` of shared memory with stages.
-std::optional<GemmTiling> arrange(const GemmProblem& problem, GemmTiling tiling, int share, bool resident,
-                                  const Target& target) {
+/// Sets the workers and the grid. False if the tiles do not suit the shape.
+bool share_out_tiles(GemmTiling& tiling, const Target& target) {
   const TileShape& shape = tiling.shape;
   const std::int64_t tiles = tiling.row_tiles * tiling.column_tiles;
-  const std::int64_t slots =
-      std::int64_t{target.multiprocessors} * std::min(share, tiling.blocks_per_multiprocessor);
-  if (shape.split > 1 && tiles * shape.split > slots) return std::nullopt;
+  const std::int64_t slots = std::int64_t{target.multiprocessors} * tiling.own_places;
+  if (shape.split > 1 && tiles * shape.split > slots) return false;
   tiling.workers = std::min(tiles, slots);
   // A thread block stays in one column tile if the tiles that it skips are whole rows.
-  if (resident) tiling.workers -= tiling.workers % tiling.column_tiles;
-  if (tiling.workers == 0 || ceil_div(tiles, tiling.workers) < shape.teams) return std::nullopt;
+  if (tiling.resident_weights) tiling.workers -= tiling.workers % tiling.column_tiles;
+  // Steps start long before their turn, wherever there is room, so a narrow one would make the next ones
+  // pile up on the multiprocessors that it leaves free. Equal places on all of them keep the spread even.
+  tiling.grid = std::max<std::int64_t>(tiling.workers, target.multiprocessors / shape.split) * shape.split;
+  if (shape.split > 2)
+    tiling.grid = std::max<std::int64_t>(tiling.workers * shape.split, tiling.grid / 8 * 8);
+  const bool needs_all_places = tiling.workers * shape.split > slots - target.multiprocessors;
+  return tiling.workers > 0 && needs_all_places && ceil_div(tiles, tiling.workers) >= shape.teams;
+}
 
+/// Fills a thread block's shared memory with stages. False if too few fit.
+bool fill_memory(const GemmProblem& problem, GemmTiling& tiling, const Target& target) {
+  const TileShape& shape = tiling.shape;
+  const bool resident = tiling.resident_weights;
   const std::int64_t blocks = ceil_div(problem.blocks, shape.split);
-  const std::int64_t loads = blocks * ceil_div(tiles, tiling.workers);
+  const std::int64_t loads = blocks * ceil_div(tiling.row_tiles * tiling.column_tiles, tiling.workers);
   const std::int64_t weight_bytes = std::int64_t{shape.columns} * kBlockBytes;
-  const std::int64_t stage_bytes = std::int64_t{shape.rows()} * kBlockBytes + (resident ? 0 : weight_bytes);
-  const std::int64_t fixed_bytes = hopper::kBarrierBytes + (resident ? blocks * weight_bytes : 0) +
-                                   (shape.split > 1 ? std::int64_t{4} * shape.rows() * shape.columns : 0);
-  const auto budget = static_cast<std::int64_t>((target.shared_bytes + reserved_shared_bytes) / share -
-                                                reserved_shared_bytes);
-  const std::int64_t stages =
-      std::min({(budget - fixed_bytes) / stage_bytes, loads, std::int64_t{hopper::kMaxStages}});
-  if (stages < std::min<std::int64_t>(loads, 3)) return std::nullopt;
-  // With a stage for every block, all weights load ahead anyway.
-  if (resident && stages == loads && loads == blocks) return std::nullopt;
-  tiling.stages = static_cast<int>(stages);
-  tiling.resident_weights = resident;
-  tiling.shared_bytes = fixed_bytes + stages * stage_bytes;
-  tiling.estimated_us = estimate_us(problem, tiling, target);
-  return tiling;
+  tiling.stage_rows =
+      shape.rows() + static_cast<int>(ceil_div(problem.halo_rows, swizzle_rows)) * swizzle_rows;
+  tiling.shared_bytes = (target.shared_bytes + reserved_shared_bytes) / tiling.share - reserved_shared_bytes;
+  std::int64_t free = static_cast<std::int64_t>(tiling.shared_bytes) - hopper::kBarrierBytes -
+                      (resident ? blocks * problem.halo_taps * weight_bytes : 0) -
+                      (shape.split > 1 ? std::int64_t{4} * shape.rows() * shape.columns : 0);
+  const auto take = [&](std::int64_t bytes, std::int64_t wanted) {
+    const std::int64_t count = std::min({free / bytes, wanted, std::int64_t{hopper::kMaxStages}});
+    free -= count * bytes;
+    return static_cast<int>(count);
+  };
+  const std::int64_t input_bytes = std::int64_t{tiling.stage_rows} * kBlockBytes;
+  if (!problem.has_halo()) {
+    tiling.stages = take(input_bytes + (resident ? 0 : weight_bytes), loads);
+    // With a stage for every block, all weights load ahead anyway.
+    if (resident && tiling.stages == loads && loads == blocks) return false;
+    return tiling.stages >= std::min<std::int64_t>(loads, 3);
+  }
+  // One stage of the input lasts for all taps, so two are enough.
+  const std::int64_t least = std::min<std::int64_t>(loads, 2);
+  tiling.stages = take(input_bytes, resident ? loads : least);
+  tiling.weight_stages = resident ? 1 : take(weight_bytes, loads * problem.halo_taps);
+  return tiling.stage_rows <= most_box_rows && tiling.stages >= least &&
+         (resident || tiling.weight_stages >= 3);
+}
+
+void add_tilings(const GemmProblem& problem, const TileShape& shape, const Target& target,
+                 std::vector<GemmTiling>& tilings) {
+  GemmTiling tiling{.shape = shape,
+                    .row_tiles = ceil_div(problem.rows, shape.rows()),
+                    .column_tiles = ceil_div(problem.columns, shape.columns)};
+  const bool narrower_would_do =
+      tiling.column_tiles * (shape.columns - hopper::kChunkColumns) >= problem.columns;
+  if (narrower_would_do || shape.split > problem.blocks || !assign_registers(problem, tiling)) return;
+  for (const auto& [share, own_places] : {std::pair{1, 1}, {2, 1}, {2, 2}, {3, 1}}) {
+    // Room for a neighbour is of no use without the registers for it.
+    if (share > 1 && tiling.blocks_per_multiprocessor == 1) continue;
+    for (const bool resident : {false, true}) {
+      tiling.share = share;
+      tiling.own_places = own_places;
+      tiling.resident_weights = resident;
+      if (!share_out_tiles(tiling, target) || !fill_memory(problem, tiling, target)) continue;
+      tiling.estimated_us = estimate_us(problem, tiling, target);
+      tilings.push_back(tiling);
+    }
+  }
 }
 
 }  // namespace
@@ -106,35 +148,20 @@ std::optional<GemmTiling> arrange(const GemmProblem& problem, GemmTiling tiling,
 int TileShape::rows() const { return slabs * groups * hopper::kSlabRows; }
 
 std::string GemmTiling::name() const {
-  return fmt::format("wgmma_{}x{}_g{}t{}k{}_s{}{}_w{}", shape.rows(), shape.columns, shape.groups,
-                     shape.teams, shape.split, stages, resident_weights ? "r" : "", workers);
+  return fmt::format("wgmma_{}x{}_g{}t{}k{}_p{}of{}{}{}", shape.rows(), shape.columns, shape.groups,
+                     shape.teams, shape.split, own_places, share, has_halo() ? "_halo" : "",
+                     resident_weights ? "_resident" : "");
 }
 
-std::vector<GemmTiling> gemm_tilings(const GemmProblem& problem, const Target& target) {
+std::vector<GemmTiling> gemm_tilings(std::span<const GemmProblem> forms, const Target& target) {
   static const std::vector<TileShape> shapes = all_shapes();
   std::vector<GemmTiling> tilings;
-  for (const TileShape& shape : shapes) {
-    GemmTiling tiling{.shape = shape,
-                      .row_tiles = ceil_div(problem.rows, shape.rows()),
-                      .column_tiles = ceil_div(problem.columns, shape.columns)};
-    const bool narrower_would_do =
-        tiling.column_tiles * (shape.columns - hopper::kChunkColumns) >= problem.columns;
-    if (narrower_would_do || shape.split > problem.blocks || !assign_registers(problem, tiling)) continue;
-    for (const int share : {1, 2, 3}) {
-      for (const bool resident : {false, true}) {
-        if (const auto arranged = arrange(problem, tiling, share, resident, target))
-          tilings.push_back(*arranged);
-      }
-    }
+  for (const GemmProblem& problem : forms) {
+    for (const TileShape& shape : shapes) add_tilings(problem, shape, target, tilings);
   }
   std::ranges::stable_sort(tilings, {}, &GemmTiling::estimated_us);
-
-  std::vector<GemmTiling> best;
-  std::set<std::string> names;
-  for (const GemmTiling& tiling : tilings) {
-    if (best.size() < most_tilings && names.insert(tiling.name()).second) best.push_back(tiling);
-  }
-  return best;
+  tilings.resize(std::min(tilings.size(), most_tilings));
+  return tilings;
 }
 
 }  // namespace netrun::backend::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,11 @@ namespace netrun::backend::cuda {
 struct GemmProblem {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
+  /// Of the input. With a halo, each meets `halo_taps` blocks of weights and a stage has `halo_rows` more
+  /// rows.
   std::int64_t blocks = 0;
+  int halo_taps = 1;
+  int halo_rows = 0;
   /// Of the inputs as they lie in memory, however often windows read them.
   double input_bytes = 0;
   /// As in `FusedCode`.
@@ -21,6 +26,8 @@ struct GemmProblem {
   int element_registers = 0;
   double element_bytes = 0;
   double element_operations = 0;
+
+  bool has_halo() const { return halo_taps > 1; }
 };
 
 /// What is compiled in; see `hopper::GemmConfig`.
@@ -47,16 +54,26 @@ struct GemmTiling {
   std::int64_t column_tiles = 0;
   /// Thread blocks, or clusters, that share out the tiles.
   std::int64_t workers = 0;
+  /// With the blocks that only hold a place.
+  std::int64_t grid = 0;
+  int stage_rows = 0;
   int stages = 0;
+  /// Only with a halo.
+  int weight_stages = 0;
   bool resident_weights = false;
+  /// A multiprocessor's shared memory is cut into `share` equal places, of which this step takes
+  /// `own_places`.
+  int share = 1;
+  int own_places = 1;
   std::size_t shared_bytes = 0;
   double estimated_us = 0;
 
+  bool has_halo() const { return weight_stages > 0; }
   std::string name() const;
 };
 
-/// The promising ones, best first.
-std::vector<GemmTiling> gemm_tilings(const GemmProblem& problem, const Target& target);
+/// The promising ones, best first, over the forms that one product can take.
+std::vector<GemmTiling> gemm_tilings(std::span<const GemmProblem> forms, const Target& target);
 
 double estimate_us(const GemmProblem& problem, const GemmTiling& tiling, const Target& target);
 

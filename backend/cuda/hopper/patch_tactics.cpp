@@ -71,7 +71,8 @@ std::optional<PatchTiling> assess(const PatchGeometry& geometry, const FusedCode
   const int threads = geometry.groups * hopper::kGroupThreads;
   const int own_pixels = (geometry.patch_pixels() + threads - 1) / threads;
   const int steps = geometry.depth() / hopper::kStepChannels;
-  const int registers = 4 * steps + geometry.columns / 2 + fused.column_registers + 32;
+  const int registers =
+      4 * steps + geometry.columns / 2 + fused.column_registers + 26 + own_pixels * geometry.channels / 4;
   const int by_memory = static_cast<int>(target.shared_bytes + 1024) / (geometry.shared_bytes() + 1024);
   const int blocks = std::min({4, by_memory, 512 / geometry.groups / registers});
   if (blocks == 0 || own_pixels > most_pixels_for_thread || geometry.groups > geometry.slabs()) return {};

@@ -15,6 +15,8 @@ namespace {
 constexpr int element_bytes = 2;
 constexpr int aligned_channels = 16 / element_bytes;
 constexpr std::int64_t largest_stride = 8;
+/// In one tiled load; an im2col load takes more.
+constexpr int most_matrix_rows = 256;
 constexpr std::int64_t largest_coordinate = std::int64_t{1} << 30;
 
 /// The box of window corners starts at -pre_pad, and ends this far beyond the input's last position.
@@ -104,7 +106,7 @@ hopper::WindowAxis to_device(const ir::WindowAxis& axis) {
 hopper::Source make_source(const Factor& factor, void* address, int tile_rows) {
   hopper::Source source{.channels = static_cast<int>(factor.weights.channels),
                         .blocks = static_cast<int>(block_count(factor.weights)),
-                        .windowed = factor.is_windowed()};
+                        .windowed = factor.is_windowed() || tile_rows > most_matrix_rows};
   const CUtensorMap map = (source.windowed ? window_map : matrix_map)(factor, address, tile_rows);
   static_assert(sizeof(map) == sizeof(source.map));
   std::memcpy(&source.map, &map, sizeof(map));

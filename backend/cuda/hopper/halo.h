@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "backend/cuda/hopper/product.h"
+#include "kernels/hopper/arguments.cuh"
+
+namespace netrun::backend::cuda {
+
+/// A stride-1 convolution in the form that `hopper::Halo` describes.
+struct HaloForm {
+  /// Reads each position of the padded image once, as a window of 1 would.
+  Factor padded;
+  std::int64_t rows = 0;
+  /// All but the stages.
+  hopper::Halo halo;
+
+  /// How many rows the last tap lies beyond the first.
+  int reach() const { return halo.tap_rows[halo.taps - 1]; }
+};
+
+std::optional<HaloForm> halo_form(const Product& product);
+
+}  // namespace netrun::backend::cuda
