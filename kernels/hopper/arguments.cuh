@@ -62,7 +62,7 @@ struct Halo {
   int weight_stages = 0;
   /// The convolution's own extents, innermost first. The source has the padded ones.
   unsigned outputs[kMaxSpatialAxes] = {};
-  unsigned short tap_rows[kMaxHaloTaps] = {};
+  unsigned tap_rows[kMaxHaloTaps] = {};
 };
 
 struct GemmArguments {

@@ -10,8 +10,11 @@ __device__ inline u32 shared_address(const void* pointer) { return __cvta_generi
 
 __device__ inline u32 lane_index() { return threadIdx.x % kWarpThreads; }
 
-/// Through a shuffle, so that the compiler knows it to be equal across the warp.
-__device__ inline u32 warp_index() { return __shfl_sync(~0U, threadIdx.x / kWarpThreads, 0); }
+/// For a value that is equal across the warp. The compiler then knows so, and keeps it rather than working
+/// it out again inside a loop.
+__device__ inline u32 uniform(u32 value) { return __shfl_sync(~0U, value, 0); }
+
+__device__ inline u32 warp_index() { return uniform(threadIdx.x / kWarpThreads); }
 
 /// True in one lane of a converged warp.
 __device__ inline bool elect_one() {

@@ -27,7 +27,8 @@ __device__ void multiply_block(TileSums<Config>& sums, SharedTile input, SharedT
 }
 
 /// A warpgroup's walk through the stages of one tile. A stage is released one batch of wgmmas late, so that
-/// the tensor cores never wait for that.
+/// the tensor cores never wait for that. A narrow tile's batch takes as long as about 50 instructions, so
+/// the loops keep their arithmetic to a minimum.
 template <class Config>
 class TileProduct {
  public:
@@ -35,24 +36,22 @@ class TileProduct {
       : arguments_(arguments),
         memory_(memory),
         work_(arguments),
+        inputs_(SharedTile(memory.input(0)).at(group * Config::kSlabs * kSlabRows, 0)),
+        weights_(memory.weights(0)),
         stage_(nth * work_.blocks(), arguments.stages),
-        slot_(nth * work_.blocks() * work_.taps(), Config::kHalo ? arguments.halo.weight_stages : 1),
-        first_row_(group * Config::kSlabs * kSlabRows) {}
+        slot_(nth * work_.blocks() * work_.taps(), Config::kWeightRing ? arguments.halo.weight_stages : 1) {}
 
   __device__ void start(TileSums<Config>& sums) {
-    int done = 0;
 #pragma unroll 1
     for (int block = 0; block < work_.blocks(); ++block) {
+      const SharedTile input = inputs_.at(stage_.index * (memory_.input_bytes() / kBlockBytes), 0);
       memory_.full(stage_.index).wait(stage_.parity);
-#pragma unroll 1
-      for (int tap = 0; tap < work_.taps(); ++tap, ++done) {
-        if (work_.has_weight_ring()) memory_.weights_full(slot_.index).wait(slot_.parity);
-        multiply_block<Config>(sums, input(tap), weights(done), done > 0);
-        wgmma_wait<1>();
-        if (done > 0) release(tap == 0);
-        last_slot_ = slot_.index;
-        if constexpr (Config::kHalo) slot_.advance(arguments_.halo.weight_stages);
-      }
+      multiply_tap(sums, input, block, 0);
+      if (block > 0) memory_.empty(last_stage_).arrive_once_per_warp();
+      // The swizzle is a function of the address, so a tap may start at any row.
+#pragma unroll 2
+      for (int tap = 1; tap < work_.taps(); ++tap)
+        multiply_tap(sums, input.at(arguments_.halo.tap_rows[tap], 0), block, tap);
       last_stage_ = stage_.index;
       stage_.advance(arguments_.stages);
     }
@@ -62,32 +61,35 @@ class TileProduct {
     wgmma_wait<0>();
 #pragma unroll
     for (auto& slab : sums) pin(slab);
-    release(true);
+    if constexpr (Config::kWeightRing) memory_.weights_empty(last_slot_).arrive_once_per_warp();
+    memory_.empty(last_stage_).arrive_once_per_warp();
   }
 
  private:
-  /// The swizzle is a function of the address, so a tile may start at any row.
-  __device__ SharedTile input(int tap) const {
-    const u32 row = first_row_ + (Config::kHalo ? arguments_.halo.tap_rows[tap] : 0);
-    return SharedTile(memory_.input(stage_.index) + row * kBlockBytes);
-  }
-
-  __device__ SharedTile weights(int block) const {
-    const int streamed = Config::kHalo ? slot_.index : stage_.index;
-    return SharedTile(memory_.weights(arguments_.resident_weights ? block : streamed));
-  }
-
-  __device__ void release(bool input_too) const {
-    if (work_.has_weight_ring()) memory_.weights_empty(last_slot_).arrive_once_per_warp();
-    if (input_too) memory_.empty(last_stage_).arrive_once_per_warp();
+  /// Afterwards all earlier batches have ended.
+  __device__ void multiply_tap(TileSums<Config>& sums, SharedTile input, int block, int tap) {
+    const bool follows = block > 0 || tap > 0;
+    int slot = Config::kHalo || arguments_.resident_weights ? block * work_.taps() + tap : stage_.index;
+    if constexpr (Config::kWeightRing) {
+      slot = slot_.index;
+      memory_.weights_full(slot).wait(slot_.parity);
+    }
+    multiply_block<Config>(sums, input, weights_.at(slot * Config::kColumns, 0), follows);
+    wgmma_wait<1>();
+    if constexpr (Config::kWeightRing) {
+      if (follows) memory_.weights_empty(last_slot_).arrive_once_per_warp();
+      last_slot_ = slot;
+      slot_.advance(arguments_.halo.weight_stages);
+    }
   }
 
   const GemmArguments& arguments_;
   const GemmMemory<Config>& memory_;
   GemmWork<Config> work_;
+  SharedTile inputs_;
+  SharedTile weights_;
   Stage stage_;
   Stage slot_;
-  u32 first_row_;
   int last_stage_ = 0;
   int last_slot_ = 0;
 };

@@ -83,7 +83,7 @@ class GemmLoader {
     const int staged_weights = Config::kHalo ? min(weight_blocks(), arguments_.halo.weight_stages) : staged;
     fill_stages(staged, staged_weights);
     if (!elect_one()) return;
-    if (work_.has_weight_ring()) {
+    if constexpr (Config::kWeightRing) {
       stream_both_rings(staged, staged_weights);
     } else {
       stream(staged);
@@ -126,7 +126,7 @@ class GemmLoader {
     const int lane = lane_index();
     if (lane == 0)
       memory_.weights_resident().arrive_and_expect(resident ? weight_blocks() * Config::kWeightBytes : 0);
-    if (work_.has_weight_ring() && lane < staged)
+    if (Config::kWeightRing && lane < staged)
       memory_.weights_full(lane).arrive_and_expect(Config::kWeightBytes);
     __syncwarp();
 #pragma unroll 1

@@ -5,11 +5,15 @@
 
 namespace hopper {
 
+/// A stage holds a block of K, or with a `Halo` the input for all taps. Weights that are not resident then
+/// come through a ring of their own.
+enum class Feed { blocks, halo, halo_and_weight_ring };
+
 /// A team of `kGroups` warpgroups, with `kSlabs` slabs each, computes a tile. `kTeams` teams take tiles in
 /// turn, so that one multiplies while the others store. `kSplit` blocks of a cluster share a tile's K.
 /// `kRegisters`, unless 0, is what each multiplying thread gets once the loader has given up its own.
 template <class Element_, int kSpatialAxes_, int kSlabs_, int kColumns_, int kGroups_, int kTeams_,
-          int kSplit_, int kRegisters_, bool kHalo_>
+          int kSplit_, int kRegisters_, Feed kFeed_>
 struct GemmConfig {
   using Element = Element_;
   static constexpr int kSpatialAxes = kSpatialAxes_;
@@ -19,7 +23,8 @@ struct GemmConfig {
   static constexpr int kTeams = kTeams_;
   static constexpr int kSplit = kSplit_;
   static constexpr int kRegisters = kRegisters_;
-  static constexpr bool kHalo = kHalo_;
+  static constexpr bool kHalo = kFeed_ != Feed::blocks;
+  static constexpr bool kWeightRing = kFeed_ == Feed::halo_and_weight_ring;
 
   static constexpr int kRows = kGroups * kSlabs * kSlabRows;
   static constexpr int kRuns = kColumns / kRunColumns;
@@ -52,7 +57,7 @@ template <class Config>
 class GemmMemory {
  public:
   __device__ GemmMemory(char* memory, const GemmArguments& arguments)
-      : memory_(memory), base_(shared_address(memory)), arguments_(arguments) {}
+      : memory_(memory), base_(uniform(shared_address(memory))), arguments_(arguments) {}
 
   __device__ Barrier full(int stage) const { return barrier(stage); }
   __device__ Barrier empty(int stage) const { return barrier(kMaxStages + stage); }
@@ -75,7 +80,7 @@ class GemmMemory {
   /// Called by the whole thread block.
   __device__ void init_barriers() const {
     const int thread = threadIdx.x;
-    if (Config::kHalo && thread < arguments_.halo.weight_stages) {
+    if (Config::kWeightRing && thread < arguments_.halo.weight_stages) {
       weights_full(thread).init(1);
       weights_empty(thread).init(Config::kTeamWarps);
     }
@@ -120,7 +125,6 @@ class GemmWork {
 
   /// The blocks of weights that meet each block of the input.
   __device__ int taps() const { return Config::kHalo ? arguments_.halo.taps : 1; }
-  __device__ bool has_weight_ring() const { return Config::kHalo && !arguments_.resident_weights; }
 
   /// The row of the result that a tile's row stands for; `rows` or more if none.
   __device__ u32 result_row(u32 row) const {

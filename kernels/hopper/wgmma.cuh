@@ -13,9 +13,11 @@ struct SharedTile {
   __device__ explicit SharedTile(u32 address)
       : descriptor(0x4000004000010000ULL | (address & 0x3FFFF) >> 4) {}
 
-  __device__ SharedTile at(int row, int step) const {
+  /// Only the low word changes, which saves a carry.
+  __device__ SharedTile at(u32 row, u32 step) const {
+    const u32 low = static_cast<u32>(descriptor) + row * (kBlockBytes >> 4) + step * (kStepChannels * 2 >> 4);
     SharedTile moved = *this;
-    moved.descriptor += (row * kBlockBytes + step * kStepChannels * 2) >> 4;
+    moved.descriptor = (descriptor & ~0xFFFFFFFFULL) | low;
     return moved;
   }
 };

@@ -11,34 +11,36 @@ namespace netrun::backend::cuda {
 namespace {
 
 constexpr double clocks_per_us = 1750;
-constexpr double latency_us = 1.7;
-constexpr double cluster_us = 0.35;
+constexpr double latency_us = 1.5;
+/// For a cluster, and for each of its blocks.
+constexpr double cluster_us = 0.26;
+constexpr double member_us = 0.07;
 // A step that takes all shared memory cannot start, and load its weights, beside its neighbours.
-constexpr double late_start_us = 1.3;
-constexpr double late_weight_bytes_per_us = 8e6;
+constexpr double late_start_us = 1.0;
+constexpr double late_weight_bytes_per_us = 5.8e6;
 /// Most steps take half, and another share leaves gaps beside them.
-constexpr double odd_share_us = 0.1;
+constexpr double odd_share_us = 0.36;
 
 // Bytes a clock, for one multiprocessor.
-constexpr double load_rate = 126;
-constexpr double store_rate = 39;
-constexpr double shared_rate = 227;
-constexpr double cluster_rate = 20;
+constexpr double load_rate = 85;
+constexpr double store_rate = 50;
+constexpr double shared_rate = 138;
+constexpr double cluster_rate = 18;
 constexpr double operation_rate = 120;
 
-constexpr double clocks_per_column = 1.55;
-constexpr double block_clocks = 16;
+constexpr double clocks_per_column = 2;
+constexpr double block_clocks = 50;
 constexpr double load_clocks = 640;
-constexpr double tile_clocks = 300;
-constexpr double restart_clocks = 260;
+constexpr double tile_clocks = 440;
+constexpr double restart_clocks = 245;
 
 /// How much of L2 still holds the step before's result, and what memory does for the rest.
-constexpr double cached_share = 0.31;
-constexpr double memory_speedup = 1.18;
+constexpr double cached_share = 0.2;
+constexpr double memory_speedup = 1.1;
 
 /// Limits that are close add up in part, since they overlap imperfectly.
 double soft_max(double a, double b) {
-  constexpr double sharpness = 1.5;
+  constexpr double sharpness = 2.6;
   return std::pow(std::pow(a, sharpness) + std::pow(b, sharpness), 1 / sharpness);
 }
 
@@ -104,8 +106,8 @@ double estimate_us(const GemmProblem& problem, const GemmTiling& tiling, const T
   const double bytes = problem.input_bytes + problem.element_bytes * problem.rows * problem.columns;
   const double memory_us =
       std::max(0.0, bytes - cached_share * target.l2_bytes) / (memory_speedup * target.limits.bytes_per_us);
-  return latency_us + (tiling.shape.split > 1 ? cluster_us : 0) + crowding_us(problem, tiling) +
-         soft_max(busy_us(problem, tiling, load), memory_us);
+  return latency_us + (tiling.shape.split > 1 ? cluster_us + member_us * tiling.shape.split : 0) +
+         crowding_us(problem, tiling) + soft_max(busy_us(problem, tiling, load), memory_us);
 }
 
 }  // namespace netrun::backend::cuda

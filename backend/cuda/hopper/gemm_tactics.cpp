@@ -47,6 +47,11 @@ GemmProblem with_halo(GemmProblem problem, const HaloForm& form) {
   return problem;
 }
 
+std::string_view feed_of(const GemmTiling& tiling) {
+  if (!tiling.has_halo()) return "blocks";
+  return tiling.resident_weights ? "halo" : "halo_and_weight_ring";
+}
+
 std::string kernel_source(const Gemm& gemm, const GemmTiling& tiling) {
   const std::size_t axes = gemm.product.factors[0].axes.size();
   const TileShape& shape = tiling.shape;
@@ -54,12 +59,12 @@ std::string kernel_source(const Gemm& gemm, const GemmTiling& tiling) {
 {}
 extern "C" __global__ void __launch_bounds__({}, {})
 kernel(const __grid_constant__ hopper::GemmArguments arguments, const __grid_constant__ Fused fused) {{
-  hopper::gemm<hopper::GemmConfig<{}, {}, {}, {}, {}, {}, {}, {}, {}>>(arguments, fused);
+  hopper::gemm<hopper::GemmConfig<{}, {}, {}, {}, {}, {}, {}, {}, hopper::Feed::{}>>(arguments, fused);
 }}
 )",
                      gemm.fused.text, tiling.threads, tiling.blocks_per_multiprocessor,
                      storage_name(gemm.product.type), axes, shape.slabs, shape.columns, shape.groups,
-                     shape.teams, shape.split, tiling.registers, tiling.has_halo());
+                     shape.teams, shape.split, tiling.registers, feed_of(tiling));
 }
 
 hopper::GemmArguments kernel_arguments(const Gemm& gemm, const GemmTiling& tiling, const Bindings& bindings) {

@@ -70,6 +70,14 @@ bool assign_registers(const GemmProblem& problem, GemmTiling& tiling) {
          tiling.shape.columns / 2 + working_registers <= at_launch;
 }
 
+/// Whether a small block, of one warpgroup and its loader, fits beside this one.
+bool leaves_registers(const GemmProblem& problem, const GemmTiling& tiling) {
+  constexpr int small_block = 80;
+  const int fullest_quarter = tiling.shape.warpgroups() + 1;
+  return tiling.registers == 0 &&
+         fullest_quarter * registers_needed(problem, tiling.shape) + small_block <= 512;
+}
+
 /// Sets the workers and the grid. False if the tiles do not suit the shape.
 bool share_out_tiles(GemmTiling& tiling, const Target& target) {
   const TileShape& shape = tiling.shape;
@@ -131,7 +139,8 @@ void add_tilings(const GemmProblem& problem, const TileShape& shape, const Targe
   if (narrower_would_do || shape.split > problem.blocks || !assign_registers(problem, tiling)) return;
   for (const auto& [share, own_places] : {std::pair{1, 1}, {2, 1}, {2, 2}, {3, 1}}) {
     // Room for a neighbour is of no use without the registers for it.
-    if (share > 1 && tiling.blocks_per_multiprocessor == 1) continue;
+    if (own_places > tiling.blocks_per_multiprocessor || (share > 1 && !leaves_registers(problem, tiling)))
+      continue;
     for (const bool resident : {false, true}) {
       tiling.share = share;
       tiling.own_places = own_places;

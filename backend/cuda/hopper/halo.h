@@ -16,7 +16,7 @@ struct HaloForm {
   hopper::Halo halo;
 
   /// How many rows the last tap lies beyond the first.
-  int reach() const { return halo.tap_rows[halo.taps - 1]; }
+  int reach() const { return static_cast<int>(halo.tap_rows[halo.taps - 1]); }
 };
 
 std::optional<HaloForm> halo_form(const Product& product);
