@@ -1,5 +1,7 @@
 #include "ir/calls.h"
 
+#include <cmath>
+
 namespace netrun::ir {
 namespace {
 
@@ -14,6 +16,15 @@ template <class T>
 const T* attribute(const Call& call, const std::string& name) {
   const auto found = call.attributes.find(name);
   return found == call.attributes.end() ? nullptr : std::get_if<T>(&found->second);
+}
+
+/// The tensor that a call was given for a parameter.
+std::optional<ValueId> argument(const Node& node, std::string_view parameter) {
+  const auto* call = node.as<Call>();
+  for (std::size_t i = 0; call != nullptr && i < node.inputs.size(); ++i) {
+    if (call->definition->inputs[i].name == parameter) return node.inputs[i];
+  }
+  return std::nullopt;
 }
 
 /// Nothing unless each list has an entry for every axis after the first two.
@@ -85,6 +96,50 @@ std::optional<Matmul> as_matmul(const Graph& graph, const Node& node) {
                 .n = b[b.size() - (transpose_b ? 2 : 1)].value(),
                 .k = a.back().value(),
                 .transpose_b = transpose_b};
+}
+
+std::optional<Attention> as_attention(const Graph& graph, const Node& node) {
+  const std::optional<ValueId> mask = argument(node, "mask");
+  const Call* call = call_of(node, "attention", mask ? 4 : 3);
+  const bool* causal = call == nullptr ? nullptr : attribute<bool>(*call, "causal");
+  if (causal == nullptr) return std::nullopt;
+  const auto* scale = attribute<double>(*call, "scale");
+  if (scale == nullptr && call->attributes.contains("scale")) return std::nullopt;
+  const auto size = static_cast<double>(graph.values[node.inputs[0]].shape.back().value());
+  return Attention{.queries = node.inputs[0],
+                   .keys = node.inputs[1],
+                   .values = node.inputs[2],
+                   .mask = mask,
+                   .output = node.outputs[0],
+                   .causal = *causal,
+                   .scale = scale != nullptr ? *scale : 1 / std::sqrt(size)};
+}
+
+std::optional<LayerNorm> as_layer_norm(const Graph& graph, const Node& node) {
+  const std::optional<ValueId> gain = argument(node, "gain");
+  const std::optional<ValueId> bias = argument(node, "bias");
+  const Call* call = call_of(node, "layer_norm", 1 + (gain ? 1 : 0) + (bias ? 1 : 0));
+  const double* epsilon = call == nullptr ? nullptr : attribute<double>(*call, "eps");
+  if (epsilon == nullptr || graph.values[node.inputs[0]].shape.empty()) return std::nullopt;
+  if (node.inputs.size() > 1 && graph.values[node.inputs[1]].shape.size() != 1) return std::nullopt;
+  return LayerNorm{
+      .input = node.inputs[0], .gain = gain, .bias = bias, .output = node.outputs[0], .epsilon = *epsilon};
+}
+
+std::optional<RowStatistics> as_row_statistics(const Node& node) {
+  if (call_of(node, "row_statistics", 1) == nullptr) return std::nullopt;
+  return RowStatistics{.input = node.inputs[0], .output = node.outputs[0]};
+}
+
+std::optional<RowMoments> as_row_moments(const Graph& graph, const Node& node) {
+  const Call* call = call_of(node, "row_moments", 1);
+  const double* epsilon = call == nullptr ? nullptr : attribute<double>(*call, "eps");
+  if (epsilon == nullptr) return std::nullopt;
+  const Shape& shape = graph.values[node.inputs[0]].shape;
+  return RowMoments{.statistics = node.inputs[0],
+                    .output = node.outputs[0],
+                    .chunks = shape.at(shape.size() - 2).value(),
+                    .epsilon = *epsilon};
 }
 
 }  // namespace netrun::ir

@@ -59,6 +59,50 @@ struct Matmul {
   bool transpose_b = false;
 };
 
+/// "attention": q [batch, heads, queries, size], k [batch, heads, keys, size], v [batch, heads, keys, any],
+/// and perhaps a mask of another type that broadcasts to [batch, heads, queries, keys].
+struct Attention {
+  ValueId queries = -1;
+  ValueId keys = -1;
+  ValueId values = -1;
+  std::optional<ValueId> mask;
+  ValueId output = -1;
+  bool causal = false;
+  double scale = 1;
+};
+
+/// "layer_norm" over the last axis alone.
+struct LayerNorm {
+  ValueId input = -1;
+  std::optional<ValueId> gain;
+  std::optional<ValueId> bias;
+  ValueId output = -1;
+  double epsilon = 0;
+};
+
+/// Row statistics cover chunks of this many columns.
+inline constexpr std::int64_t statistics_chunk = 32;
+
+/// "row_statistics", which `fold_norms` makes: from x [..., width] to f32[..., chunks, 2], each chunk's sum
+/// and the sum of its squared distances from its own mean. Whatever computes x can leave these behind.
+struct RowStatistics {
+  ValueId input = -1;
+  ValueId output = -1;
+};
+
+/// "row_moments", which `fold_norms` makes: from row statistics to f32[..., 2], each row's mean and
+/// 1 / sqrt(variance + epsilon).
+struct RowMoments {
+  ValueId statistics = -1;
+  ValueId output = -1;
+  std::int64_t chunks = 0;
+  double epsilon = 0;
+};
+
+std::optional<Attention> as_attention(const Graph& graph, const Node& node);
+std::optional<LayerNorm> as_layer_norm(const Graph& graph, const Node& node);
+std::optional<RowStatistics> as_row_statistics(const Node& node);
+std::optional<RowMoments> as_row_moments(const Graph& graph, const Node& node);
 std::optional<Conv> as_conv(const Graph& graph, const Node& node);
 std::optional<MaxPool> as_max_pool(const Graph& graph, const Node& node);
 std::optional<Matmul> as_matmul(const Graph& graph, const Node& node);

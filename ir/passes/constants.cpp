@@ -1,5 +1,8 @@
 #include "ir/passes/constants.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "ir/evaluator.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
@@ -39,6 +42,26 @@ std::optional<Tensor> existing_tensor(const Graph& graph, const Uses& uses, Valu
                                            : std::nullopt;
 }
 
+/// Adds a value with the largest magnitude in each row of a kernel.
+ValueId add_row_peaks(Graph& graph, ValueId kernel) {
+  const Formula element = conversion_of(graph, kernel, Type::f32);
+  const std::vector<Symbol> across(element.indices.begin() + 1, element.indices.end());
+  return add_formula(graph,
+                     {{element.indices[0]}, reduce(Op::reduce_max, across, unary(Op::abs, element.body))});
+}
+
+/// Whether f16 holds a kernel without overflow, and with its typical elements above the subnormal range.
+bool fits_f16(const Tensor& row_peaks) {
+  constexpr float least_peak = 0x1p-12F;
+  constexpr float largest_f16 = 65504;
+  float peak = 0;
+  for (const float row : row_peaks.elements<float>()) {
+    if (std::isnan(row)) return false;
+    peak = std::max(peak, row);
+  }
+  return peak == 0 || (peak >= least_peak && peak <= largest_f16);
+}
+
 }  // namespace
 
 std::vector<Tensor> evaluate_constants(const Graph& graph, const std::vector<WantedConstant>& wanted) {
@@ -60,6 +83,22 @@ std::vector<Tensor> evaluate_constants(const Graph& graph, const std::vector<Wan
   const std::vector<Tensor> computed = evaluate(remove_dead_nodes(recipe), {});
   for (std::size_t i = 0; i < missing.size(); ++i) tensors[missing[i]] = computed[i];
   return tensors;
+}
+
+std::set<int> spoilt_kernels(Graph graph, const std::map<int, ValueId>& kernels) {
+  std::vector<int> keys;
+  std::vector<WantedConstant> peaks;
+  for (const auto& [key, kernel] : kernels) {
+    if (graph.values[kernel].type != Type::f16) continue;
+    keys.push_back(key);
+    peaks.push_back({add_row_peaks(graph, kernel), Type::f32});
+  }
+  const std::vector<Tensor> tensors = evaluate_constants(graph, peaks);
+  std::set<int> spoilt;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (!fits_f16(tensors[i])) spoilt.insert(keys[i]);
+  }
+  return spoilt;
 }
 
 }  // namespace netrun::ir

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <set>
 #include <vector>
 
 #include "ir/graph.h"
@@ -15,5 +17,8 @@ struct WantedConstant {
 /// Computes them in f32 at least, rounding once, and with as few intermediate tensors as fusion allows.
 /// One that only renames or reshapes a `Constant` shares its elements.
 std::vector<Tensor> evaluate_constants(const Graph& graph, const std::vector<WantedConstant>& wanted);
+
+/// The keys of the kernels that are f16, and that it would spoil by overflow or underflow.
+std::set<int> spoilt_kernels(Graph graph, const std::map<int, ValueId>& kernels);
 
 }  // namespace netrun::ir

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ir/analysis.h"
+#include "ir/calls.h"
 
 namespace netrun::ir {
 namespace {
@@ -58,6 +59,52 @@ ValueId add_formula(Graph& graph, const Formula& formula, const Node& origin) {
   return graph.add_node(std::move(node), std::move(output));
 }
 
+std::optional<Projection> as_projection(const Graph& graph, const std::vector<bool>& constant,
+                                        const Node& node) {
+  const std::optional<Matmul> matmul = as_matmul(graph, node);
+  if (!matmul || constant[matmul->a] || !constant[matmul->b]) return std::nullopt;
+  const Value& b = graph.values[matmul->b];
+  if (b.shape.size() != 2 || volume(b.shape) == 0 || !is_float(b.type)) return std::nullopt;
+  Formula kernel = conversion_of(graph, matmul->b, b.type);
+  if (!matmul->transpose_b) std::swap(kernel.indices[0], kernel.indices[1]);
+  return Projection{matmul->a, matmul->output, kernel};
+}
+
+ValueId add_call(Graph& graph, Call call, const std::vector<ValueId>& inputs, const Formula& definition,
+                 const Node& origin) {
+  Graph inner;
+  for (const ValueId input : inputs) {
+    const Value& value = graph.values[input];
+    const ValueId port = inner.add_value({.type = value.type, .shape = value.shape});
+    inner.inputs.push_back({.name = "input" + std::to_string(port), .value = port});
+  }
+  const ValueId result = add_formula(inner, definition, origin);
+  inner.outputs.push_back({.name = "output", .value = result});
+  Value output = inner.values[result];
+  call.definition = std::make_shared<const Graph>(std::move(inner));
+  Node node{.operation = std::move(call), .inputs = inputs, .allows_tf32 = origin.allows_tf32};
+  merge_origin(node, origin);
+  return graph.add_node(std::move(node), std::move(output));
+}
+
+ValueId add_matmul(Graph& graph, ValueId a, ValueId b, const Node& origin) {
+  const Type type = graph.values[a].type;
+  Shape shape = graph.values[a].shape;
+  const Symbol k = Symbol::index("k", shape.back());
+  shape.back() = graph.values[b].shape[0];
+  const std::vector<Symbol> indices = make_indices(shape);
+  const Expr term =
+      binary(Op::multiply, read(0, type, with_last(indices, k)), read_at(1, type, {indices.back(), k}));
+  return add_call(graph, {.layer = "matmul", .attributes = {{"transpose_b", true}}}, {a, b},
+                  {indices, reduce(Op::reduce_sum, {k}, term)}, origin);
+}
+
+std::vector<Extent> with_last(const std::vector<Symbol>& indices, const Extent& last) {
+  std::vector<Extent> subscripts(indices.begin(), indices.end());
+  subscripts.back() = last;
+  return subscripts;
+}
+
 Formula conversion_of(const Graph& graph, ValueId value, Type type) {
   const std::vector<Symbol> indices = make_indices(graph.values[value].shape);
   return {indices, convert(read_at(value, graph.values[value].type, indices), type)};
@@ -107,6 +154,22 @@ bool reads_whole_in_place(const Graph& graph, const Expr& read, const std::vecto
   const Shape& shape = graph.values[read->operand].shape;
   return std::equal(shape.begin(), shape.end(), indices.begin(),
                     [](const Extent& extent, const Symbol& index) { return extent == index.extent(); });
+}
+
+bool reads_only_in_place(const Graph& graph, const Node& node, ValueId value) {
+  if (node.as<Formula>() == nullptr || std::ranges::count(node.inputs, value) == 0) return false;
+  const Formula formula = open_formula(node);
+  bool in_place = true;
+  visit(formula.body, [&](const Expr& expr) {
+    if (expr->op == Op::read && expr->operand == value)
+      in_place = in_place && reads_whole_in_place(graph, expr, formula.indices);
+  });
+  return in_place;
+}
+
+bool reads_only_constants(const std::vector<bool>& constant, const Expr& expr) {
+  return !any_node(expr,
+                   [&](const ExprNode& node) { return node.op == Op::read && !constant[node.operand]; });
 }
 
 bool is_safe_anywhere(const Graph& graph, const Expr& expr) {

@@ -20,6 +20,28 @@ void close_formula(Node& node, const Formula& formula);
 /// Appends a node that computes an open formula and takes its locations from `origin`.
 ValueId add_formula(Graph& graph, const Formula& formula, const Node& origin = {});
 
+/// A matmul by a matrix that depends on no input.
+struct Projection {
+  ValueId input = -1;
+  ValueId output = -1;
+  /// Open, over [column, k] whichever way the matrix lies.
+  Formula kernel;
+};
+
+/// `constant` is from `constant_values`.
+std::optional<Projection> as_projection(const Graph& graph, const std::vector<bool>& constant,
+                                        const Node& node);
+
+/// Appends `call`, defined by a formula whose reads have positions in `inputs` as their operands.
+ValueId add_call(Graph& graph, Call call, const std::vector<ValueId>& inputs, const Formula& definition,
+                 const Node& origin);
+
+/// Appends the product of `a` [..., k] and the transpose of `b` [n, k].
+ValueId add_matmul(Graph& graph, ValueId a, ValueId b, const Node& origin);
+
+/// `indices` as subscripts, with `last` in place of the last one.
+std::vector<Extent> with_last(const std::vector<Symbol>& indices, const Extent& last);
+
 /// An open formula that converts each element of a value, or copies it.
 Formula conversion_of(const Graph& graph, ValueId value, Type type);
 
@@ -39,6 +61,12 @@ Expr rewrite_reads(const Expr& root, const std::function<Expr(const Expr&)>& rul
 
 /// Whether `read`, an open one in a formula over `indices`, takes a whole value in place.
 bool reads_whole_in_place(const Graph& graph, const Expr& read, const std::vector<Symbol>& indices);
+
+/// Whether `node` is a formula that reads `value`, and only ever whole and in place.
+bool reads_only_in_place(const Graph& graph, const Node& node, ValueId value);
+
+/// Whether an open expression reads nothing but constants.
+bool reads_only_constants(const std::vector<bool>& constant, const Expr& expr);
 
 /// Whether an open expression can be evaluated away from the selects around it without any fault.
 bool is_safe_anywhere(const Graph& graph, const Expr& expr);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <unordered_map>
 
@@ -230,49 +229,11 @@ class ScaleFolder {
   Node origin_;
 };
 
-/// Adds a value with the largest magnitude in each row of a kernel.
-ValueId add_row_peaks(Graph& graph, ValueId kernel) {
-  const Formula element = conversion_of(graph, kernel, Type::f32);
-  const std::vector<Symbol> across(element.indices.begin() + 1, element.indices.end());
-  return add_formula(graph,
-                     {{element.indices[0]}, reduce(Op::reduce_max, across, unary(Op::abs, element.body))});
-}
-
-/// Whether f16 holds a kernel without overflow, and with its typical elements above the subnormal range.
-bool fits_f16(const Tensor& row_peaks) {
-  constexpr float least_peak = 0x1p-12F;
-  constexpr float largest_f16 = 65504;
-  float peak = 0;
-  for (const float row : row_peaks.elements<float>()) {
-    if (std::isnan(row)) return false;
-    peak = std::max(peak, row);
-  }
-  return peak == 0 || (peak >= least_peak && peak <= largest_f16);
-}
-
-/// The positions of the calls whose scaled kernels f16 would spoil.
-std::set<int> spoilt_calls(const ScaleFolder& folder) {
-  Graph graph = folder.graph();
-  std::vector<int> positions;
-  std::vector<WantedConstant> peaks;
-  for (const auto& [position, kernel] : folder.scaled_kernels()) {
-    if (graph.values[kernel].type != Type::f16) continue;
-    positions.push_back(position);
-    peaks.push_back({add_row_peaks(graph, kernel), Type::f32});
-  }
-  const std::vector<Tensor> tensors = evaluate_constants(graph, peaks);
-  std::set<int> spoilt;
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (!fits_f16(tensors[i])) spoilt.insert(positions[i]);
-  }
-  return spoilt;
-}
-
 }  // namespace
 
 Graph fold_scales(const Graph& graph) {
   const ScaleFolder all(graph, {});
-  const std::set<int> spoilt = spoilt_calls(all);
+  const std::set<int> spoilt = spoilt_kernels(all.graph(), all.scaled_kernels());
   return remove_dead_nodes(spoilt.empty() ? all.graph() : ScaleFolder(graph, spoilt).graph());
 }
 

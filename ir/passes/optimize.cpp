@@ -3,11 +3,12 @@
 namespace netrun::ir {
 
 Graph optimize(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call) {
-  Graph result = share_broadcasts(propagate_ranges(inline_calls(graph, keep_call)));
+  Graph result = narrow_rows(share_broadcasts(propagate_ranges(inline_calls(graph, keep_call))));
   // Gathers all that follows a call into one formula, however it was spelt.
   result = fuse_formulas(result);
   // Before constants are folded, so that a scaled kernel is rounded once.
-  result = fold_scales(result);
+  result = fold_scales(flatten_patches(result));
+  result = fold_norms(merge_matmuls(result));
   result = fold_constants(result);
   // Folding leaves smaller formulas, with fewer readers.
   return fuse_formulas(result);

@@ -41,6 +41,22 @@ Graph widen_floats(const Graph& graph);
 /// It looks at the one formula that reads the call, so `fuse_formulas` comes first.
 Graph fold_scales(const Graph& graph);
 
+/// Where only one row of a value is read, such as a classifier's first token, computes only that row, back
+/// through formulas, matmuls and layer norms. It leaves views for `fuse_formulas`.
+Graph narrow_rows(const Graph& graph);
+
+/// Turns a convolution of few channels whose windows lie side by side, as a vision transformer's first does,
+/// into a matmul with a row for each window.
+Graph flatten_patches(const Graph& graph);
+
+/// Makes one matmul, with one bias, of those that multiply one input by constants, as the projections before
+/// attention do. It leaves those whose readers could run as their tails. `fold_scales` comes first.
+Graph merge_matmuls(const Graph& graph);
+
+/// Dissolves each small "layer_norm" call that lies between matmuls. The one before it leaves row statistics;
+/// those after it take the gain into their kernels, and apply the rest in their tails.
+Graph fold_norms(const Graph& graph);
+
 /// Evaluates what depends on constants alone, in f32 at least and rounding once at the end. Constant parts
 /// of formulas are hoisted too. Small results that only formulas read, such as biases, stay in f32.
 Graph fold_constants(const Graph& graph);
