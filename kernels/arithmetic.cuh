@@ -132,6 +132,16 @@ __device__ inline f32 silu(f32 x) {
   return fmaf(half, quick_tanh(half), half);
 }
 
+/// 1 + erf(x) to within 1e-6, which is ample for 16-bit floats, in a third of `erf`'s instructions.
+/// The polynomial is a minimax fit to log2(erfc(|x|)).
+__device__ inline f32 one_plus_erf(f32 x) {
+  const f32 z = fabsf(x);
+  const f32 tail = power_of_two(
+      z *
+      (-1.62788901F + z * (-0.918509365F + z * (-0.148665627F + z * (0.0295900401F + z * -0.00294415716F)))));
+  return x < 0 ? tail : 2 - tail;
+}
+
 /// A count outside the type's width shifts every bit out.
 template <class T>
 __device__ inline T shift_left(T a, T count) {

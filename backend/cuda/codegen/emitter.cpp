@@ -45,6 +45,17 @@ bool is_positive_zero(const Expr& expr) {
   return expr->op == Op::literal && expr->number == 0 && !std::signbit(expr->number);
 }
 
+/// The x of `1 + erf(x)` on narrow floats, as GELU has it, or null.
+Expr argument_of_one_plus_erf(const Expr& expr) {
+  if (expr->op != Op::add || compute_type(expr->type) == expr->type) return nullptr;
+  for (const int side : {0, 1}) {
+    const Expr& one = expr->arguments[side];
+    const Expr& other = expr->arguments[1 - side];
+    if (one->op == Op::literal && one->number == 1 && other->op == Op::erf) return other->arguments[0];
+  }
+  return nullptr;
+}
+
 /// An `integer` so small that differences of such cannot overflow.
 bool is_small_integer(const Expr& expr) {
   constexpr std::int64_t limit = std::int64_t{1} << 60;
@@ -262,6 +273,13 @@ Run Emitter::State::emit_index_comparison(const Expr& expr) {
 }
 
 Run Emitter::State::emit_operation(const Expr& expr) {
+  if (const Expr argument = argument_of_one_plus_erf(expr)) {
+    const Run& run = emit(argument);
+    return for_each_lane([&](std::size_t i) {
+      return Scalar{writer.define("f32", fmt::format("op::one_plus_erf({})", run[i].text), 10),
+                    run[i].faulted};
+    });
+  }
   std::vector<const Run*> runs;
   for (const Expr& argument : expr->arguments) runs.push_back(&emit(argument));
   return for_each_lane([&](std::size_t i) {
