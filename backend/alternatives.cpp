@@ -13,6 +13,7 @@
 #include "backend/cache.h"
 #include "backend/regions.h"
 #include "ir/analysis.h"
+#include "ir/calls.h"
 #include "ir/parallel.h"
 #include "ir/printer.h"
 
@@ -128,6 +129,7 @@ class Merger {
   /// readers.
   bool is_by_product(int node) const {
     if (node == std::ssize(graph_.nodes) || drafts_[root_of_[node]].nodes.size() > 1) return false;
+    if (ir::as_row_statistics(graph_.nodes[node])) return true;
     const auto* formula = graph_.nodes[node].as<ir::Formula>();
     return formula != nullptr && ir::has_reduction(formula->body);
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backend/cuda/hopper/attention.h"
+#include "backend/cuda/hopper/norm.h"
 #include "ir/calls.h"
 
 namespace netrun::backend::cuda {
@@ -22,6 +24,18 @@ CallLayouts layouts_by(ir::Layout (*layout)(int rank, int lanes), const ir::Grap
   return layouts;
 }
 
+/// Tokens outside heads, as the projections on either side have them, so that the views between cost nothing.
+CallLayouts attention_layouts(const ir::Node& call) {
+  const ir::Layout by_token{.order = {0, 2, 1, 3}};
+  CallLayouts layouts{.inputs = {by_token, by_token, by_token}, .output = by_token};
+  layouts.inputs.resize(call.inputs.size());
+  return layouts;
+}
+
+bool is_norm_part(const ir::Graph& graph, const ir::Node& call) {
+  return is_fusable_norm(graph, call) || ir::as_row_statistics(call) || ir::as_row_moments(graph, call);
+}
+
 /// Whether `value` is a convolution's result, perhaps after formulas that keep its shape.
 bool follows_convolution(const ir::Graph& graph, ir::ValueId value) {
   const ir::Uses uses(graph);
@@ -39,12 +53,15 @@ bool follows_convolution(const ir::Graph& graph, ir::ValueId value) {
 
 }  // namespace
 
-std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& call) {
+std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& call, const Target& target) {
   if (call.outputs.size() != 1) return std::nullopt;
   const Type type = graph.values[call.outputs[0]].type;
   if (type != Type::f32 && type != Type::f16 && type != Type::bf16) return std::nullopt;
   if (ir::as_matmul(graph, call)) return layouts_by(ir::padded_rows, graph, call);
   if (ir::as_conv(graph, call)) return layouts_by(ir::channels_last, graph, call);
+  if (target.is_hopper() && is_fusable_attention(graph, call)) return attention_layouts(call);
+  if (target.is_hopper() && is_norm_part(graph, call))
+    return CallLayouts{.inputs = std::vector<ir::Layout>(call.inputs.size())};
   // Elsewhere a pool is better off as a formula, which reads whatever layout it is given.
   if (const auto pool = ir::as_max_pool(graph, call); pool && follows_convolution(graph, pool->input)) {
     return layouts_by(ir::channels_last, graph, call);

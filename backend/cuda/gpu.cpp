@@ -37,12 +37,13 @@ class TargetDevice : public Device {
   Limits limits() const override { return target_.limits; }
 
   std::optional<CallLayouts> claim(const ir::Graph& graph, const ir::Node& call) const override {
-    return claim_call(graph, call);
+    return claim_call(graph, call, target_);
   }
 
   std::vector<Tactic> offer(const Step& step) const override {
     std::vector<Tactic> tactics;
-    for (const auto provider : {offer_hopper, offer_chain, offer_formula, offer_cudnn, offer_cublas}) {
+    for (const auto provider :
+         {offer_hopper, offer_chain, offer_attention, offer_norm, offer_formula, offer_cudnn, offer_cublas}) {
       for (Tactic& tactic : provider(step, target_)) {
         run_in_context(tactic);
         tactics.push_back(std::move(tactic));

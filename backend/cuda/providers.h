@@ -15,6 +15,10 @@ std::vector<Tactic> offer_formula(const Step& step, const Target& target);
 std::vector<Tactic> offer_hopper(const Step& step, const Target& target);
 /// Our `mma` kernels for a depthwise convolution with its 1x1 neighbours, and for narrow products.
 std::vector<Tactic> offer_chain(const Step& step, const Target& target);
+/// Our wgmma kernel for attention, with the views around it.
+std::vector<Tactic> offer_attention(const Step& step, const Target& target);
+/// A layer norm, with the formula before it.
+std::vector<Tactic> offer_norm(const Step& step, const Target& target);
 std::vector<Tactic> offer_cudnn(const Step& step, const Target& target);
 std::vector<Tactic> offer_cublas(const Step& step, const Target& target);
 

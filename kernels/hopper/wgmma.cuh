@@ -20,6 +20,13 @@ struct SharedTile {
     moved.descriptor = (descriptor & ~0xFFFFFFFFULL) | low;
     return moved;
   }
+
+  /// For a transposed operand, whose rows run along K and whose blocks of 64 columns lie `bytes` apart.
+  __device__ SharedTile with_blocks_apart(u32 bytes) const {
+    SharedTile wide = *this;
+    wide.descriptor += u64{(bytes >> 4) - 1} << 16;
+    return wide;
+  }
 };
 
 /// A thread's part of a[64, 16], as `ldmatrix.x4` leaves it.
@@ -64,29 +71,29 @@ struct OperandTypes<bf16> {
 #define NETRUN_HEAD(n, types, keep)                                 \
   "{.reg .pred keep; setp.ne.b32 keep, %" #keep ", 0;"              \
   "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.%" #types " {" NETRUN_LIST_##n "}, "
-#define NETRUN_WGMMA(n, types, keep, right, a0, a1, a2, a3)                                                \
+#define NETRUN_WGMMA(n, types, keep, right, a0, a1, a2, a3, turned)                                        \
   template <class T>                                                                                       \
   __device__ void wgmma(Sums<n>& sums, SharedTile a, SharedTile b, bool accumulate) {                      \
     asm volatile(NETRUN_HEAD(n, types, keep) "%" #a0 ", %" #right ", keep, 1, 1, 0, 0;}"                   \
                  : NETRUN_SUMS_##n                                                                         \
                  : "C"(OperandTypes<T>::kText), "r"(u32{accumulate}), "l"(b.descriptor), "l"(a.descriptor));     \
   }                                                                                                        \
-  template <class T>                                                                                       \
+  template <class T, bool kTransposed = false>                                                             \
   __device__ void wgmma(Sums<n>& sums, const RegisterTile& a, SharedTile b, bool accumulate) {             \
     asm volatile(NETRUN_HEAD(n, types, keep) "{%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}, %" #right          \
-                                             ", keep, 1, 1, 0;}"                                           \
+                                             ", keep, 1, 1, %" #turned ";}"                                \
                  : NETRUN_SUMS_##n                                                                         \
                  : "C"(OperandTypes<T>::kText), "r"(u32{accumulate}), "l"(b.descriptor), "r"(a.words[0]),        \
-                   "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]));                                     \
+                   "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "n"(int{kTransposed}));              \
   }
-NETRUN_WGMMA(32, 16, 17, 18, 19, 20, 21, 22)
-NETRUN_WGMMA(64, 32, 33, 34, 35, 36, 37, 38)
-NETRUN_WGMMA(96, 48, 49, 50, 51, 52, 53, 54)
-NETRUN_WGMMA(128, 64, 65, 66, 67, 68, 69, 70)
-NETRUN_WGMMA(160, 80, 81, 82, 83, 84, 85, 86)
-NETRUN_WGMMA(192, 96, 97, 98, 99, 100, 101, 102)
-NETRUN_WGMMA(224, 112, 113, 114, 115, 116, 117, 118)
-NETRUN_WGMMA(256, 128, 129, 130, 131, 132, 133, 134)
+NETRUN_WGMMA(32, 16, 17, 18, 19, 20, 21, 22, 23)
+NETRUN_WGMMA(64, 32, 33, 34, 35, 36, 37, 38, 39)
+NETRUN_WGMMA(96, 48, 49, 50, 51, 52, 53, 54, 55)
+NETRUN_WGMMA(128, 64, 65, 66, 67, 68, 69, 70, 71)
+NETRUN_WGMMA(160, 80, 81, 82, 83, 84, 85, 86, 87)
+NETRUN_WGMMA(192, 96, 97, 98, 99, 100, 101, 102, 103)
+NETRUN_WGMMA(224, 112, 113, 114, 115, 116, 117, 118, 119)
+NETRUN_WGMMA(256, 128, 129, 130, 131, 132, 133, 134, 135)
 // clang-format on
 
 /// Needed before a batch of wgmmas whose registers other instructions have touched.

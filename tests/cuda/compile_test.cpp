@@ -4,51 +4,11 @@
 #include <filesystem>
 #include <set>
 
-#include "backend/cuda/compiler.h"
-#include "backend/cuda/gpu.h"
-#include "backend/engine.h"
-#include "frontend/frontend.h"
-#include "ir/parallel.h"
+#include "tests/cuda/checks.h"
 #include "tests/cuda/scripts.h"
 
 namespace netrun::testing {
 namespace {
-
-constexpr int hopper_architecture = 90;
-
-bool contains(const std::string& text, std::string_view part) { return text.find(part) != std::string::npos; }
-
-backend::Engine hopper_engine(ir::Graph graph) {
-  return {std::move(graph), backend::cuda::open_target("sm_90"), {.providers = {"netrun"}}};
-}
-
-void add_sources(const backend::Plan& plan, std::set<std::string>& sources) {
-  for (const backend::PlannedStep& step : plan.steps)
-    sources.insert(step.tactic.sources.begin(), step.tactic.sources.end());
-}
-
-void check_compiles_cleanly(const std::set<std::string>& distinct) {
-  const std::vector<std::string> sources(distinct.begin(), distinct.end());
-  REQUIRE(!sources.empty());
-  std::vector<backend::cuda::Compilation> results(sources.size());
-  ir::parallel_for(std::ssize(sources), [&](std::int64_t i) {
-    results[i] = backend::cuda::compile_source(sources[i], hopper_architecture);
-  });
-  for (std::size_t i = 0; i < sources.size(); ++i) {
-    INFO(sources[i], results[i].log);
-    CHECK(contains(results[i].log, " 0 bytes spill stores, 0 bytes spill loads"));
-    // ptxas reports a lost wgmma pipeline or an ignored setmaxnreg only in such a line.
-    CHECK(!contains(results[i].log, "C75"));
-    CHECK(contains(results[i].ptx, "griddepcontrol.wait"));
-    // Such a load may be hoisted above that wait.
-    CHECK(!contains(results[i].ptx, "ld.global.nc"));
-  }
-}
-
-std::ptrdiff_t steps_on(const backend::Plan& plan, std::string_view kernel) {
-  return std::ranges::count_if(plan.steps,
-                               [&](const auto& step) { return step.tactic.name.starts_with(kernel); });
-}
 
 TEST_CASE("the examples' kernels compile for Hopper with no spill and no lost pipelining") {
   std::set<std::string> sources;

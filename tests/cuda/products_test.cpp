@@ -2,37 +2,15 @@
 
 #include <algorithm>
 
-#include "backend/cuda/gpu.h"
-#include "backend/engine.h"
+#include "backend/execution.h"
 #include "backend/random_inputs.h"
-#include "backend/verify.h"
-#include "frontend/frontend.h"
+#include "tests/cuda/checks.h"
 #include "tests/cuda/scripts.h"
 
 namespace netrun::testing {
 namespace {
 
 using backend::cuda::has_gpu;
-
-std::shared_ptr<const backend::Plan> plan_on_own_kernels(const ir::Graph& graph) {
-  static const std::shared_ptr<backend::Device> gpu = backend::cuda::open_device(0);
-  return backend::Engine(graph, gpu, {.providers = {"netrun"}}).plan({});
-}
-
-/// Forces each tactic of each step in turn. `kernel` is part of the name of one that must be among them.
-void check_every_tactic(const std::string& script, const std::string& kernel) {
-  INFO(script);
-  const ir::Graph graph = frontend::compile_string(script).graph;
-  const auto plan = plan_on_own_kernels(graph);
-  backend::Execution execution(plan);
-  const backend::Verification found =
-      backend::verify(graph, execution, backend::random_inputs(plan->graph, 1), {.all_tactics = true});
-  for (const Diagnostic& failure : found.failures()) FAIL_CHECK(failure.message);
-  const auto uses_kernel = [&](const backend::Finding& step) {
-    return step.tactic.find(kernel) != std::string::npos;
-  };
-  if (plan->device->target() == "sm_90") CHECK(std::ranges::any_of(found.steps, uses_kernel));
-}
 
 TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
   TEST_CASE("convolutions match the reference") {

@@ -3,32 +3,20 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <random>
 #include <vector>
 
 namespace netrun::testing {
 namespace {
 
-class Dice {
- public:
-  explicit Dice(std::uint32_t seed) : random_(seed) {}
-
-  int operator()(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
-
-  /// As "3, 1, 2".
-  std::string list(int count, int low, int high) {
-    std::vector<int> values(count);
-    for (int& value : values) value = (*this)(low, high);
-    return fmt::format("{}", fmt::join(values, ", "));
-  }
-
- private:
-  std::mt19937 random_;
-};
-
 const std::string random_weights = "weights w = random\n";
 
 }  // namespace
+
+std::string Dice::list(int count, int low, int high) {
+  std::vector<int> values(count);
+  for (int& value : values) value = (*this)(low, high);
+  return fmt::format("{}", fmt::join(values, ", "));
+}
 
 std::string convolutions_script(int axes, const std::string& type, std::uint32_t seed) {
   Dice dice(seed);

@@ -1,12 +1,26 @@
 #pragma once
 
 #include <cstdint>
+#include <random>
 #include <string>
 
 // Scripts with several products each, on seeded odd sizes, that between them reach every path of the Hopper
 // kernels.
 
 namespace netrun::testing {
+
+class Dice {
+ public:
+  explicit Dice(std::uint32_t seed) : random_(seed) {}
+
+  int operator()(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
+
+  /// As "3, 1, 2".
+  std::string list(int count, int low, int high);
+
+ private:
+  std::mt19937 random_;
+};
 
 /// Any window, in `axes` spatial dimensions, with various tails.
 std::string convolutions_script(int axes, const std::string& type, std::uint32_t seed);

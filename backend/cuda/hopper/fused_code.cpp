@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/codegen/packing.h"
+#include "backend/cuda/codegen/scalars.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -14,6 +16,8 @@ namespace {
 /// Beyond these, early loads would cost the registers that the sums need.
 constexpr int most_column_registers = 16;
 constexpr int most_element_registers = 8;
+/// They depend on the row alone, so the compiler shares them among a row's runs.
+constexpr int moment_registers = 2;
 
 bool reduces(const BoundFormula& bound) {
   bool found = false;
@@ -38,23 +42,13 @@ class TensorTable {
     const auto slot = std::ranges::find(values_, id) - values_.begin();
     if (slot == std::ssize(values_)) {
       values_.push_back(id);
-      code_.tensors.push_back(address_of(id));
+      code_.tensors.push_back(address_of(region_, id, code_.constants));
     }
     const ir::Value& value = region_.values[id];
     return {fmt::format("static_cast<{}*>(tensors[{}])", storage_name(value.type), slot), value};
   }
 
  private:
-  Address address_of(ir::ValueId id) {
-    if (const auto port = std::ranges::find(region_.outputs, id, &ir::Port::value);
-        port != region_.outputs.end())
-      return {Address::Kind::output, static_cast<std::size_t>(port - region_.outputs.begin())};
-    const Tensor* constant = ir::constant_of(region_, id);
-    if (constant == nullptr) return input_address(region_, id);
-    code_.constants.push_back(packing_in(region_.values[id].layout, *constant));
-    return {Address::Kind::constant, code_.constants.size() - 1};
-  }
-
   const ir::Graph& region_;
   FusedCode& code_;
   std::vector<ir::ValueId> values_;
@@ -135,21 +129,29 @@ class TailWriter {
     body_ = ir::rewrite(body, [&](const ir::Expr& expr) {
       if (expr->op != ir::Op::read) return expr;
       const ir::ValueId value = product.tail.operands[expr->operand];
+      const auto moments = std::ranges::find(product.moments, value, &ir::RowMoments::output);
+      if (moments != product.moments.end()) return read_moment(moments - product.moments.begin(), expr);
       return value == sums ? sums_ : read_from(tensors.operand(value), value, expr);
     });
+    for (const ir::RowMoments& moments : product.moments) {
+      moment_loads_.push_back(fmt::format("hopper::load_moments<{}>({}, row, {})", moments.chunks,
+                                          tensors.operand(moments.statistics).pointer,
+                                          literal_text(moments.epsilon, Type::f32)));
+    }
     choose_early_loads();
   }
 
   std::string write(FusedCode& code) const {
-    code.column_registers = per_column_.registers;
+    code.column_registers = per_column_.registers + moment_registers * static_cast<int>(moment_loads_.size());
     code.element_registers = per_element_.registers;
     ir::visit(body_, [&](const ir::Expr& expr) {
-      if (expr->op == ir::Op::read && expr != sums_ && !is_column_constant(expr))
+      if (expr->op == ir::Op::read && !is_in_registers(expr) && !is_column_constant(expr))
         code.element_bytes += size_of(expr->type);
       code.element_operations += operations_of(expr->op);
     });
-    return write_loads(per_column_, "PerColumn", "load_column(u32 run)") +
-           write_loads(per_element_, "PerElement", "load_element(u32 row, u32 run)") + write_compute();
+    return write_loads(per_column_, "PerColumn", "load_column(u32 run)", {}) +
+           write_loads(per_element_, "PerElement", "load_element(u32 row, u32 run)", moment_loads_) +
+           write_compute();
   }
 
  private:
@@ -177,6 +179,17 @@ class TailWriter {
     return moved;
   }
 
+  /// Like the sums, a moment is read from an operand that is in no tensor.
+  ir::Expr read_moment(std::ptrdiff_t nth, const ir::Expr& read) {
+    const std::int64_t which = read->arguments.back()->extent.value();
+    ir::Expr moment = ir::read(static_cast<int>(operands_.size()), Type::f32, std::span<const ir::Extent>{});
+    operands_.push_back({"", {.type = Type::f32}});
+    moments_[moment] = fmt::format("per_element.moments{}.{}", nth, which == 0 ? "mean" : "scale");
+    return moment;
+  }
+
+  bool is_in_registers(const ir::Expr& read) const { return read == sums_ || moments_.contains(read); }
+
   bool is_column_constant(const ir::Expr& read) const {
     const auto offset = ir::static_subscripts(read);
     return offset && constant_operands_.contains(read->operand) && !at_.depends_on_row(offset->front());
@@ -184,11 +197,11 @@ class TailWriter {
 
   void choose_early_loads() {
     if (lanes_ == 1) return;
-    std::set<ir::Expr> seen{sums_};
+    std::set<ir::Expr> seen;
     std::vector<ir::Expr> reads;
     collect_certain_reads(body_, seen, reads);
     for (const ir::Expr& read : reads) {
-      if (!ir::static_subscripts(read)) continue;
+      if (is_in_registers(read) || !ir::static_subscripts(read)) continue;
       const bool by_column = is_column_constant(read);
       EarlyLoads& loads = by_column ? per_column_ : per_element_;
       const int registers = loads.registers + static_cast<int>(lanes_ * size_of(read->type) / 4);
@@ -198,7 +211,8 @@ class TailWriter {
     }
   }
 
-  std::string write_loads(const EarlyLoads& loads, std::string_view type, std::string_view function) const {
+  std::string write_loads(const EarlyLoads& loads, std::string_view type, std::string_view function,
+                          const std::vector<std::string>& moments) const {
     Emitter emitter(operands_, at_.lane());
     at_.bind(emitter);
     std::string members;
@@ -206,6 +220,10 @@ class TailWriter {
     for (std::size_t i = 0; i < loads.reads.size(); ++i) {
       members += fmt::format(" Vector<{}, kLanes> value{};", storage_name(loads.reads[i]->type), i);
       values += emitter.load(loads.reads[i]) + ", ";
+    }
+    for (std::size_t i = 0; i < moments.size(); ++i) {
+      members += fmt::format(" hopper::Moments moments{};", i);
+      values += moments[i] + ", ";
     }
     return fmt::format("struct {0} {{{1} }};\n__device__ {0} {2} const {{\n{3}return {{{4}}};\n}}\n", type,
                        members, function, emitter.code(), values);
@@ -215,6 +233,7 @@ class TailWriter {
     Emitter emitter(operands_, at_.lane());
     at_.bind(emitter);
     emitter.provide(sums_, "sums");
+    for (const auto& [read, member] : moments_) emitter.provide(read, member);
     for (std::size_t i = 0; i < per_column_.reads.size(); ++i) {
       emitter.provide(per_column_.reads[i], fmt::format("per_column.value{}", i));
     }
@@ -239,19 +258,42 @@ class TailWriter {
   ir::Expr body_;
   EarlyLoads per_column_;
   EarlyLoads per_element_;
+  std::vector<std::string> moment_loads_;
+  std::map<ir::Expr, std::string> moments_;
 };
 
-std::string write_store(const Operand& output, const Product& product, int lanes) {
+std::string write_store(const Product& product, TensorTable& tensors, int lanes) {
+  const Operand output = tensors.operand(product.output);
   const ir::Shape& shape = output.value.shape;
   const Coordinates at(ir::volume(shape).value() / product.columns, product.columns, product.column_axis,
                        lanes);
   Emitter emitter({}, at.lane());
   at.bind(emitter);
   emitter.store(flattened(output), std::vector{at.offset(output.value, at.subscripts(shape))}, "values");
+  std::string code = emitter.code();
+  if (product.statistics) {
+    code += fmt::format("hopper::store_statistics<{}>({}, row, run, runs, values);\n",
+                        storage_name(output.value.type), tensors.operand(*product.statistics).pointer);
+  }
   return fmt::format(
       "template <class T>\n__device__ void store(u32 row, u32 run, const Vector<T, kLanes>& values) const "
       "{{\n{}}}\n",
-      emitter.code());
+      code);
+}
+
+std::string write_load_source(const BoundFormula& source, const Product& product, TensorTable& tensors) {
+  std::vector<Operand> operands;
+  for (const ir::ValueId value : source.operands) operands.push_back(tensors.operand(value));
+  ir::Shape shape;
+  for (const ir::Symbol& index : source.formula.indices) shape.push_back(index.extent());
+  const Coordinates at(product.rows, product.columns, product.column_axis, hopper::kRunColumns);
+  Emitter emitter(operands, at.lane());
+  at.bind(emitter);
+  const std::string result = emitter.compute(body_at(source.formula, at.subscripts(shape)));
+  return fmt::format(
+      "__device__ hopper::Run load_source(u32 row, u32 run) const {{\n"
+      "[[maybe_unused]] const Fault fault{{fault_flag, fault_code}};\n{}return {};\n}}\n",
+      emitter.code(), result);
 }
 
 std::string write_load_pixel(const ir::Graph& region, const BoundFormula& source, const Product& product,
@@ -296,6 +338,16 @@ Address input_address(const ir::Graph& region, ir::ValueId value) {
   return {Address::Kind::input, static_cast<std::size_t>(port - region.inputs.begin())};
 }
 
+Address address_of(const ir::Graph& region, ir::ValueId value, std::vector<Packing>& constants) {
+  if (const auto port = std::ranges::find(region.outputs, value, &ir::Port::value);
+      port != region.outputs.end())
+    return {Address::Kind::output, static_cast<std::size_t>(port - region.outputs.begin())};
+  const Tensor* constant = ir::constant_of(region, value);
+  if (constant == nullptr) return input_address(region, value);
+  constants.push_back(packing_in(region.values[value].layout, *constant));
+  return {Address::Kind::constant, constants.size() - 1};
+}
+
 hopper::FusedArguments FusedCode::bind(const Bindings& bindings) const {
   hopper::FusedArguments arguments{
       .fault_flag = bindings.fault, .fault_code = bindings.fault_code, .runs = runs};
@@ -316,7 +368,7 @@ std::optional<FusedCode> generate_tail(const ir::Graph& region, const Product& p
   code.text += TailWriter(region, product, tensors, lanes).write(code);
   if (std::ranges::count(region.outputs, product.output, &ir::Port::value) > 0) {
     code.element_bytes += static_cast<double>(size_of(region.values[product.output].type));
-    code.text += write_store(tensors.operand(product.output), product, lanes);
+    code.text += write_store(product, tensors, lanes);
   }
   code.text += "};\n";
   if (code.tensors.size() > hopper::kMaxTensors) return std::nullopt;
@@ -330,13 +382,17 @@ std::optional<FusedCode> generate_fused(const ir::Graph& region, const Product& 
   TensorTable tensors(region, code);
   const Operand output = tensors.operand(product.output);
   code.element_bytes = static_cast<double>(size_of(output.value.type));
-  code.text =
+  if (product.statistics || !product.moments.empty())
+    code.text = "#include \"kernels/hopper/statistics.cuh\"\n";
+  code.text +=
       fmt::format("struct Fused : hopper::FusedArguments {{\nstatic constexpr int kLanes = {};\n", lanes);
   code.text += TailWriter(region, product, tensors, lanes).write(code);
-  code.text += write_store(output, product, lanes);
+  code.text += write_store(product, tensors, lanes);
   if (pixel_channels > 0) {
     const BoundFormula source = product.prologue.value_or(identity_formula(region, product.factors[0].input));
     code.text += write_load_pixel(region, source, product, tensors, pixel_channels);
+  } else if (product.prologue) {
+    code.text += write_load_source(*product.prologue, product, tensors);
   }
   code.text += "};\n";
   if (code.tensors.size() > hopper::kMaxTensors) return std::nullopt;

@@ -21,6 +21,8 @@ struct Address {
 };
 
 Address input_address(const ir::Graph& region, ir::ValueId value);
+/// Of a port, or of a constant, which it appends to a tactic's `constants`.
+Address address_of(const ir::Graph& region, ir::ValueId value, std::vector<Packing>& constants);
 
 /// The `Fused` struct that `kernels/hopper/fragment.cuh` describes, generated for one product.
 struct FusedCode {
@@ -39,7 +41,8 @@ struct FusedCode {
   hopper::FusedArguments bind(const Bindings& bindings) const;
 };
 
-/// With `pixel_channels`, adds `load_pixel` for pixels of that many channels. Nothing if the formulas reduce,
+/// With `pixel_channels`, adds `load_pixel` for pixels of that many channels; otherwise a prologue
+/// becomes `load_source`, by row and run. Nothing if the formulas reduce,
 /// which is no work for a tensor-core kernel, or read too many tensors.
 std::optional<FusedCode> generate_fused(const ir::Graph& region, const Product& product,
                                         int pixel_channels = 0);

@@ -68,6 +68,20 @@ bool merge_terms(BoundFormula& tail, ir::ValueId first, ir::ValueId second) {
   return true;
 }
 
+/// Whether the formula reads `value`, and always at its own row and a fixed place in it.
+bool reads_by_row(const BoundFormula& bound, ir::ValueId value) {
+  const std::vector<ir::Symbol>& indices = bound.formula.indices;
+  const auto is_own = [](const ir::Symbol& index, const ir::Extent& subscript) {
+    return subscript == index || (index.extent() == 1 && subscript == 0);
+  };
+  const std::vector<ir::Expr> reads = reads_of(bound, value);
+  return !reads.empty() && std::ranges::all_of(reads, [&](const ir::Expr& read) {
+    const auto subscripts = ir::static_subscripts(read);
+    return subscripts && subscripts->size() == indices.size() && subscripts->back().constant() &&
+           std::equal(indices.begin(), indices.end() - 1, subscripts->begin(), is_own);
+  });
+}
+
 /// Takes a region's nodes in order, and says whether each fits the pattern.
 class Matcher {
  public:
@@ -75,7 +89,9 @@ class Matcher {
 
   bool add(const ir::Node& node) {
     if (node.as<ir::Constant>() != nullptr) return true;
-    if (product_.pool) return false;
+    if (product_.pool || product_.statistics) return false;
+    if (const auto moments = ir::as_row_moments(region_, node)) return add_moments(*moments);
+    if (const auto statistics = ir::as_row_statistics(node)) return add_statistics(*statistics);
     if (node.as<ir::Formula>() != nullptr)
       return product_.factors.empty() ? add_prologue(node) : add_tail(node);
     if (const auto pool = ir::as_max_pool(region_, node)) return add_pool(*pool);
@@ -85,8 +101,15 @@ class Matcher {
 
   std::optional<Product> finish() {
     std::vector<Factor>& factors = product_.factors;
-    if (factors.empty() || region_.outputs.size() != 1 || region_.outputs[0].value != product_.output)
+    if (factors.empty() || region_.outputs.size() != (product_.statistics ? 2 : 1) ||
+        region_.outputs[0].value != product_.output)
       return {};
+    const bool is_by_rows = factors[0].axes.empty() && !product_.prologue;
+    if (!is_by_rows && (product_.statistics || !product_.moments.empty())) return {};
+    const auto is_for_tail = [&](const ir::RowMoments& moments) {
+      return reads_by_row(product_.tail, moments.output);
+    };
+    if (!std::ranges::all_of(product_.moments, is_for_tail)) return {};
     const ir::Value& result = region_.values[factors[0].output];
     if (result.type != Type::f16 && result.type != Type::bf16) return {};
     if (!has_tail_) product_.tail = identity_formula(region_, factors[0].output);
@@ -129,6 +152,16 @@ class Matcher {
     product_.tail = {*node.as<ir::Formula>(), node.inputs};
     product_.output = node.outputs[0];
     return true;
+  }
+
+  bool add_moments(const ir::RowMoments& moments) {
+    product_.moments.push_back(moments);
+    return is_port(moments.statistics);
+  }
+
+  bool add_statistics(const ir::RowStatistics& statistics) {
+    product_.statistics = statistics.output;
+    return statistics.input == product_.output;
   }
 
   bool add_pool(const ir::MaxPool& pool) {

@@ -49,6 +49,10 @@ struct Product {
   /// Its reads of the first factor's output stand for the sum of all factors, and it reads no other's.
   BoundFormula tail;
   std::optional<ir::MaxPool> pool;
+  /// The tail reads these only at its own row, and they never reach memory.
+  std::vector<ir::RowMoments> moments;
+  /// The row statistics of `output`, which are the region's second result.
+  std::optional<ir::ValueId> statistics;
   ir::ValueId output = -1;
 };
 

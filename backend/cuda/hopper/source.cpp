@@ -43,23 +43,20 @@ std::int64_t input_positions(const Factor& factor) {
   return positions;
 }
 
-// The maps move bits and fill with zeros, so one element type serves f16 and bf16.
-CUtensorMap matrix_map(const Factor& factor, void* address, int tile_rows) {
-  const std::array<cuuint64_t, 2> extents{static_cast<cuuint64_t>(factor.weights.channels),
-                                          static_cast<cuuint64_t>(input_positions(factor))};
-  const cuuint64_t pitch = pixel_bytes(factor);
-  const std::array<cuuint32_t, 2> box{hopper::kBlockChannels, static_cast<cuuint32_t>(tile_rows)};
-  const std::array<cuuint32_t, 2> steps{1, 1};
-  CUtensorMap map;
-  check(driver().cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 2, address, extents.data(),
-                                        &pitch, box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-                                        CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                                        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-        "describe a matrix to the GPU");
-  return map;
+hopper::TensorMap as_argument(const CUtensorMap& map) {
+  hopper::TensorMap copy{};
+  static_assert(sizeof(map) == sizeof(copy));
+  std::memcpy(&copy, &map, sizeof(map));
+  return copy;
 }
 
-CUtensorMap window_map(const Factor& factor, void* address, int tile_rows) {
+hopper::TensorMap matrix_map(const Factor& factor, void* address, int tile_rows) {
+  const std::array extents{static_cast<std::uint64_t>(factor.weights.channels),
+                           static_cast<std::uint64_t>(input_positions(factor))};
+  return tiled_map(address, extents, std::array{pixel_bytes(factor)}, tile_rows);
+}
+
+hopper::TensorMap window_map(const Factor& factor, void* address, int tile_rows) {
   std::vector<cuuint64_t> extents{static_cast<cuuint64_t>(factor.weights.channels)};
   std::vector<cuuint64_t> pitches{pixel_bytes(factor)};
   std::vector<cuuint32_t> steps{1};
@@ -81,10 +78,25 @@ CUtensorMap window_map(const Factor& factor, void* address, int tile_rows) {
             CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe a convolution's input to the GPU");
-  return map;
+  return as_argument(map);
 }
 
 }  // namespace
+
+// The maps move bits and fill with zeros, so one element type serves f16 and bf16.
+hopper::TensorMap tiled_map(void* address, std::span<const std::uint64_t> extents,
+                            std::span<const std::uint64_t> pitches, int tile_rows) {
+  std::vector<cuuint32_t> box{hopper::kBlockChannels, static_cast<cuuint32_t>(tile_rows)};
+  box.resize(extents.size(), 1);
+  const std::vector<cuuint32_t> steps(extents.size(), 1);
+  CUtensorMap map;
+  check(driver().cuTensorMapEncodeTiled(
+            &map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, extents.size(), address, extents.data(), pitches.data(),
+            box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "describe a matrix to the GPU");
+  return as_argument(map);
+}
 
 bool can_load(const ir::Graph& region, const Factor& factor) {
   const ir::Value& input = region.values[factor.input];
@@ -107,9 +119,7 @@ hopper::Source make_source(const Factor& factor, void* address, int tile_rows) {
   hopper::Source source{.channels = static_cast<int>(factor.weights.channels),
                         .blocks = static_cast<int>(block_count(factor.weights)),
                         .windowed = factor.is_windowed() || tile_rows > most_matrix_rows};
-  const CUtensorMap map = (source.windowed ? window_map : matrix_map)(factor, address, tile_rows);
-  static_assert(sizeof(map) == sizeof(source.map));
-  std::memcpy(&source.map, &map, sizeof(map));
+  source.map = (source.windowed ? window_map : matrix_map)(factor, address, tile_rows);
   std::ranges::transform(factor.axes.rbegin(), factor.axes.rend(), source.axes, to_device);
   return source;
 }
@@ -135,9 +145,7 @@ hopper::TensorMap patch_map(const Factor& factor, void* address, const std::arra
             sizes.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE,
             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe an image to the GPU");
-  hopper::TensorMap result;
-  std::memcpy(&result, &map, sizeof(map));
-  return result;
+  return as_argument(map);
 }
 
 }  // namespace netrun::backend::cuda

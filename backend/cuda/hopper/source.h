@@ -10,6 +10,11 @@
 
 namespace netrun::backend::cuda {
 
+/// Loads one block of channels from `tile_rows` rows of a 16-bit tensor. `extents` start with the channels
+/// and the rows, and `pitches`, in bytes, with the rows. Needs the driver.
+hopper::TensorMap tiled_map(void* address, std::span<const std::uint64_t> extents,
+                            std::span<const std::uint64_t> pitches, int tile_rows);
+
 /// Whether the input lies with channels innermost in aligned rows, and its window is within the hardware's
 /// limits.
 bool can_load(const ir::Graph& region, const Factor& factor);

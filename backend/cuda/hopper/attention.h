@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "ir/calls.h"
+
+// An attention call and the views around it, as `kernels/hopper/attention.cuh` addresses them.
+
+namespace netrun::backend::cuda {
+
+/// Element [batch, head, row, column] lies in `value` at `start` plus the sum of subscript / repeat * stride.
+struct StridedView {
+  ir::ValueId value = -1;
+  std::int64_t start = 0;
+  std::array<std::int64_t, 4> extents{};
+  std::array<std::int64_t, 4> strides{};
+  std::array<std::int64_t, 4> repeats{};
+};
+
+struct FusedAttention {
+  Type type = Type::f16;
+  StridedView queries;
+  StridedView keys;
+  StridedView values;
+  /// Over [batch, head, query, key]. Like the output, it repeats only where its stride is 0.
+  std::optional<StridedView> mask;
+  Type mask_type = Type::boolean;
+  StridedView output;
+  bool causal = false;
+  double scale = 1;
+};
+
+/// Whether `call` is an attention that the kernel can compute from dense tensors.
+bool is_fusable_attention(const ir::Graph& graph, const ir::Node& call);
+
+/// A region of one such call, any strided views that it reads, and perhaps a copy of its result.
+std::optional<FusedAttention> match_attention(const ir::Graph& region);
+
+}  // namespace netrun::backend::cuda

@@ -1,0 +1,300 @@
+// softmax(q k^T * scale + mask) v, with the scores never leaving registers. An item of work is a tile of one
+// head's queries. One warp loads; each warpgroup takes a slab of the queries past all tiles of keys. While
+// one works out weights, the tensor cores serve the others on the multiprocessor.
+//
+// `Config` is generated. It has the types `Element` and `Mask`, the extents `kBatch`, `kHeads`, `kQueries`,
+// `kKeys`, `kSize` and `kValueSize`, the flags `kCausal`, `kMasked`, `kAdditive` and `kMaskByQuery`, with
+// `kMaskKeyStride`, and the tiling: `kGroups`, `kTileKeys`, `kStages`, `kQueryStages`, and
+// `kRegisters` as in `GemmConfig`.
+#pragma once
+
+#include "kernels/dependency.cuh"
+#include "kernels/hopper/attention_softmax.cuh"
+#include "kernels/hopper/gemm_plan.cuh"
+#include "kernels/hopper/tma.cuh"
+
+namespace hopper {
+
+template <class Config>
+struct AttentionItem {
+  static constexpr int kRows = Config::kGroups * kSlabRows;
+  static constexpr u32 kQueryTiles = pieces(Config::kQueries, kRows);
+  static constexpr int kKeyTiles = pieces(Config::kKeys, Config::kTileKeys);
+  static constexpr u32 kAllHeads = Config::kBatch * Config::kHeads;
+  static constexpr u32 kCount = kAllHeads * kQueryTiles;
+
+  u32 batch;
+  u32 head;
+  int first_query;
+
+  /// Items that run together share their keys; but causal ones differ in length, and the longest go first.
+  __device__ AttentionItem(u32 number, bool backwards) {
+    if (Config::kCausal || backwards) number = kCount - 1 - number;
+    const u32 nth_head = Config::kCausal ? number % kAllHeads : number / kQueryTiles;
+    batch = nth_head / Config::kHeads;
+    head = nth_head % Config::kHeads;
+    first_query = (Config::kCausal ? number / kAllHeads : number % kQueryTiles) * kRows;
+  }
+
+  __device__ int key_tiles() const {
+    if constexpr (!Config::kCausal) return kKeyTiles;
+    const int visible = first_query + kRows + Config::kKeys - Config::kQueries;
+    return min(pieces(max(visible, 1), Config::kTileKeys), kKeyTiles);
+  }
+};
+
+/// Barriers, then queries, then the stages' keys and values. Each tile is cut into blocks of 64 channels.
+template <class Config>
+class AttentionMemory {
+ public:
+  static constexpr int kKeyBlocks = pieces(Config::kSize, kBlockChannels);
+  static constexpr int kValueBlocks = pieces(Config::kValueSize, kBlockChannels);
+  static constexpr int kQueryBlockBytes = AttentionItem<Config>::kRows * kBlockBytes;
+  static constexpr int kKeyBlockBytes = Config::kTileKeys * kBlockBytes;
+
+  __device__ explicit AttentionMemory(char* memory) : base_(shared_address(memory)) {}
+
+  __device__ Barrier queries_full(int stage) const { return barrier(0, stage); }
+  __device__ Barrier keys_full(int stage) const { return barrier(1, stage); }
+  __device__ Barrier values_full(int stage) const { return barrier(2, stage); }
+  __device__ Barrier queries_empty(int stage) const { return barrier(kFullKinds, stage); }
+  __device__ Barrier empty(int stage) const { return barrier(kFullKinds + 1, stage); }
+
+  __device__ u32 queries(int stage) const {
+    return base_ + kBarrierBytes + stage * kKeyBlocks * kQueryBlockBytes;
+  }
+  __device__ u32 keys(int stage) const {
+    return queries(Config::kQueryStages) + stage * (kKeyBlocks + kValueBlocks) * kKeyBlockBytes;
+  }
+  __device__ u32 values(int stage) const { return keys(stage) + kKeyBlocks * kKeyBlockBytes; }
+
+  /// Called by the whole thread block.
+  __device__ void init_barriers() const {
+    const u32 kind = threadIdx.x / kSlots;
+    if (kind < kKinds)
+      barrier(kind, threadIdx.x % kSlots).init(kind < kFullKinds ? 1 : Config::kGroups * kGroupWarps);
+    publish_barriers();
+    __syncthreads();
+  }
+
+ private:
+  static constexpr int kFullKinds = 3;
+  static constexpr int kKinds = 5;
+  static constexpr int kSlots =
+      Config::kStages > Config::kQueryStages ? Config::kStages : Config::kQueryStages;
+  static_assert(kKinds * kSlots * sizeof(u64) <= kBarrierBytes);
+
+  __device__ Barrier barrier(u32 kind, u32 stage) const {
+    return {base_ + (kind * kSlots + stage) * static_cast<u32>(sizeof(u64))};
+  }
+
+  u32 base_;
+};
+
+/// One head of a source.
+class HeadLoader {
+ public:
+  __device__ HeadLoader(const HeadSource& source, u32 batch, u32 head)
+      : map_(source.map), batch_(batch / source.batch_repeat), head_(head / source.head_repeat) {
+    settle(batch_, head_);
+  }
+
+  __device__ void load(u32 to, int blocks, int block_bytes, int first_token, Barrier arrived) const {
+    arrived.arrive_and_expect(blocks * block_bytes);
+#pragma unroll
+    for (int block = 0; block < blocks; ++block)
+      load_box(to + block * block_bytes, map_, block * kBlockChannels, first_token, head_, batch_, arrived);
+  }
+
+ private:
+  const TensorMap& map_;
+  u32 batch_;
+  u32 head_;
+};
+
+template <class Config>
+__device__ void load_items(const AttentionArguments& arguments, const AttentionMemory<Config>& memory) {
+  using Memory = AttentionMemory<Config>;
+  prefetch(arguments.queries.map);
+  prefetch(arguments.keys.map);
+  prefetch(arguments.values.map);
+  Stage query_stage(0, Config::kQueryStages);
+  Stage stage(0, Config::kStages);
+#pragma unroll 1
+  for (u32 number = blockIdx.x; number < AttentionItem<Config>::kCount; number += gridDim.x) {
+    const AttentionItem<Config> item(number, arguments.backwards);
+    const HeadLoader queries(arguments.queries, item.batch, item.head);
+    const HeadLoader keys(arguments.keys, item.batch, item.head);
+    const HeadLoader values(arguments.values, item.batch, item.head);
+    memory.queries_empty(query_stage.index).wait(query_stage.parity ^ 1);
+    wait_for_previous_step();
+    queries.load(memory.queries(query_stage.index), Memory::kKeyBlocks, Memory::kQueryBlockBytes,
+                 item.first_query, memory.queries_full(query_stage.index));
+    query_stage.advance(Config::kQueryStages);
+#pragma unroll 1
+    for (int tile = 0; tile < item.key_tiles(); ++tile, stage.advance(Config::kStages)) {
+      memory.empty(stage.index).wait(stage.parity ^ 1);
+      keys.load(memory.keys(stage.index), Memory::kKeyBlocks, Memory::kKeyBlockBytes,
+                tile * Config::kTileKeys, memory.keys_full(stage.index));
+      values.load(memory.values(stage.index), Memory::kValueBlocks, Memory::kKeyBlockBytes,
+                  tile * Config::kTileKeys, memory.values_full(stage.index));
+    }
+  }
+}
+
+/// One warpgroup's slab of one item.
+template <class Config>
+class AttentionSlab {
+ public:
+  __device__ AttentionSlab(const AttentionArguments& arguments, const AttentionMemory<Config>& memory,
+                           const AttentionItem<Config>& item, u32 group)
+      : arguments_(arguments),
+        memory_(memory),
+        item_(item),
+        softmax_(arguments.scale),
+        first_query_(item.first_query + group * kSlabRows) {}
+
+  /// `queries` is the address of the slab's first block.
+  __device__ void attend(u32 queries, Stage& stage) {
+    constexpr int kWholeTiles = Item::kKeyTiles - 1;
+    constexpr int kLastWidth =
+        pieces(Config::kKeys - kWholeTiles * Config::kTileKeys, kChunkColumns) * kChunkColumns;
+    if constexpr (kWholeTiles > 0) {
+#pragma unroll
+      for (f32& sum : sums_) sum = 0;
+#pragma unroll 1
+      for (int tile = 0; tile < min(item_.key_tiles(), kWholeTiles); ++tile)
+        attend_tile<Config::kTileKeys>(queries, tile, stage);
+    }
+    if (kWholeTiles == 0 || item_.key_tiles() > kWholeTiles)
+      attend_tile<kLastWidth>(queries, kWholeTiles, stage);
+  }
+
+  /// Neighbouring lanes trade pairs, so that the four of a row fill a whole sector.
+  __device__ void store() const {
+    const bool is_odd = lane_index() % 2 == 1;
+    const int first_column = (is_odd ? 8 : 0) + lane_index() % 4 / 2 * 4;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const f32 factor = normalizer(softmax_.total(half));
+      const int query = first_query_ + fragment_row(half);
+      Element* row = head_start<Element>(arguments_.output, item_.batch, item_.head) +
+                     query * arguments_.output.row_stride;
+#pragma unroll
+      for (int step = 0; step < pieces(Config::kValueSize, kStepChannels); ++step) {
+        const f32* sums = &sums_[8 * step + 2 * half];
+        const u32 low = pack<Element>(sums[0] * factor, sums[1] * factor);
+        const u32 high = pack<Element>(sums[4] * factor, sums[5] * factor);
+        const u32 traded = __shfl_xor_sync(~0U, is_odd ? low : high, 1);
+        const int column = step * kStepChannels + first_column;
+        if (query < Config::kQueries && column < Config::kValueSize)
+          *reinterpret_cast<uint2*>(row + column) = is_odd ? uint2{traded, high} : uint2{low, traded};
+      }
+    }
+  }
+
+ private:
+  using Element = typename Config::Element;
+  using Item = AttentionItem<Config>;
+  using Memory = AttentionMemory<Config>;
+  static constexpr int kColumns = pieces(Config::kValueSize, kChunkColumns) * kChunkColumns;
+
+  template <int kWidth>
+  __device__ void attend_tile(u32 queries, int tile, Stage& stage) {
+    const TileMask<Config, kWidth> mask(
+        head_start<const typename Config::Mask>(arguments_.mask, item_.batch, item_.head),
+        arguments_.mask.row_stride, first_query_ + fragment_row(0), tile * Config::kTileKeys);
+    Sums<kWidth> scores;
+    memory_.keys_full(stage.index).wait(stage.parity);
+    multiply_keys(scores, queries, memory_.keys(stage.index));
+    mask.apply(scores, arguments_.scale);
+    softmax_.weigh(scores);
+    if constexpr (Item::kKeyTiles > 1) {
+#pragma unroll
+      for (int i = 0; i < kColumns / 2; ++i) sums_[i] *= softmax_.decay(half_of(i));
+    }
+    RegisterTile weights[kWidth / kStepChannels];
+    pack_weights<Element>(scores, weights);
+    memory_.values_full(stage.index).wait(stage.parity);
+    multiply_values(weights, memory_.values(stage.index));
+    memory_.empty(stage.index).arrive_once_per_warp();
+    stage.advance(Config::kStages);
+  }
+
+  template <int kCount>
+  __device__ static void multiply_keys(f32 (&scores)[kCount], u32 queries, u32 keys) {
+    wgmma_fence();
+#pragma unroll
+    for (int step = 0; step < pieces(Config::kSize, kStepChannels); ++step) {
+      const int block = step / kBlockSteps;
+      wgmma<Element>(scores, SharedTile(queries).at(block * Item::kRows, step % kBlockSteps),
+                     SharedTile(keys).at(block * Config::kTileKeys, step % kBlockSteps), step > 0);
+    }
+    wgmma_commit();
+    wgmma_wait<0>();
+    pin(scores);
+  }
+
+  template <int kSteps>
+  __device__ void multiply_values(const RegisterTile (&weights)[kSteps], u32 values) {
+    const SharedTile tile = SharedTile(values).with_blocks_apart(Memory::kKeyBlockBytes);
+    if constexpr (Item::kKeyTiles > 1) pin(sums_);
+    wgmma_fence();
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step)
+      wgmma<Element, true>(sums_, weights[step], tile.at(step * kStepChannels, 0),
+                           Item::kKeyTiles > 1 || step > 0);
+    wgmma_commit();
+    wgmma_wait<0>();
+    pin(sums_);
+  }
+
+  const AttentionArguments& arguments_;
+  const Memory& memory_;
+  Item item_;
+  RunningSoftmax<Config> softmax_;
+  int first_query_;
+  Sums<kColumns> sums_;
+};
+
+template <class Config>
+__device__ void attend_items(const AttentionArguments& arguments, const AttentionMemory<Config>& memory,
+                             u32 group) {
+  Stage query_stage(0, Config::kQueryStages);
+  Stage stage(0, Config::kStages);
+#pragma unroll 1
+  for (u32 number = blockIdx.x; number < AttentionItem<Config>::kCount; number += gridDim.x) {
+    AttentionSlab<Config> slab(arguments, memory, {number, arguments.backwards}, group);
+    wait_for_previous_step();
+    memory.queries_full(query_stage.index).wait(query_stage.parity);
+    slab.attend(memory.queries(query_stage.index) + group * kSlabRows * kBlockBytes, stage);
+    memory.queries_empty(query_stage.index).arrive_once_per_warp();
+    query_stage.advance(Config::kQueryStages);
+    slab.store();
+  }
+}
+
+template <class Config>
+__device__ void attention(const AttentionArguments& arguments) {
+  extern __shared__ __align__(kBarrierBytes) char shared_memory[];
+
+  allow_next_step();
+  if (blockIdx.x >= AttentionItem<Config>::kCount) return wait_for_previous_step();
+  const AttentionMemory<Config> memory(shared_memory);
+  memory.init_barriers();
+  const u32 warp = warp_index();
+  const u32 group = warp / kGroupWarps;
+  if (group < Config::kGroups) {
+    if constexpr (Config::kRegisters > 0) {
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Config::kRegisters));
+    }
+    attend_items(arguments, memory, group);
+  } else {
+    if constexpr (Config::kRegisters > 0) {
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kLoaderRegisters));
+    }
+    if (warp == Config::kGroups * kGroupWarps && elect_one()) load_items(arguments, memory);
+  }
+}
+
+}  // namespace hopper

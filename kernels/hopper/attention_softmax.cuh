@@ -1,0 +1,195 @@
+// What both attention kernels do to a tile of scores between two products. A thread has two rows, and of
+// every eight keys two: score i lies in row `half_of(i)`, at key `key_of(i)` of the tile.
+#pragma once
+
+#include "kernels/hopper/attention_arguments.cuh"
+#include "kernels/hopper/fragment.cuh"
+
+namespace hopper {
+
+constexpr f32 kLog2e = 1.44269504F;
+/// Minus infinity, which NVRTC has no name for.
+constexpr f32 kHidden = __builtin_bit_cast(f32, 0xFF800000U);
+
+__device__ constexpr int pieces(int count, int piece) { return (count + piece - 1) / piece; }
+
+template <class T>
+__device__ T* head_start(const HeadRows& rows, u32 batch, u32 head) {
+  return static_cast<T*>(rows.address) + batch * rows.batch_stride + head * rows.head_stride;
+}
+
+__device__ constexpr int half_of(int i) { return i / 2 % 2; }
+__device__ inline int key_of(int i) { return i / 4 * 8 + i % 2 + static_cast<int>(lane_index() % 4 * 2); }
+
+/// Applies the mask, causality and the end of the keys to `kWidth` keys. It is made before their scores
+/// are ready, so that its loads have time.
+template <class Config, int kWidth>
+class TileMask {
+ public:
+  /// `mask` points at the head's entries, and `query` is this thread's upper row.
+  __device__ TileMask(const typename Config::Mask* mask, i64 row_stride, int query, int first_key)
+      : mask_(mask), row_stride_(row_stride), query_(query), first_key_(first_key) {
+    if constexpr (kByBits) {
+#pragma unroll
+      for (int word = 0; word < kWords; ++word) entries_[word] = entry(0, word * kWarpThreads + lane_index());
+    }
+  }
+
+  __device__ TileMask moved_down(int rows) const {
+    TileMask moved = *this;
+    moved.query_ += rows;
+    return moved;
+  }
+
+  __device__ void apply(Sums<kWidth>& scores, f32 scale) const {
+    if constexpr (kByBits) {
+      apply_bits(scores);
+    } else if constexpr (Config::kMasked) {
+      apply_entries(scores, scale);
+    }
+    if (first_key_ + kWidth > visible_keys(0)) apply_limits(scores);
+  }
+
+ private:
+  /// A boolean for each key, as padding has, costs nothing in a tile where all are true.
+  static constexpr bool kByBits = Config::kMasked && !Config::kAdditive && !Config::kMaskByQuery;
+  static constexpr int kWords = kWidth / kWarpThreads;
+
+  __device__ typename Config::Mask entry(int half, int key) const {
+    const i64 row = Config::kMaskByQuery ? min(query_ + 8 * half, Config::kQueries - 1) * row_stride_ : 0;
+    return mask_[row + min(first_key_ + key, Config::kKeys - 1) * Config::kMaskKeyStride];
+  }
+
+  __device__ int visible_keys(int half) const {
+    if constexpr (!Config::kCausal) return Config::kKeys;
+    return min(query_ + 8 * half + 1 + Config::kKeys - Config::kQueries, Config::kKeys);
+  }
+
+  __device__ void apply_bits(Sums<kWidth>& scores) const {
+    bool all = true;
+#pragma unroll
+    for (int word = 0; word < kWords; ++word) all = all && entries_[word];
+    if (__all_sync(~0U, all)) return;
+#pragma unroll
+    for (int word = 0; word < kWords; ++word) {
+      const u32 bits = __ballot_sync(~0U, entries_[word]) >> key_of(0);
+#pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        if ((bits >> (i / 4 * 8 + i % 2) & 1) == 0) scores[16 * word + i] = kHidden;
+      }
+    }
+  }
+
+  __device__ void apply_entries(Sums<kWidth>& scores, f32 scale) const {
+#pragma unroll
+    for (int i = 0; i < kWidth / 2; ++i) {
+      const auto found = entry(half_of(i), key_of(i));
+      if constexpr (Config::kAdditive) {
+        scores[i] = scores[i] * scale + cast_to<f32>(found);
+      } else {
+        scores[i] = found ? scores[i] : kHidden;
+      }
+    }
+  }
+
+  __device__ void apply_limits(Sums<kWidth>& scores) const {
+    // Without causality, only the last keys of the last tile can be missing.
+    constexpr int kFirst = Config::kCausal ? 0 : (kWidth - kChunkColumns) / 2;
+#pragma unroll
+    for (int i = kFirst; i < kWidth / 2; ++i) {
+      if (first_key_ + key_of(i) >= visible_keys(half_of(i))) scores[i] = kHidden;
+    }
+  }
+
+  const typename Config::Mask* mask_;
+  i64 row_stride_;
+  int query_;
+  int first_key_;
+  bool entries_[kWords];
+};
+
+/// Combines the values of the four lanes that share a row.
+template <class Combine>
+__device__ f32 across_row(f32 value, Combine combine) {
+  value = combine(value, __shfl_xor_sync(~0U, value, 1));
+  return combine(value, __shfl_xor_sync(~0U, value, 2));
+}
+
+/// The softmax of two rows, a tile of keys at a time.
+template <class Config>
+class RunningSoftmax {
+ public:
+  /// An additive mask has scaled the scores already.
+  __device__ explicit RunningSoftmax(f32 scale) : factor_(Config::kAdditive ? kLog2e : scale * kLog2e) {}
+
+  /// Turns scores into weights, relative to the largest score so far.
+  template <int kCount>
+  __device__ void weigh(f32 (&scores)[kCount]) {
+    f32 peaks[4] = {peaks_[0], kHidden, peaks_[1], kHidden};
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) peaks[i % 4] = fmaxf(peaks[i % 4], scores[i]);
+    f32 origins[2];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const f32 peak =
+          across_row(fmaxf(peaks[2 * half], peaks[2 * half + 1]), [](f32 a, f32 b) { return fmaxf(a, b); });
+      origins[half] = origin_for(peak);
+      decays_[half] = relative(peaks_[half], peak);
+      peaks_[half] = peak;
+      totals_[half] *= decays_[half];
+    }
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const f32 origin = origins[half_of(i)];
+      // An additive mask may be so large that its products with the factor would not cancel.
+      scores[i] = power_of_two(Config::kAdditive ? (scores[i] - origin) * factor_
+                                                 : fmaf(scores[i], factor_, -origin * factor_));
+      totals_[half_of(i)] += scores[i];
+    }
+    // The compiler would otherwise put off these sums, and keep every weight until then.
+    settle(bit_cast<u32>(totals_[0]), bit_cast<u32>(totals_[1]));
+  }
+
+  /// What the last tile did to the weights of those before it.
+  __device__ f32 decay(int half) const { return decays_[half]; }
+
+  __device__ f32 peak(int half) const { return peaks_[half]; }
+  __device__ f32 total(int half) const {
+    return across_row(totals_[half], [](f32 a, f32 b) { return a + b; });
+  }
+
+  /// The weight of `score` in a row whose largest is `peak`.
+  __device__ f32 relative(f32 score, f32 peak) const {
+    return power_of_two((score - origin_for(peak)) * factor_);
+  }
+
+ private:
+  __device__ static f32 origin_for(f32 peak) { return peak == kHidden ? 0 : peak; }
+
+  f32 factor_;
+  f32 peaks_[2] = {kHidden, kHidden};
+  f32 totals_[2] = {0, 0};
+  f32 decays_[2];
+};
+
+/// What makes a row's weights add up to 1. A row that saw no key has only weights of 0.
+__device__ inline f32 normalizer(f32 total) { return total == 0 ? 0 : __fdividef(1, total); }
+
+template <class Element>
+__device__ u32 pack(f32 first, f32 second) {
+  return bit_cast<u32>(cast_pair<Element>(first, second));
+}
+
+/// Sums lie in registers just as the left operand of the next product must.
+template <class Element, int kSteps>
+__device__ void pack_weights(const Sums<kSteps * kStepChannels>& weights, RegisterTile (&packed)[kSteps]) {
+#pragma unroll
+  for (int i = 0; i < 4 * kSteps; ++i) {
+    u32& word = packed[i / 4].words[i % 4];
+    word = pack<Element>(weights[2 * i], weights[2 * i + 1]);
+    // Not to sink in among the wgmmas that read them.
+    asm volatile("" : "+r"(word));
+  }
+}
+
+}  // namespace hopper

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "backend/cuda/gpu.h"
+#include "backend/engine.h"
+#include "frontend/frontend.h"
+
+// What the tests of the Hopper kernels share.
+
+namespace netrun::testing {
+
+/// Plans for Hopper on our own kernels, with no GPU.
+backend::Engine hopper_engine(ir::Graph graph);
+
+/// How many steps have a tactic whose name starts with `kernel`.
+std::ptrdiff_t steps_on(const backend::Plan& plan, std::string_view kernel);
+
+void add_sources(const backend::Plan& plan, std::set<std::string>& sources);
+/// No spill, no lost pipelining, and no load that could pass the wait for the step before.
+void check_compiles_cleanly(const std::set<std::string>& distinct);
+
+/// On the GPU, forces each tactic of each step in turn. `kernel` is part of the name of one that must be
+/// among them.
+void check_every_tactic(const std::string& script, const std::string& kernel);
+
+}  // namespace netrun::testing

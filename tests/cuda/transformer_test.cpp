@@ -1,0 +1,243 @@
+#include <doctest/doctest.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "backend/random_inputs.h"
+#include "backend/reference.h"
+#include "ir/calls.h"
+#include "ir/evaluator.h"
+#include "ir/verifier.h"
+#include "tests/cuda/checks.h"
+#include "tests/cuda/scripts.h"
+
+namespace netrun::testing {
+namespace {
+
+/// Cross attention under each kind of mask. Some rows of the first two see no key.
+std::string masks_script(const std::string& type, std::uint32_t seed) {
+  Dice dice(seed);
+  return fmt::format(R"(input q: {0}[2, 3, {1}, {3}]
+input k: {0}[2, 3, {2}, {3}]
+input v: {0}[2, 3, {2}, {4}]
+input noise: f32[3, {1}, {2}]
+padding[n < 2, h < 1, i < 1, j < {2}] = n == 0 and (j < 70 or noise[0, 0, j] > 0)
+holes[i, j] = i % 7 != 3 and noise[1, i, j] > -0.3
+output padded = attention(q, k, v, mask = padding, scale = 0.6)
+output sparse = attention(q, k, v, mask = holes, causal = true)
+output biased = attention(q, k, v, mask = where(noise > 0.9, -3.0e38, 3 * noise))
+)",
+                     type, dice(65, 127), dice(130, 300), 8 * dice(3, 16), 8 * dice(3, 16));
+}
+
+/// Heads that share keys, more queries than keys under causality, a single query, and learned queries.
+std::string views_script(const std::string& type, std::uint32_t seed) {
+  Dice dice(seed);
+  return fmt::format(R"(weights w = random
+input q: {0}[2, {1}, 6, {3}]
+input cache: {0}[2, 2, 2, {2} + 9, {3}]
+k[n, h < 6, t < {2}, d] = cache[0, n, h // 3, t + 5, d]
+v[n < 2, h < 6, t < {2}, d] = cache[1, 0, h // 3, t, d]
+output grouped = attention(transpose(q, [0, 2, 1, 3]), k, v, causal = true, scale = 0.5)
+input x: {0}[1, 2, 1, 128]
+input memory: {0}[1, 2, {1}, 128]
+output single = attention(x, memory, memory, causal = true)
+output learned = attention(cast(param(w.queries, [1, 2, 5, 128]), {0}), memory, memory)
+)",
+                     type, dice(200, 260), dice(33, 130), 8 * dice(4, 9));
+}
+
+/// More items than thread blocks, so that every ring of stages wraps.
+const std::string many_heads_script = R"(input x: f16[31, 139, 3, 11, 32]
+qkv = transpose(x, [2, 0, 3, 1, 4])
+output y = attention(qkv[0], qkv[1], qkv[2], scale = 0.5)
+)";
+
+std::string norms_script(std::uint32_t seed) {
+  Dice dice(seed);
+  return fmt::format(R"(weights w = random
+input x: f16[3, {0}, {1}]
+input skip: f16[{0}, {1}]
+input narrow: bf16[{0}, 24]
+input wide: f32[5, {2}]
+output added = LayerNorm(x + skip + 8, w.a)
+output plain = layer_norm(narrow)
+output long = LayerNorm(wide, w.b)
+)",
+                     dice(5, 40), 8 * dice(33, 120), 8 * dice(200, 512));
+}
+
+/// Two layers of a post-norm encoder, whose norms see rows around `mean` with an outlier in each.
+std::string encoder_script(const std::string& type, int mean, std::uint32_t seed) {
+  Dice dice(seed);
+  return fmt::format(R"(weights w = random
+const c = {2}
+input tokens: {0}[2, {1}, c]
+layer AddNorm(y, x, w) {{
+  offsets[j < c] = {3} + (30.0 if j == 7 else 0.0)
+  return LayerNorm(x + Linear(y, w.dense, c) + cast(offsets, {0}), w.norm)
+}}
+x = tokens
+for i in range(2) {{
+  q, k, v = [x |> Linear(w.part[i][p], c) |> reshape([2, {1}, -1, 32]) |> transpose([0, 2, 1, 3]) for p in range(3)]
+  x = attention(q, k, v) |> transpose([0, 2, 1, 3]) |> reshape([2, {1}, c]) |> AddNorm(x, w.first[i])
+  x = x |> Linear(w.up[i], {4}) |> gelu |> AddNorm(x, w.second[i])
+}}
+output y = x
+)",
+                     type, dice(20, 90), 32 * dice(3, 7), mean, dice(100, 300));
+}
+
+/// A norm whose statistics one matmul leaves, and which the next applies to its input and to its residual.
+std::string folded_script(std::uint32_t seed) {
+  return fmt::format(R"(weights w = random
+input x: f16[{}, 136]
+y = LayerNorm(Linear(x, w.a, 96) + 20, w.b)
+output z = gelu(Linear(y, w.c, 96)) + y
+)",
+                     Dice(seed)(20, 60));
+}
+
+const std::string patches_script = R"(weights w = random
+input image: f16[2, 3, 35, 50]
+input wave: f16[1, 1, 100]
+output tokens = image |> Conv(w.a, 40, [8, 16], stride = [8, 16]) |> relu |> reshape([2, 40, -1]) |> transpose([0, 2, 1])
+output frames = conv(wave, param(w.b.weight, [5, 1, 12]), stride = 12)
+)";
+
+std::shared_ptr<const backend::Plan> hopper_plan(const std::string& script) {
+  return hopper_engine(frontend::compile_string(script).graph).plan({});
+}
+
+/// The relative error of `graph`'s first output, with all its roundings, against the script's exact one.
+double error_of(const ir::Graph& graph, const ir::Graph& script) {
+  const std::vector<Tensor> inputs = backend::random_inputs(script, 1);
+  return backend::compare(ir::evaluate(graph, inputs)[0], backend::step_reference(script, inputs)[0].tensor)
+      .relative_norm;
+}
+
+/// Checks that lowering keeps the script's results, and returns the plan.
+std::shared_ptr<const backend::Plan> check_lowering(const std::string& script) {
+  INFO(script);
+  const ir::Graph graph = frontend::compile_string(script).graph;
+  auto plan = hopper_engine(graph).plan({});
+  ir::verify(plan->graph);
+  const std::vector<Tensor> inputs = backend::random_inputs(plan->graph, 1);
+  const std::vector<Tensor> results = ir::evaluate(plan->graph, inputs);
+  const std::vector<backend::Reference> references = backend::network_reference(graph, inputs);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const backend::Difference difference = backend::compare(results[i], references[i].tensor);
+    CHECK_MESSAGE(backend::within(difference, references[i].tolerance),
+                  backend::describe(difference, references[i].tolerance));
+  }
+  return plan;
+}
+
+/// Of each matmul.
+std::vector<std::int64_t> matmul_rows(const backend::Plan& plan) {
+  std::vector<std::int64_t> rows;
+  for (const ir::Node& node : plan.graph.nodes) {
+    if (const auto matmul = ir::as_matmul(plan.graph, node)) rows.push_back(matmul->m);
+  }
+  return rows;
+}
+
+TEST_CASE("an encoder's layer is four matmuls and attention") {
+  const auto plan = check_lowering(encoder_script("f16", 0, 1));
+  CHECK(steps_on(*plan, "wgmma") == 8);
+  CHECK(steps_on(*plan, "attention") == 2);
+  CHECK(steps_on(*plan, "norm") == 1);
+  CHECK(plan->steps.size() == 11);
+}
+
+TEST_CASE("folded norms are as accurate as whole ones, whatever the rows' mean") {
+  for (const int mean : {0, 100}) {
+    const ir::Graph script = frontend::compile_string(encoder_script("f16", mean, 2)).graph;
+    const ir::Graph whole = ir::fuse_formulas(script);
+    CHECK(error_of(hopper_engine(script).plan({})->graph, script) < 1.25 * error_of(whole, script));
+  }
+}
+
+TEST_CASE("a norm stays whole if its gain would push a kernel out of f16's range, or if others read it") {
+  const auto script = [](const std::string& gain, const std::string& more) {
+    return fmt::format(R"(weights w = random
+input x: f16[9, 64]
+y = layer_norm(Linear(x, w.a, 64), full([64], {}, f16))
+output z = Linear(y, w.b, 8)
+{})",
+                       gain, more);
+  };
+  CHECK(steps_on(*check_lowering(script("2.0", "")), "norm") == 0);
+  CHECK(steps_on(*check_lowering(script("0.0002", "")), "norm") == 1);
+  CHECK(steps_on(*check_lowering(script("2.0", "output first = y[0]")), "norm") == 1);
+}
+
+TEST_CASE("matmuls of one input merge unless that would cost them their tails") {
+  const std::string start = R"(weights w = random
+input x: f16[3, 5, 40]
+a = Linear(x, w.a, 24)
+b = matmul(x, param(w.b.weight, [40, 17]))
+c = 0.5 * Linear(x, w.c, 8)
+)";
+  const std::string views =
+      "output p = transpose(a, [1, 0, 2])\noutput q = b[:, 1:]\noutput r = sum(c, axes = 1)\n";
+  CHECK(matmul_rows(*check_lowering(start + views)).size() == 1);
+  CHECK(
+      matmul_rows(*check_lowering(start + "output p = gelu(a)\noutput q = b\noutput r = sum(c, axes = 1)\n"))
+          .size() == 3);
+}
+
+TEST_CASE("a convolution of whole patches is a matmul with a row for each") {
+  CHECK(matmul_rows(*check_lowering(patches_script)) == std::vector<std::int64_t>{12, 8});
+}
+
+TEST_CASE("rows that nothing reads are not computed") {
+  const std::string start = R"(weights w = random
+input tokens: f16[3, 7, 32]
+x = Linear(tokens, w.a, 32)
+x = x - mean(x, axes = 1, keep = true)
+x = x + (x |> LayerNorm(w.b) |> Linear(w.c, 48) |> gelu |> Linear(w.d, 32))
+output third = x[:, 2]
+)";
+  CHECK(matmul_rows(*check_lowering(start)) == std::vector<std::int64_t>{7, 1, 1});
+  CHECK(matmul_rows(*check_lowering(start + "output last = x[:, -1]\n")) ==
+        std::vector<std::int64_t>{7, 7, 7});
+}
+
+TEST_CASE("attention reads and writes views with no copy") {
+  CHECK(hopper_plan(many_heads_script)->steps.size() == 1);
+}
+
+TEST_CASE("attention that the kernel cannot take is computed by formulas") {
+  const std::string script = "input x: f16[1, 2, 9, {}]\noutput y = attention(x, x, x, scale = {})\n";
+  CHECK(steps_on(*hopper_plan(fmt::format(fmt::runtime(script), 32, 0.5)), "attention") == 1);
+  CHECK(steps_on(*hopper_plan(fmt::format(fmt::runtime(script), 32, -0.5)), "attention") == 0);
+  CHECK(steps_on(*hopper_plan(fmt::format(fmt::runtime(script), 36, 0.5)), "attention") == 0);
+  CHECK(steps_on(*hopper_plan(fmt::format(fmt::runtime(script), 136, 0.5)), "attention") == 0);
+}
+
+TEST_CASE("attention and norms of odd sizes compile with no spill and no lost pipelining") {
+  std::set<std::string> sources;
+  for (const std::string& script : {masks_script("f16", 3), views_script("bf16", 4), norms_script(5)})
+    add_sources(*hopper_plan(script), sources);
+  check_compiles_cleanly(sources);
+}
+
+TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
+  TEST_CASE("attention under masks matches the reference") {
+    check_every_tactic(masks_script("f16", 3), "attention");
+    check_every_tactic(masks_script("bf16", 6), "attention");
+  }
+
+  TEST_CASE("attention through views matches the reference") {
+    check_every_tactic(views_script("bf16", 4), "attention");
+    check_every_tactic(many_heads_script, "attention");
+  }
+
+  TEST_CASE("layer norms match the reference") { check_every_tactic(norms_script(5), "norm"); }
+
+  TEST_CASE("folded norms match the reference") { check_every_tactic(folded_script(7), "wgmma"); }
+}
+
+}  // namespace
+}  // namespace netrun::testing
