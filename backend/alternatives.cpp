@@ -13,7 +13,6 @@
 #include "backend/cache.h"
 #include "backend/regions.h"
 #include "ir/analysis.h"
-#include "ir/calls.h"
 #include "ir/parallel.h"
 #include "ir/printer.h"
 
@@ -125,13 +124,17 @@ class Merger {
     return roots;
   }
 
-  /// Whether the step that ends just before `node` may compute it too, even though its result has more
-  /// readers.
+  /// Whether the step that ends just before `node` may compute that node's unit too, even though its result
+  /// has more readers: a reduction of it, or a call on it.
   bool is_by_product(int node) const {
-    if (node == std::ssize(graph_.nodes) || drafts_[root_of_[node]].nodes.size() > 1) return false;
-    if (ir::as_row_statistics(graph_.nodes[node])) return true;
+    if (node == std::ssize(graph_.nodes)) return false;
+    const std::vector<int>& nodes = drafts_[root_of_[node]].nodes;
+    // Another reader between its nodes would need the result before the merged step has run.
+    const auto is_foreign = [&](int root) { return root >= 0 && root != root_of_[node]; };
+    if (nodes.front() != node || std::any_of(&root_of_[node], &root_of_[nodes.back()], is_foreign))
+      return false;
     const auto* formula = graph_.nodes[node].as<ir::Formula>();
-    return formula != nullptr && ir::has_reduction(formula->body);
+    return formula == nullptr || (nodes.size() == 1 && ir::has_reduction(formula->body));
   }
 
   std::vector<Pair> pairs() const {

@@ -31,6 +31,16 @@ __device__ void settle(Values... values) {
       (static_cast<u32>(values) ^ ...)));
 }
 
+/// A whole warpgroup changes how many registers each of its threads has.
+template <int kRegisters>
+__device__ void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+template <int kRegisters>
+__device__ void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
 /// An mbarrier. A phase ends once all its arrivals and all its expected bytes have come.
 struct Barrier {
   u32 address;

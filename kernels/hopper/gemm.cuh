@@ -130,14 +130,10 @@ __device__ void gemm(const GemmArguments& arguments, const Fused& fused) {
 
   const u32 warp = warp_index();
   if (warp >= kLoaderWarp) {
-    if constexpr (Config::kRegisters > 0) {
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kLoaderRegisters));
-    }
+    if constexpr (Config::kRegisters > 0) give_up_registers<kLoaderRegisters>();
     if (warp == kLoaderWarp) GemmLoader<Config>(arguments, memory).run();
   } else {
-    if constexpr (Config::kRegisters > 0) {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Config::kRegisters));
-    }
+    if constexpr (Config::kRegisters > 0) take_registers<Config::kRegisters>();
     multiply_tiles(arguments, fused, memory, warp);
   }
 }

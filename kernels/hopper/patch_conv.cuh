@@ -149,9 +149,7 @@ class PatchConv {
       wgmma<Element>(sums, inputs[step],
                      weights.at(step / kBlockSteps * kGeometry.columns, step % kBlockSteps), step > 0);
     }
-    wgmma_commit();
-    wgmma_wait<0>();
-    pin(sums);
+    wgmma_complete(sums);
   }
 
   __device__ void finish_slab(const Tile& tile, int slab, const Sums<kGeometry.columns>& sums,
@@ -172,9 +170,10 @@ class PatchConv {
         const auto per_element = load_element(fused_, row, kConvRows, run);
         const Run own = fragment_sums(sums, chunk, half);
         if constexpr (kGeometry.pooled) {
-          result(pixel, run) = is_real && run < fused_.runs
-                                   ? narrow(fused_.compute(row, run, own, per_column, per_element))
-                                   : lowest();
+          result(pixel, run) =
+              is_real && run < fused_.runs
+                  ? cast_lanes<Element, kRunColumns>(fused_.compute(row, run, own, per_column, per_element))
+                  : lowest();
         } else if (is_real) {
           finish(fused_, row, run, own, per_column, per_element);
         }
@@ -199,13 +198,6 @@ class PatchConv {
       }
       fused_.store((tile.image * kY.pool.output + tile.y + y) * kX.pool.output + tile.x + x, run, best);
     }
-  }
-
-  __device__ static Result narrow(const Run& values) {
-    Result rounded;
-#pragma unroll
-    for (int i = 0; i < kRunColumns; ++i) rounded[i] = Element(values[i]);
-    return rounded;
   }
 
   __device__ static Result lowest() {

@@ -113,6 +113,14 @@ __device__ void pin(f32 (&sums)[kCount]) {
   for (f32& sum : sums) asm volatile("" : "+f"(sum)::"memory");
 }
 
+/// Ends a batch and waits for it.
+template <int kCount>
+__device__ void wgmma_complete(f32 (&sums)[kCount]) {
+  wgmma_commit();
+  wgmma_wait<0>();
+  pin(sums);
+}
+
 /// Lane l gives the address of row l % 16, columns 8 * (l / 16) onward, of its warp's 16 rows.
 __device__ inline RegisterTile load_register_tile(u32 address) {
   RegisterTile tile;

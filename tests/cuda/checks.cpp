@@ -21,6 +21,20 @@ std::shared_ptr<const backend::Plan> plan_on_own_kernels(const ir::Graph& graph)
   return backend::Engine(graph, gpu, {.providers = {"netrun"}}).plan({});
 }
 
+void check_tactics(const std::string& script, const std::string& kernel, bool all_tactics) {
+  INFO(script);
+  const ir::Graph graph = frontend::compile_string(script).graph;
+  const auto plan = plan_on_own_kernels(graph);
+  backend::Execution execution(plan);
+  const backend::Verification found =
+      backend::verify(graph, execution, backend::random_inputs(plan->graph, 1), {.all_tactics = all_tactics});
+  for (const Diagnostic& failure : found.failures()) FAIL_CHECK(failure.message);
+  const auto uses_kernel = [&](const backend::Finding& step) {
+    return step.tactic.find(kernel) != std::string::npos;
+  };
+  if (plan->device->target() == "sm_90") CHECK(std::ranges::any_of(found.steps, uses_kernel));
+}
+
 }  // namespace
 
 backend::Engine hopper_engine(ir::Graph graph) {
@@ -56,17 +70,11 @@ std::ptrdiff_t steps_on(const backend::Plan& plan, std::string_view kernel) {
 }
 
 void check_every_tactic(const std::string& script, const std::string& kernel) {
-  INFO(script);
-  const ir::Graph graph = frontend::compile_string(script).graph;
-  const auto plan = plan_on_own_kernels(graph);
-  backend::Execution execution(plan);
-  const backend::Verification found =
-      backend::verify(graph, execution, backend::random_inputs(plan->graph, 1), {.all_tactics = true});
-  for (const Diagnostic& failure : found.failures()) FAIL_CHECK(failure.message);
-  const auto uses_kernel = [&](const backend::Finding& step) {
-    return step.tactic.find(kernel) != std::string::npos;
-  };
-  if (plan->device->target() == "sm_90") CHECK(std::ranges::any_of(found.steps, uses_kernel));
+  check_tactics(script, kernel, true);
+}
+
+void check_chosen_tactics(const std::string& script, const std::string& kernel) {
+  check_tactics(script, kernel, false);
 }
 
 }  // namespace netrun::testing

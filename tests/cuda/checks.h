@@ -24,5 +24,7 @@ void check_compiles_cleanly(const std::set<std::string>& distinct);
 /// On the GPU, forces each tactic of each step in turn. `kernel` is part of the name of one that must be
 /// among them.
 void check_every_tactic(const std::string& script, const std::string& kernel);
+/// The same for the cost model's choices alone, where the tensors are too large to try all.
+void check_chosen_tactics(const std::string& script, const std::string& kernel);
 
 }  // namespace netrun::testing

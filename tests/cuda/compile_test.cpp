@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <set>
 
+#include "io/file.h"
 #include "tests/cuda/checks.h"
 #include "tests/cuda/scripts.h"
 
@@ -14,8 +15,9 @@ TEST_CASE("the examples' kernels compile for Hopper with no spill and no lost pi
   std::set<std::string> sources;
   for (const auto& file : std::filesystem::directory_iterator(NETRUN_SOURCE_DIR "/examples")) {
     if (!file.is_regular_file() || file.path().extension() != ".net") continue;
-    const backend::Engine engine =
-        hopper_engine(frontend::compile_file(file.path(), {.weights = "random"}).graph);
+    frontend::Options options;
+    if (io::read_text(file.path()).find("\nweights ") != std::string::npos) options.weights = "random";
+    const backend::Engine engine = hopper_engine(frontend::compile_file(file.path(), options).graph);
     for (const ir::Dims& dims : backend::profiles_of(engine.graph()))
       add_sources(*engine.plan(dims), sources);
   }
@@ -24,12 +26,16 @@ TEST_CASE("the examples' kernels compile for Hopper with no spill and no lost pi
 
 TEST_CASE("kernels for odd sizes compile for Hopper with no spill and no lost pipelining") {
   std::set<std::string> sources;
-  for (const std::string& script :
-       {convolutions_script(1, "f16", 1), convolutions_script(3, "bf16", 3), shortcuts_script(4),
-        sliding_script(8), stems_script("bf16", 6), matmuls_script("f16", 7), large_script()}) {
+  for (const std::string& script : {convolutions_script(1, "f16", 1), convolutions_script(3, "bf16", 3),
+                                    shortcuts_script(4), sliding_script(8), pairs_script(),
+                                    stems_script("bf16", 6), matmuls_script("f16", 7), large_script()}) {
     add_sources(*hopper_engine(frontend::compile_string(script).graph).plan({}), sources);
   }
   check_compiles_cleanly(sources);
+}
+
+TEST_CASE("products in a row are one step, whether or not others read the tensor between them") {
+  CHECK(steps_on(*hopper_engine(frontend::compile_string(pairs_script()).graph).plan({}), "wgmma_pair") == 2);
 }
 
 TEST_CASE("ResNet-50 takes one step for its stem, and none for its shortcuts") {

@@ -32,6 +32,8 @@ TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
     check_every_tactic(stems_script("bf16", 6), "patch");
   }
 
+  TEST_CASE("pairs of products match the reference") { check_chosen_tactics(pairs_script(), "pair"); }
+
   TEST_CASE("matmuls match the reference") { check_every_tactic(matmuls_script("f16", 7), "wgmma"); }
 
   TEST_CASE("persistent tiles match the reference") { check_every_tactic(large_script(), "wgmma"); }

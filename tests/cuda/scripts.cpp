@@ -94,6 +94,17 @@ output wide: f32 = matmul(row, param(w.b.weight, [{5}, 1001]))
                                       dice(500, 1100));
 }
 
+std::string pairs_script() {
+  return random_weights + R"(input x: f16[10, 72, 83, 79] @format(hwc8)
+input wide: f16[10, 40, 165, 158] @format(hwc8)
+input rows: bf16[35003, 50]
+input skip: bf16[35003, 384]
+output middle = relu(Conv(x, w.a, 256, 1) + Conv(wide, w.b, 256, 1, 2)) @format(hwc8)
+output narrow = middle |> Conv(w.c, 56, 1) |> relu @format(hwc8)
+output ragged = Linear(relu(Linear(rows, w.d, 384) + skip), w.e, 101)
+)";
+}
+
 std::string large_script() {
   return random_weights + R"(input x: f16[7, 72, 91, 83] @format(hwc8)
 input rows: f16[40001, 136]

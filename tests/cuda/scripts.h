@@ -26,6 +26,8 @@ class Dice {
 std::string convolutions_script(int axes, const std::string& type, std::uint32_t seed);
 /// Stride 1, so that taps can share their input.
 std::string sliding_script(std::uint32_t seed);
+/// Products in a row with many rows, whose middle result is needed elsewhere or not.
+std::string pairs_script();
 /// Two convolutions that are added together.
 std::string shortcuts_script(std::uint32_t seed);
 /// Few input channels, with and without a conversion before and a pool after.

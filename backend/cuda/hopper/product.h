@@ -15,6 +15,8 @@ struct Weights {
   std::int64_t taps = 1;
   std::int64_t column_stride = 0;
   std::int64_t channel_stride = 0;
+  /// Their left operand is another product's sums in registers, whose channels are shuffled as columns are.
+  bool follows_sums = false;
 };
 
 /// One convolution or matmul, seen as a matrix with a row for each output position.

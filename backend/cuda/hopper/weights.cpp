@@ -35,7 +35,8 @@ void pack_column(const Weights& weights, std::int64_t column, std::int64_t block
   for (std::int64_t tap = 0; tap < weights.taps; ++tap) {
     std::uint16_t* row = first_block + tap * blocks_in_tap(weights) * block_size + slot * kBlockChannels;
     for (std::int64_t channel = 0; channel < weights.channels; ++channel) {
-      row[channel / kBlockChannels * block_size + (channel % kBlockChannels ^ swizzle)] =
+      const std::int64_t place = weights.follows_sums ? slot_of(channel) : channel;
+      row[place / kBlockChannels * block_size + (place % kBlockChannels ^ swizzle)] =
           from[channel * weights.channel_stride + tap];
     }
   }
@@ -70,8 +71,8 @@ Packing weight_packing(const Product& product) {
   for (const Factor& factor : product.factors) {
     const Weights& weights = factors.emplace_back(factor.weights);
     packing.sources.push_back(weights.tensor);
-    packing.recipe += fmt::format(", {}x{} by {} {}", weights.channels, weights.taps, weights.column_stride,
-                                  weights.channel_stride);
+    packing.recipe += fmt::format(", {}x{} by {} {}{}", weights.channels, weights.taps, weights.column_stride,
+                                  weights.channel_stride, weights.follows_sums ? " shuffled" : "");
   }
   packing.pack = [factors, columns = product.columns] { return pack_weights(factors, columns); };
   return packing;
