@@ -87,7 +87,8 @@ std::string describe_toolchain(int architecture) {
 Compilation compile_source(const std::string& source, int architecture) {
   Program program(source);
   const nvrtcResult result = program.compile(options_for(architecture));
-  const std::string log = program.output(nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str();
+  std::string log = program.output(nvrtcGetProgramLogSize, nvrtcGetProgramLog);
+  std::erase(log, '\0');
   if (result == NVRTC_ERROR_COMPILATION) {
     throw std::logic_error(fmt::format("a generated kernel does not compile:\n{}\n{}", log, source));
   }

@@ -6,6 +6,7 @@
 
 namespace netrun::backend::cuda {
 
+// NOLINTBEGIN(readability-identifier-naming,bugprone-macro-parentheses): the names are the driver's.
 #define NETRUN_DRIVER_FUNCTIONS(X) \
   X(cuCtxPopCurrent)               \
   X(cuCtxPushCurrent)              \
@@ -49,10 +50,11 @@ namespace netrun::backend::cuda {
 
 /// The driver is loaded on first use, so that netrun starts on a machine without one.
 struct Driver {
-#define NETRUN_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+#define NETRUN_DECLARE(name) decltype(&::name) name = nullptr;
   NETRUN_DRIVER_FUNCTIONS(NETRUN_DECLARE)
 #undef NETRUN_DECLARE
 };
+// NOLINTEND(readability-identifier-naming,bugprone-macro-parentheses)
 
 /// Throws an `Error` if the driver is missing or too old.
 const Driver& driver();

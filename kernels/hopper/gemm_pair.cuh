@@ -184,8 +184,9 @@ class GemmPair {
   }
 
   __device__ static void multiply_second(Sums<kGeometry.columns>& totals,
-                                         const RegisterTile (&middle)[kBlockSteps], SharedTile weights,
-                                         bool accumulate) {
+                                         RegisterTile (&middle)[kBlockSteps], SharedTile weights, bool accumulate) {
+#pragma unroll
+    for (RegisterTile& tile : middle) pin(tile);
     wgmma_fence();
 #pragma unroll
     for (int step = 0; step < kBlockSteps; ++step)

@@ -113,6 +113,11 @@ __device__ void pin(f32 (&sums)[kCount]) {
   for (f32& sum : sums) asm volatile("" : "+f"(sum)::"memory");
 }
 
+__device__ inline void pin(RegisterTile& tile) {
+#pragma unroll
+  for (u32& word : tile.words) asm volatile("" : "+r"(word)::"memory");
+}
+
 /// Ends a batch and waits for it.
 template <int kCount>
 __device__ void wgmma_complete(f32 (&sums)[kCount]) {

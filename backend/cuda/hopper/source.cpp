@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <ranges>
 
 #include "backend/cuda/driver.h"
 #include "backend/cuda/hopper/weights.h"
@@ -62,12 +63,12 @@ hopper::TensorMap window_map(const Factor& factor, void* address, int tile_rows)
   std::vector<cuuint32_t> steps{1};
   std::vector<int> lower;
   std::vector<int> upper;
-  for (auto axis = factor.axes.rbegin(); axis != factor.axes.rend(); ++axis) {
-    extents.push_back(axis->input);
-    pitches.push_back(pitches.back() * axis->input);
-    steps.push_back(axis->stride);
-    lower.push_back(static_cast<int>(-axis->pre_pad));
-    upper.push_back(static_cast<int>(upper_corner(*axis)));
+  for (const ir::WindowAxis& axis : std::views::reverse(factor.axes)) {
+    extents.push_back(axis.input);
+    pitches.push_back(pitches.back() * axis.input);
+    steps.push_back(axis.stride);
+    lower.push_back(static_cast<int>(-axis.pre_pad));
+    upper.push_back(static_cast<int>(upper_corner(axis)));
   }
   extents.push_back(factor.images);
   steps.push_back(1);
