@@ -32,14 +32,16 @@ bool follows_axis(const ir::Formula& formula, int operand, int axis) {
   return follows;
 }
 
-/// Leaves the port with one format, and returns its layout: `preferred` if that is allowed, else the first.
+/// Leaves the port with one format, and returns its layout: `preferred` if that is allowed, else the first
+/// of those with the least padding.
 Layout choose_format(ir::Port& port, const ir::Value& value, const Layout& preferred) {
+  const auto size_in = [&](const Layout& layout) { return ir::storage_size(layout, value.shape).value(); };
   std::optional<std::pair<Format, Layout>> chosen;
   for (const Format format : port.formats) {
     const std::optional<Layout> layout = ir::layout_of(format, value.type, value.shape);
     if (!layout) continue;
     const bool is_preferred = ir::same_storage(*layout, preferred, value.shape);
-    if (!chosen || is_preferred) chosen = {format, *layout};
+    if (!chosen || is_preferred || size_in(*layout) < size_in(chosen->second)) chosen = {format, *layout};
     if (is_preferred) break;
   }
   if (!chosen) {

@@ -77,6 +77,23 @@ def test_raw_buffers(netrun, device, type_name, dtype):
         np.testing.assert_array_equal(np.fromfile(netrun.folder / f"{name}.bin", dtype), values.ravel(), name)
 
 
+def test_the_cheapest_allowed_format_is_chosen(netrun):
+    script = netrun.script(
+        """
+        input x: f16[1, 3, 32, 32] @format(linear, hwc8)
+        output y = conv(x, full([16, 3, 3, 3], 0.1, f16), pad = 1) @format(chw32, hwc8)
+        output z = max_pool(x, 2, 2) @format(chw16, chw2, chw4)
+        """
+    )
+    tensors = netrun.json("inspect", script, "--target", "sm_90")["tensors"]
+    keys = ["format", "strides", "vectorized_dim", "components_per_element"]
+    assert [[tensor[key] for key in keys] for tensor in tensors] == [
+        ["hwc8", [1024, 1, 32, 1], 1, 8],
+        ["hwc8", [2048, 1, 64, 2], 1, 8],
+        ["chw2", [512, 256, 16, 1], 1, 2],
+    ]
+
+
 def expect_reformat(cases, rng, shape):
     x = cases.sample(rng, *shape)
     name = cases.input(x, attributes=random_format(rng, shape))
