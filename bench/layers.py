@@ -97,7 +97,7 @@ SUITES = {
         *reformats(IMAGES, "hwc8", ["chw2", "chw32"]),
     ],
     "others": [
-        max_pool((512, 96, 55, 55), "linear", 3, 2),
+        max_pool((512, 96, 53, 53), "linear", 3, 2),
         max_pool((256, 200, 37, 37), "hwc", 3, 1),
         max_pool(IMAGES, "linear", 2, 2),
         max_pool(IMAGES, "chw32", 3, 2),

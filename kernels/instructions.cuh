@@ -35,6 +35,39 @@ __device__ inline f32 quick_tanh(f32 value) {
   return result;
 }
 
+/// Two 16-bit floats in one register, and back.
+template <class T>
+__device__ inline u32 pair_of(T low, T high) {
+  return bit_cast<u32>(Vector<T, 2>{{low, high}});
+}
+
+template <class T>
+__device__ inline Vector<T, 2> halves(u32 pair) {
+  return bit_cast<Vector<T, 2>>(pair);
+}
+
+template <class T>
+__device__ inline u32 maximum_of_pairs(u32 a, u32 b) {
+  u32 result;
+  if constexpr (is_same<T, f16>) {
+    asm("max.NaN.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  } else {
+    asm("max.NaN.bf16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  }
+  return result;
+}
+
+template <class T>
+__device__ inline u32 minimum_of_pairs(u32 a, u32 b) {
+  u32 result;
+  if constexpr (is_same<T, f16>) {
+    asm("min.NaN.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  } else {
+    asm("min.NaN.bf16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  }
+  return result;
+}
+
 /// Loads a run of at most 16 bytes from global memory if `wanted`, and otherwise gives zeros.
 /// An `if` would be a branch, and loads on either side of a branch are not in flight together.
 /// The statements are volatile so that they stay after `wait_for_previous_step()`.

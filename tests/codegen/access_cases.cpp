@@ -190,6 +190,10 @@ Graph global_mean(const Shape& shape) {
   })}));
 }
 
+Graph wide_max_pool(const Shape& shape, int window) {
+  return channels_last(wide_pool(Op::reduce_max, Type::f16, shape, window, 1));
+}
+
 Graph depthwise(Type type, const Shape& shape, int stride) {
   Builder builder;
   const ValueId x = builder.input(type, shape);
@@ -228,7 +232,7 @@ std::vector<Case> access_cases() {
       make_case("unaligned concatenation", concatenation(5, 14)),
       make_case("max pool", channels_last(max_pool(Type::f16, {1, 20, 7, 8}, 2))),
       make_case("planar max pool", max_pool(Type::f32, {1, 3, 6, 8}, 1)),
-      make_case("wide max pool", channels_last(wide_pool(Op::reduce_max, Type::f16, {1, 16, 9, 11}, 13, 1))),
+      make_case("wide max pool", wide_max_pool({1, 16, 9, 11}, 13)),
       make_case("depthwise", depthwise(Type::f16, {2, 24, 5, 8}, 1)),
       make_case("convolution", convolution(Type::f32, {1, 12, 5, 6}, 6, 3)),
       make_case("matrix by vector", matrix_vector(1, 520, 37)),
@@ -258,6 +262,7 @@ std::vector<Case> large_cases() {
       make_case("depthwise", depthwise(Type::bf16, {3, 72, 27, 28}, 2)),
       make_case("global mean", global_mean({9, 520, 5, 7})),
       make_case("max pool", channels_last(max_pool(Type::f16, {2, 160, 11, 13}, 1))),
+      make_case("bf16 max pool", wide_pool(Op::reduce_max, Type::bf16, {3, 7, 23, 20}, 3, 2)),
       make_case("dilated sum", wide_pool(Op::reduce_sum, Type::f16, {3, 7, 23, 20}, 5, 2)),
       make_case("long columns", reduction(Op::reduce_sum, Type::f16, {5001, 24}, 0)),
       between(Format::linear, Format::linear, Type::f16, {3, 63, 9, 11}),
@@ -265,6 +270,8 @@ std::vector<Case> large_cases() {
       between(Format::linear, Format::hwc, Type::f16, {5, 3, 34, 20}),
       between(Format::hwc, Format::linear, Type::u8, {3, 63, 9, 11}),
       between(Format::hwc8, Format::linear, Type::f16, {3, 43, 9, 11}),
+      between(Format::hwc8, Format::linear, Type::f16, {2, 128, 7, 7}),
+      between(Format::linear, Format::hwc, Type::f32, {1, 131, 9, 15}),
       between(Format::hwc8, Format::chw2, Type::f16, {3, 43, 10, 12}),
   };
 }

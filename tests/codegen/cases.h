@@ -36,6 +36,8 @@ std::vector<Case> random_cases(int seeds);
 ir::Graph reformat(Type type, const ir::Shape& shape, const ir::Layout& from, const ir::Layout& to);
 /// Over the two last axes of a channels-last f16 tensor.
 ir::Graph global_mean(const ir::Shape& shape);
+/// Channels-last f16, padded to keep the size.
+ir::Graph wide_max_pool(const ir::Shape& shape, int window);
 /// 3 by 3, channels-last, with a bias and a relu.
 ir::Graph depthwise(Type type, const ir::Shape& shape, int stride);
 /// Channels-last, padded to keep the size.

@@ -115,6 +115,29 @@ TEST_CASE("neighbouring windows share their loads, and constants are read in vec
   CHECK(occurrences(ptx, "cvt.rn.f16x2.f32") == 16);
 }
 
+TEST_CASE("a transpose with odd extents goes through shared memory") {
+  const Case test = make_case("odd", reformat(Type::f16, {8, 63, 57, 57}, {}, ir::channels_last(4, 1)));
+  CHECK(best(test.step.region).name.starts_with("formula_shared"));
+  check_compiles({test}, 90, false);
+}
+
+TEST_CASE("a wide max pool runs one axis at a time, on pairs of halves") {
+  const Tactic tactic = best(wide_max_pool({64, 512, 20, 20}, 13));
+  REQUIRE(tactic.sources.size() == 2);
+  CHECK(tactic.workspace == 2 * 64 * 512 * 20 * 20);
+  const std::string ptx = compile_source(tactic.sources[0], 80).ptx;
+  CHECK(occurrences(ptx, "max.NaN.f16x2") > 0);
+  CHECK(occurrences(ptx, "max.NaN.f32") == 0);
+}
+
+TEST_CASE("the sum of a huge tensor runs at the speed of memory") {
+  ir::test::Builder builder;
+  const ir::ValueId x = builder.input(Type::f32, {1 << 28});
+  const Tactic tactic = best(builder.finish({builder.reduce_axis(ir::Op::reduce_sum, x, 0)}));
+  CHECK(tactic.name.starts_with("parts_"));
+  CHECK(tactic.estimated_us < 1.2 * 4 * (1 << 28) / typical_target("sm_90").limits.bytes_per_us);
+}
+
 TEST_CASE("offsets have 64 bits only beyond 2^31 elements") {
   const auto source = [](std::int64_t rows) {
     return best(reformat(Type::u8, {rows, 1 << 20}, {}, {})).sources[0];
@@ -146,8 +169,6 @@ TEST_CASE("the estimates know what is slow") {
   const double bytes = 2.0 * 2 * 32 * 64 * 56 * 56;
   const double copy_us = best(reformat(Type::f16, {32, 64, 56, 56}, {}, {})).estimated_us;
   CHECK(copy_us < 2 * bytes / limits.bytes_per_us);
-  // With odd extents, no tile can be transposed in registers.
-  CHECK(best(reformat(Type::f16, {32, 63, 57, 57}, {}, ir::channels_last(4, 1))).estimated_us > 2 * copy_us);
 }
 
 TEST_CASE("a region that needs two kernels gets no offer") {

@@ -4,40 +4,47 @@
 #include <bit>
 #include <cmath>
 #include <map>
+#include <optional>
 #include <set>
+#include <utility>
 
 namespace netrun::backend::cuda {
 namespace {
 
+// Fitted to some 250 pools, reductions and reformats on an H100.
 constexpr double cycles_per_us = 1700;
 constexpr double round_trip_us = 0.3;
 /// A warp alone waits for each result that it needs.
-constexpr double cycles_per_lone_instruction = 2;
-constexpr double issue_efficiency = 0.7;
-constexpr double memory_efficiency = 0.92;
+constexpr double cycles_per_lone_instruction = 3;
+constexpr double issue_efficiency = 0.85;
 /// What fits in half of L2 moves this much faster than from memory.
 constexpr double l2_speedup = 1.5;
 /// What one multiprocessor can draw from L2 in a cycle.
 constexpr double bytes_per_cycle = 48;
-/// L2 takes as long over part of a sector as over all of it.
-constexpr double cycles_per_stored_sector = 2;
-constexpr double resident_threads = 1024;
+/// A load takes one cycle for each line.
+constexpr double cycles_per_stored_line = 4;
+constexpr double cycles_per_partial_sector = 2;
+/// A multiprocessor is given blocks no faster than this.
+constexpr double block_us = 0.15;
 constexpr int sector_bytes = 32;
 constexpr int line_bytes = 128;
 
-/// The addresses of the first warp's accesses, which stand for those of all warps.
-class FirstWarp {
+/// The addresses of one warp's accesses, which stand for those of all warps. It is far from the start, where
+/// rows are aligned by accident.
+class TypicalWarp {
  public:
-  FirstWarp(const ThreadMap& map, const Schedule& schedule) {
-    for (int thread = 0; thread < warp_size; ++thread) places_.push_back(place_of(map, schedule, thread));
+  TypicalWarp(const ThreadMap& map, const Schedule& schedule) {
+    const std::int64_t warps = map.blocks * map.block_threads / warp_size;
+    const auto first = static_cast<std::int64_t>(0.382 * static_cast<double>(warps)) * warp_size;
+    for (int thread = 0; thread < warp_size; ++thread)
+      places_.push_back(place_of(map, schedule, first + thread));
   }
 
-  /// How many aligned pieces of `bytes` the warp touches, in the first iteration of any loop.
-  double pieces(const Access& access, int bytes) {
+  /// Each once and ascending, in the first iteration of any loop.
+  std::vector<std::int64_t> addresses(const Access& access) {
     std::vector<std::int64_t> found = bases(access.offset - access.offset.offset());
-    for (std::int64_t& base : found) base = (base + access.offset.offset()) & -bytes;
-    std::ranges::sort(found);
-    return static_cast<double>(std::unique(found.begin(), found.end()) - found.begin());
+    for (std::int64_t& base : found) base += access.offset.offset();
+    return found;
   }
 
  private:
@@ -45,10 +52,12 @@ class FirstWarp {
     std::vector<std::int64_t>& values = known_[base];
     if (!values.empty()) return values;
     const std::set<ir::Symbol> symbols = base.symbols();
+    std::set<std::int64_t> distinct;
     for (ir::Substitution& place : places_) {
       for (const ir::Symbol& symbol : symbols) place.try_emplace(symbol, 0);
-      values.push_back(base.substitute(place).value());
+      distinct.insert(base.substitute(place).value());
     }
+    values.assign(distinct.begin(), distinct.end());
     return values;
   }
 
@@ -56,16 +65,29 @@ class FirstWarp {
   std::map<ir::Extent, std::vector<std::int64_t>> known_;
 };
 
-/// The cycles of L1 that one warp takes. It serves a line of a load a cycle, and passes stores on by sectors.
-double cache_cycles(const GeneratedKernel& kernel, const Schedule& schedule) {
-  FirstWarp warp(kernel.threads, schedule);
-  double cycles = 0;
+/// What one warp asks of the caches.
+struct Traffic {
+  /// The lines that each instruction touches, summed.
+  double loaded_lines = 0;
+  double stored_lines = 0;
+  /// Those that it writes only a part of, which L2 must hold until another warp completes them.
+  double partial_sectors = 0;
+};
+
+Traffic traffic_of(const GeneratedKernel& kernel, const Schedule& schedule) {
+  TypicalWarp warp(kernel.threads, schedule);
+  Traffic traffic;
+  std::map<std::int64_t, int> stored_bytes;
   for (const Access& access : kernel.work.accesses) {
-    cycles +=
-        access.count * (access.operand < 0 ? cycles_per_stored_sector * warp.pieces(access, sector_bytes)
-                                           : warp.pieces(access, line_bytes));
+    std::optional<std::int64_t> line;
+    for (const std::int64_t address : warp.addresses(access)) {
+      if (std::exchange(line, address & -line_bytes) != (address & -line_bytes))
+        (access.operand < 0 ? traffic.stored_lines : traffic.loaded_lines) += access.count;
+      if (access.operand < 0) stored_bytes[address & -sector_bytes] += access.bytes;
+    }
   }
-  return cycles;
+  for (const auto& [sector, bytes] : stored_bytes) traffic.partial_sectors += bytes < sector_bytes ? 1 : 0;
+  return traffic;
 }
 
 /// Each tensor moves once, unless the threads ask for less of it than that.
@@ -79,6 +101,14 @@ double memory_bytes(const Problem& problem, const GeneratedKernel& kernel, doubl
     bytes += std::min(requested[i], static_cast<double>(stored_bytes(kernel.operands[i])));
   }
   return bytes;
+}
+
+/// On one multiprocessor, given the registers that a thread's loads and results take.
+double resident_threads(const Schedule& schedule, const ThreadWork& work) {
+  double loaded_bytes = 0;
+  for (const Access& access : work.accesses) loaded_bytes += access.operand >= 0 ? access.bytes : 0;
+  const double registers = 24 + std::min(loaded_bytes / 4, 128.0) + schedule.lanes();
+  return std::clamp(65536 / registers, 256.0, 2048.0);
 }
 
 double team_instructions(const Schedule& schedule) {
@@ -100,21 +130,27 @@ double estimate_us(const Problem& problem, const Schedule& schedule, const Gener
 
   const double bytes = memory_bytes(problem, kernel, threads);
   const bool in_l2 = 2 * bytes < static_cast<double>(target.l2_bytes);
-  const double memory_us =
-      std::max(bytes / (limits.bytes_per_us * memory_efficiency * (in_l2 ? l2_speedup : 1)),
-               bytes * own_threads / threads / bytes_per_cycle / cycles_per_us);
-  const double cache_us = own_threads / warp_size * cache_cycles(kernel, schedule) / cycles_per_us;
+  const double memory_us = std::max(bytes / (limits.bytes_per_us * (in_l2 ? l2_speedup : 1)),
+                                    bytes * own_threads / threads / bytes_per_cycle / cycles_per_us);
+  const Traffic traffic = traffic_of(kernel, schedule);
+  const double cycle_us = own_threads / warp_size / cycles_per_us;
+  const double load_us = cycle_us * traffic.loaded_lines;
+  const double store_us = cycle_us * (cycles_per_stored_line * traffic.stored_lines +
+                                      cycles_per_partial_sector * traffic.partial_sectors);
+  const double start_us = block_us * (own_threads / kernel.threads.block_threads - 1);
   // An instruction is two operations at the peak rate, which counts multiply-adds.
   const double issue_us = 2 * instructions * own_threads * target.multiprocessors /
                           limits.scalar_operations_per_us / issue_efficiency;
-  const double waves = std::ceil(own_threads / resident_threads);
+  const double waves = std::ceil(own_threads / resident_threads(schedule, kernel.work));
   // The launch's time covers one round trip.
   const double latency_us = waves * (instructions * cycles_per_lone_instruction / cycles_per_us +
                                      (kernel.work.round_trips + 1) * round_trip_us) -
                             round_trip_us;
   // They never overlap perfectly, which also breaks ties in favour of the leaner schedule.
-  const double longest = std::max({memory_us, cache_us, issue_us, latency_us});
-  return limits.launch_us + longest + 0.1 * (memory_us + cache_us + issue_us + latency_us - longest);
+  double powers = 0;
+  for (const double us : {memory_us, load_us, store_us, start_us, issue_us, latency_us})
+    powers += std::pow(us, 4);
+  return limits.launch_us + std::pow(powers, 0.25);
 }
 
 }  // namespace netrun::backend::cuda

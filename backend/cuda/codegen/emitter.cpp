@@ -33,9 +33,13 @@ struct Scalar {
 };
 using Run = std::vector<Scalar>;
 
+/// A u32 for each two lanes of a 16-bit float; empty if the value cannot be had that way.
+using Pairs = std::vector<std::string>;
+
 /// What is known inside one block.
 struct Scope {
   std::map<Expr, Run> runs;
+  std::map<Expr, Pairs> pairs;
   /// Whether a node depends on the block's index.
   std::map<Expr, bool> varies;
 };
@@ -136,6 +140,10 @@ struct Emitter::State {
   Run emit_index_comparison(const Expr& expr);
   Run emit_silu(const Expr& argument);
   Run emit_logistic(const Expr& numerator, const Expr& exponent);
+  Run emit_extremum(const Expr& expr);
+  const Pairs& emit_pairs(const Expr& expr);
+  Pairs emit_pairs_here(const Expr& expr);
+  Pairs select_pairs(const Expr& expr);
   Run emit_operation(const Expr& expr);
   Scalar apply(const Expr& expr, std::vector<std::string> arguments);
   Run emit_reduction(const Expr& expr);
@@ -206,6 +214,9 @@ Run Emitter::State::emit_here(const Expr& expr) {
       return emit_check(expr);
     case Op::select:
       return emit_select(expr);
+    case Op::minimum:
+    case Op::maximum:
+      return emit_extremum(expr);
     case Op::less:
     case Op::less_equal:
     case Op::equal:
@@ -270,6 +281,66 @@ Run Emitter::State::emit_index_comparison(const Expr& expr) {
   require_not_negative(expr->op == Op::less ? difference - 1 : difference, holds);
   if (expr->op == Op::equal) require_not_negative(-difference, holds);
   return for_each_lane([&](std::size_t i) { return Scalar{holds[i]}; });
+}
+
+/// Choosing among stored 16-bit floats rounds nothing, so it needs no conversion, and takes two at a time.
+Run Emitter::State::emit_extremum(const Expr& expr) {
+  const bool is_short = expr->type == Type::f16 || expr->type == Type::bf16;
+  if (!is_short || lanes.count() % 2 != 0 || emit_pairs(expr).empty()) return emit_operation(expr);
+  const Pairs& pairs = emit_pairs(expr);
+  return for_each_lane([&](std::size_t i) {
+    return Scalar{writer.define(
+        "f32", fmt::format("f32(halves<{}>({})[{}])", storage_name(expr->type), pairs[i / 2], i % 2))};
+  });
+}
+
+const Pairs& Emitter::State::emit_pairs(const Expr& expr) {
+  std::map<Expr, Pairs>& known = scopes[&writer.block()].pairs;
+  if (const auto found = known.find(expr); found != known.end()) return found->second;
+  Pairs pairs = provided.contains(expr) ? Pairs() : emit_pairs_here(expr);
+  return known[expr] = std::move(pairs);
+}
+
+Pairs Emitter::State::emit_pairs_here(const Expr& expr) {
+  const std::string type = storage_name(expr->type);
+  Pairs pairs;
+  if (expr->op == Op::select) return select_pairs(expr);
+  if (expr->op == Op::literal && std::isinf(expr->number)) {
+    const std::string half = fmt::format("{}({})", type, literal_text(expr->number, Type::f32));
+    pairs.assign(lanes.count() / 2, writer.define("u32", fmt::format("pair_of({0}, {0})", half), 0));
+  } else if (expr->op == Op::read && static_subscripts(expr)) {
+    const Run run = load(expr);
+    for (std::size_t i = 0; i < run.size(); i += 2)
+      pairs.push_back(writer.define("u32", fmt::format("pair_of({}, {})", run[i].text, run[i + 1].text), 0));
+  } else if (expr->op == Op::minimum || expr->op == Op::maximum) {
+    const Pairs& left = emit_pairs(expr->arguments[0]);
+    const Pairs& right = left.empty() ? left : emit_pairs(expr->arguments[1]);
+    for (std::size_t i = 0; i < right.size(); ++i) {
+      const std::string call =
+          fmt::format("{}_of_pairs<{}>({}, {})", to_string(expr->op), type, left[i], right[i]);
+      pairs.push_back(left[i] == right[i] ? left[i] : writer.define("u32", call));
+    }
+  }
+  return pairs;
+}
+
+Pairs Emitter::State::select_pairs(const Expr& expr) {
+  const Run& condition = emit(expr->arguments[0]);
+  for (std::size_t i = 0; i < condition.size(); ++i) {
+    if (condition[i].faulted != "false" || condition[i].text != condition[i ^ 1U].text) return {};
+  }
+  const Pairs& if_true = emit_pairs(expr->arguments[1]);
+  const Pairs& if_false = if_true.empty() ? if_true : emit_pairs(expr->arguments[2]);
+  Pairs pairs;
+  for (std::size_t i = 0; i < if_false.size(); ++i) {
+    const std::string& test = condition[2 * i].text;
+    if (test == "true" || test == "false") {
+      pairs.push_back(test == "true" ? if_true[i] : if_false[i]);
+    } else {
+      pairs.push_back(writer.define("u32", fmt::format("{} ? {} : {}", test, if_true[i], if_false[i])));
+    }
+  }
+  return pairs;
 }
 
 Run Emitter::State::emit_operation(const Expr& expr) {

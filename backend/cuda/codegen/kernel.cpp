@@ -81,7 +81,7 @@ class KernelWriter {
 
   GeneratedKernel write() && {
     const std::string place = write_place();
-    const std::string body = write_body();
+    const std::string body = schedule_.exchange ? write_exchange(write_body()) : write_body();
     // Unless it is told that one block is enough, ptxas saves registers by waiting for each load in turn.
     kernel_.source = fmt::format(
         "#include \"kernels/dependency.cuh\"\n#include \"kernels/elements.cuh\"\n{}\n"
@@ -139,10 +139,10 @@ class KernelWriter {
   /// The node is made by hand, since `ir::select` may rebuild the reductions that a team provides.
   Expr unless_padding(const Expr& value) const {
     Expr inside = ir::literal(1, Type::boolean);
-    for (std::size_t axis = 0; axis < map_.subscripts.size(); ++axis) {
+    for (std::size_t axis = 0; axis < map_.computed.subscripts.size(); ++axis) {
       if (!masks(axis)) continue;
       const Expr below =
-          binary(Op::less, integer(map_.subscripts[axis]), integer(problem_.output.shape[axis]));
+          binary(Op::less, integer(map_.computed.subscripts[axis]), integer(problem_.output.shape[axis]));
       inside = binary(Op::bit_and, inside, below);
     }
     if (inside->op == Op::literal) return value;
@@ -203,7 +203,7 @@ class KernelWriter {
     const bool has_teams = schedule_.members > 1;
     ir::Substitution subscripts;
     for (const ir::Symbol& index : problem_.formula.indices)
-      subscripts.emplace(index, map_.subscripts[subscripts.size()]);
+      subscripts.emplace(index, map_.computed.subscripts[subscripts.size()]);
     Expr body = substitute(problem_.formula.body, subscripts);
     if (!has_teams) body = unroll_windows(body, schedule_.lanes());
 
@@ -223,9 +223,34 @@ class KernelWriter {
     kernel_.reports_faults |= has_op(body, Op::checked_index);
     load_early(emitter, body, map_.lane);
     const std::size_t early = emitter.code().size();
-    emitter.store({"out", problem_.output}, map_.subscripts, emitter.compute(body), map_.margins);
+    const std::string run = emitter.compute(body);
+    if (schedule_.exchange) {
+      emitter.store(shared_tile(), map_.written.subscripts, run, map_.written.margins);
+    } else {
+      emitter.store({"out", problem_.output}, map_.stored.subscripts, run, map_.stored.margins);
+    }
     add_work(emitter.work());
     return emitter.code().insert(early, middle);
+  }
+
+  Operand shared_tile() const {
+    return {"tile", {.type = problem_.output.type, .shape = {map_.shared_elements}}};
+  }
+
+  /// Puts `body`, which fills the shared tile, before the statements that copy that to the output.
+  std::string write_exchange(const std::string& body) {
+    const Type type = problem_.output.type;
+    Emitter emitter({shared_tile()}, map_.lane);
+    bind_place(emitter);
+    const std::string run = emitter.load(ir::read(0, type, map_.read.subscripts));
+    emitter.store({"out", problem_.output}, map_.stored.subscripts, run, map_.stored.margins);
+    // The cost model counts only accesses to global memory.
+    ThreadWork work = emitter.work();
+    std::erase_if(work.accesses, [](const Access& access) { return access.operand >= 0; });
+    std::erase_if(kernel_.work.accesses, [](const Access& access) { return access.operand < 0; });
+    add_work(work);
+    return fmt::format("  alignas(16) __shared__ {} tile[{}];\n  {{\n{}  }}\n  __syncthreads();\n{}",
+                       storage_name(type), map_.shared_elements, body, emitter.code());
   }
 
   const Problem& problem_;

@@ -79,7 +79,7 @@ Expr chain_of_terms(const Expr& reduction, std::span<const ir::Symbol> indices) 
 Expr unroll(const Expr& reduction, int lanes) {
   if (!has_constant_size(reduction)) return reduction;
   const Expr& term = reduction->arguments[0];
-  const bool pools = reads_of(term).size() == 1;
+  const bool pools = is_pool(term);
   const double budget = most_unrolled_instructions * (pools ? sharing_in_pools : 1);
   const std::int64_t limit =
       std::min(most_unrolled_terms, static_cast<std::int64_t>(budget / lanes / term_instructions(term)));
@@ -98,6 +98,8 @@ Expr unroll(const Expr& reduction, int lanes) {
 }
 
 }  // namespace
+
+bool is_pool(const Expr& expr) { return reads_of(expr).size() == 1; }
 
 Expr unroll_windows(const Expr& body, int lanes) {
   return rewrite(body, [&](const Expr& node) { return is_reduction(node->op) ? unroll(node, lanes) : node; });

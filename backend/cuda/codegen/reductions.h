@@ -8,6 +8,9 @@
 
 namespace netrun::backend::cuda {
 
+/// Whether it combines the elements of one read, with no weights.
+bool is_pool(const ir::Expr& expr);
+
 /// Writes out the innermost indices of small reductions, as far as the code for `lanes` lanes stays short.
 /// The emitter then sees all their loads at once, and shares those that overlapping windows have in common.
 ir::Expr unroll_windows(const ir::Expr& body, int lanes);

@@ -21,6 +21,8 @@ constexpr int most_accumulators = 32;
 constexpr int loads_in_flight = 8;
 /// From this many taps on one axis, a long tile saves more than wide vectors do.
 constexpr int long_window = 5;
+/// Of 16-bit elements in a block's tile.
+constexpr int most_exchanged = 10240;
 constexpr int sector_bytes = 32;
 
 int widest_run(Type type) { return 16 / static_cast<int>(size_of(type)); }
@@ -59,7 +61,7 @@ class Proposer {
     if (const ir::Expr read = largest_read(problem_, body); read && reductions.empty()) add_transposes(read);
     if (!reductions.empty()) {
       const ir::Expr& longest = *std::ranges::max_element(reductions, {}, term_count);
-      if (reads_of(longest).size() == 1) add_window_tiles(longest);
+      if (is_pool(longest)) add_window_tiles(longest);
       add_rows(longest);
       add_teams_along(longest);
       add_teams_across(longest);
@@ -73,6 +75,10 @@ class Proposer {
   }
 
   int inner_run() const { return dividing(cuts_[0].extent, widest_run(problem_.output.type)); }
+  /// What fills a vector of `read` if it lies like the output.
+  int input_run(const ir::Expr& read) const {
+    return std::max(inner_run(), dividing(cuts_[0].extent, std::min(widest_run(read->type), 8)));
+  }
   Schedule with_run(int run) const {
     Schedule schedule{cuts_};
     schedule.cuts[0].tile = run;
@@ -81,25 +87,24 @@ class Proposer {
   /// Only then is it worth the time to try many schedules, and to give each thread more to do.
   bool is_large() const { return outputs_ >= 8 * enough_threads_; }
 
-  /// Also with more elements to a thread, if it would have too few bytes in flight to keep memory busy.
-  void add_with_repeats(Schedule schedule) {
-    add(schedule);
+  /// Gives a thread more elements, if it would have too few bytes in flight to keep memory busy.
+  void add_repeats(Schedule schedule) {
     const int bytes = schedule.lanes() * static_cast<int>(size_of(problem_.output.type));
-    if (!is_large() || bytes > 16) return;
+    if (!is_large() || bytes >= 16) return;
     Cut& cut = schedule.cuts.back();
     if (schedule.cuts.size() == 1) cut.threads = 256;
-    cut.threads = std::min<std::int64_t>(cut.threads, 256);
     cut.repeats = even_share((cut.tiles() + cut.threads - 1) / cut.threads, std::min(32 / bytes, 8));
     add(schedule);
   }
 
   void add_runs(bool reduces) {
     add(with_run(inner_run()));
-    if (!reduces) add_with_repeats(with_run(inner_run()));
+    if (!reduces) add_repeats(with_run(inner_run()));
     if (outputs_ / inner_run() < enough_threads_ / 4) add(with_run(1));
     // A narrow output would otherwise make each thread take several vectors from a wide input.
     if (const ir::Expr read = largest_read(problem_, problem_.formula.body)) {
       add(with_run(std::min(inner_run(), widest_run(read->type))));
+      if (reduces && is_pool(problem_.formula.body)) add(with_run(input_run(read)));
     }
     // Vectors that cross from one row into the next.
     const int run = dividing(outputs_, widest_run(problem_.output.type));
@@ -133,15 +138,41 @@ class Proposer {
       Schedule schedule = transposed_tile(steps, out_width, in_width);
       const std::size_t along_output = nearest_cut(schedule.cuts, output_steps(cuts_));
       const std::size_t along_input = nearest_cut(schedule.cuts, steps);
-      add_with_repeats(schedule);
+      add(schedule);
       if (along_output == along_input) continue;
+      if (is_large() && along_output == 0) add_exchanges(schedule, along_input, steps, in_width);
       Cut& cut = schedule.cuts[along_output];
       const std::int64_t tile_bytes = output_steps(cuts_)[along_output] * cut.tile * (16 / out_width);
       schedule.cuts[along_input].threads = schedule.cuts[along_input].tiles();
-      for (const int sectors : is_large() ? std::vector{1, 2, 4, 8} : std::vector{2}) {
+      for (const int sectors : is_large() ? std::vector{2, 4} : std::vector{2}) {
         const auto wanted = std::clamp<std::int64_t>(sectors * sector_bytes / tile_bytes, 1, warp_size);
         cut.threads = even_share(cut.tiles(), static_cast<int>(wanted));
-        if (cut.threads < cut.tiles()) add_with_repeats(schedule);
+        if (cut.threads < cut.tiles()) add(schedule);
+      }
+    }
+  }
+
+  /// For extents that leave a thread's own `tile` without whole vectors to store.
+  void add_exchanges(const Schedule& tile, std::size_t along_input, std::span<const std::int64_t> steps,
+                     int in_width) {
+    const int out_width = widest_run(problem_.output.type);
+    const std::int64_t width = cuts_[0].extent;
+    if (steps[along_input] != 1 || width % (2 * out_width) == 0) return;
+    const std::int64_t height = cuts_[along_input].extent;
+    // Whole rows make the block's part of the output one piece, which it can store in vectors.
+    for (const std::int64_t columns : {width, std::min<std::int64_t>(width, 128)}) {
+      for (const std::int64_t elements : {most_exchanged / 2, most_exchanged}) {
+        const std::int64_t room = std::min(elements, 2 * elements * out_width / 16) / columns;
+        if (room < 8) continue;
+        const auto rows = static_cast<int>(height <= room ? height : std::bit_floor<std::uint64_t>(room));
+        Schedule schedule{cuts_, Exchange{along_input, dividing(tile.cuts[along_input].tile, in_width)}};
+        schedule.exchange->input_run = dividing(rows, schedule.exchange->input_run);
+        const bool whole = columns == width && along_input == 1 && height % rows == 0;
+        schedule.exchange->output_run =
+            dividing(whole ? columns * rows : std::gcd(columns, width), out_width);
+        schedule.cuts[0].tile = static_cast<int>(columns);
+        schedule.cuts[along_input].tile = rows;
+        add(schedule);
       }
     }
   }
@@ -170,11 +201,11 @@ class Proposer {
     if (along.empty() || !is_large()) return;
     const std::size_t inner = along.front();
     const std::size_t outer = along.back();
-    for (const auto& [inner_tile, outer_tile] : {std::pair{1, 1}, {1, 2}, {1, 4}, {1, 8}, {2, 2}, {2, 4}}) {
+    for (const auto& [inner_tile, outer_tile] : {std::pair{1, 2}, {1, 4}, {1, 8}, {2, 2}}) {
       Schedule schedule = with_run(inner_run());
       schedule.cuts[inner].tile = even_share(cuts_[inner].extent, inner_tile);
       schedule.cuts[outer].tile = even_share(cuts_[outer].extent, outer_tile);
-      if (schedule.lanes() <= most_lanes) add_with_narrow_patch(schedule, along);
+      if (schedule.lanes() <= most_lanes) add(schedule);
     }
   }
 
@@ -185,20 +216,8 @@ class Proposer {
       cut.tile = along == 0
                      ? inner_run() * even_share(cut.extent / inner_run(), std::max(length / inner_run(), 1))
                      : even_share(cut.extent, length);
-      add_with_narrow_patch(schedule, {along});
-    }
-  }
-
-  /// Also with few channels to a block, so that its windows have most of their neighbours in the same L1.
-  void add_with_narrow_patch(Schedule schedule, const std::vector<std::size_t>& along) {
-    add(schedule);
-    Cut& channels = schedule.cuts[0];
-    if (along[0] == 0 || channels.tiles() <= 16) return;
-    channels.threads = dividing(channels.tiles(), 16);
-    for (const std::size_t i : along) schedule.cuts[i].threads = schedule.cuts[i].tiles();
-    if (channels.threads * channels.tile * static_cast<int>(size_of(problem_.output.type)) >=
-        2 * sector_bytes)
       add(schedule);
+    }
   }
 
   /// Rows share the weights of a convolution or matmul, and the overlap of neighbouring windows.
@@ -235,12 +254,13 @@ class Proposer {
   }
 
   void add_teams_across(const ir::Expr& reduction) {
-    const int run = inner_run();
+    const ir::Expr read = largest_read(problem_, reduction);
+    const int run = read && is_pool(reduction) ? input_run(read) : inner_run();
     const std::int64_t runs = outputs_ / run;
     if (runs < 2 || term_count(reduction) <= 9) return;
     // Enough neighbouring runs to cover two sectors.
     const int stride =
-        power_of_two_for(runs, 1, std::min(4 * widest_run(problem_.output.type) / run, warp_size));
+        power_of_two_for(runs, 1, std::clamp(4 * widest_run(problem_.output.type) / run, 4, warp_size));
     const int filling = power_of_two_for(enough_threads_, runs, largest_team / stride);
     const auto add_team = [&](int members, int least_stride) {
       if (members == 1) return;
@@ -251,8 +271,7 @@ class Proposer {
     for (const int loads : {loads_in_flight, 2})
       add_team(power_of_two_for(term_count(reduction), loads, filling), stride);
     // Short threads leave less of the GPU idle at the end.
-    if (reads_of(reduction).size() == 1 && slides_of(problem_, reduction).empty() &&
-        runs >= enough_threads_ / 8)
+    if (is_pool(reduction) && overlapping_cuts(reduction).first.empty() && runs >= enough_threads_ / 8)
       add_team(power_of_two_for(term_count(reduction), loads_in_flight, 8), warp_size);
   }
 
@@ -270,12 +289,14 @@ class Proposer {
 int Schedule::lanes() const {
   int count = 1;
   for (const Cut& cut : cuts) count *= cut.tile * cut.repeats;
-  return count;
+  if (!exchange) return count;
+  const int run = std::max(exchange->input_run, exchange->output_run);
+  return (count + Exchange::threads * run - 1) / (Exchange::threads * run) * run;
 }
 
 std::string to_string(const Schedule& schedule) {
   const std::vector<Cut>& cuts = schedule.cuts;
-  std::string name = "tile" + sizes_text(cuts, &Cut::tile);
+  std::string name = (schedule.exchange ? "shared" : "tile") + sizes_text(cuts, &Cut::tile);
   if (const std::string text = sizes_text(cuts, &Cut::threads); text != "1") name += "_by" + text;
   if (cuts.back().repeats > 1) name += fmt::format("_times{}", cuts.back().repeats);
   if (schedule.members > 1) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,10 +11,22 @@ namespace netrun::backend::cuda {
 
 constexpr int warp_size = 32;
 
+/// A block has one tile, which is long on the first cut and on `along_input`. Its threads compute it in the
+/// order of the input, and then store it in the order of the output, so it passes through shared memory.
+struct Exchange {
+  static constexpr int threads = 256;
+
+  std::size_t along_input = 0;
+  /// How many neighbours a thread computes, and stores.
+  int input_run = 1;
+  int output_run = 1;
+};
+
 /// How a formula's elements are dealt out to threads.
 struct Schedule {
   /// From the innermost outwards; never none.
   std::vector<Cut> cuts;
+  std::optional<Exchange> exchange;
 
   /// A team of `members` threads, `member_stride` apart, shares each of the `shareable_reductions`.
   int members = 1;

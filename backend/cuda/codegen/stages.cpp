@@ -87,7 +87,7 @@ std::optional<Split> separate(const Problem& problem, const Expr& reduction, con
 
 std::optional<Split> separate_window(const Problem& problem, const Expr& reduction) {
   if (reduction->indices.size() < 2 || term_count(reduction) < fewest_separated_terms) return std::nullopt;
-  if (reads_of(reduction).size() != 1 || !largest_read(problem, reduction)) return std::nullopt;
+  if (!is_pool(reduction) || !largest_read(problem, reduction)) return std::nullopt;
   for (const Slide& slide : slides_of(problem, reduction)) {
     if (!slide.overlaps()) continue;
     if (std::optional<Split> split = separate(problem, reduction, slide)) return split;

@@ -45,15 +45,61 @@ std::vector<Extent> add_digits(ThreadMap& map, const std::vector<Cut>& cuts) {
   return positions;
 }
 
-void add_subscripts(ThreadMap& map, const Cut& cut, const Extent& position) {
-  ir::Shape extents;
-  for (const StoredAxis& level : cut.levels) extents.insert(extents.begin(), level.extent);
-  std::vector<Extent> places = unravel(position, extents);
-  for (const StoredAxis& level : cut.levels) {
-    map.subscripts[level.axis] = map.subscripts[level.axis] + places.back() * level.scale;
-    places.pop_back();
+Places places_at(const Problem& problem, const std::vector<Cut>& cuts, const std::vector<Extent>& positions) {
+  Places places{std::vector<Extent>(problem.output.shape.size())};
+  for (std::size_t i = 0; i < cuts.size(); ++i) {
+    ir::Shape extents;
+    for (const StoredAxis& level : cuts[i].levels) extents.insert(extents.begin(), level.extent);
+    std::vector<Extent> parts = unravel(positions[i], extents);
+    for (const StoredAxis& level : cuts[i].levels) {
+      places.subscripts[level.axis] = places.subscripts[level.axis] + parts.back() * level.scale;
+      parts.pop_back();
+    }
+    if (positions[i].bounds().max >= cuts[i].extent)
+      places.margins.push_back(cuts[i].extent - 1 - positions[i]);
   }
-  if (position.bounds().max >= cut.extent) map.margins.push_back(cut.extent - 1 - position);
+  return places;
+}
+
+/// Threads take turns at runs of the block's tile, first by columns and then by rows.
+void map_exchange(ThreadMap& map, const Problem& problem, const Schedule& schedule,
+                  const Exchange& exchange) {
+  const ir::Symbol thread = map.digits.emplace_back(ir::Symbol::index("digit", Exchange::threads));
+  std::vector<Extent> corner;
+  map.blocks = 1;
+  for (const Cut& cut : schedule.cuts) {
+    corner.push_back(cut.tiles() > 1
+                         ? map.digits.emplace_back(ir::Symbol::index("digit", cut.tiles())) * Extent(cut.tile)
+                         : 0);
+    map.blocks *= cut.tiles();
+  }
+  map.block_threads = Exchange::threads;
+  map.tiles = map.blocks * Exchange::threads;
+
+  const int columns = schedule.cuts[0].tile;
+  const int rows = schedule.cuts[exchange.along_input].tile;
+  // Rows that start in the same bank would make a column slow to write.
+  const int pitch = columns % 16 == 0 ? columns + std::max(exchange.output_run, 2) : columns;
+  const auto place = [&](int run, bool by_columns, Places& in_output, Places& in_shared) {
+    const Extent number =
+        (floor_div(map.lane, run) * Exchange::threads + thread) * run + floor_mod(map.lane, run);
+    const Extent column = by_columns ? floor_div(number, rows) : floor_mod(number, columns);
+    const Extent row = by_columns ? floor_mod(number, rows) : floor_div(number, columns);
+    std::vector<Extent> positions = corner;
+    positions[0] = positions[0] + column;
+    positions[exchange.along_input] = positions[exchange.along_input] + row;
+    in_output = places_at(problem, schedule.cuts, positions);
+    in_shared = {{row * pitch + column}, {rows * columns - 1 - number}};
+    // Inside the tile, only a cut that the tiles overshoot needs a margin of its own.
+    in_output.margins = in_shared.margins;
+    for (std::size_t i = 0; i < positions.size(); ++i) {
+      const Cut& cut = schedule.cuts[i];
+      if (cut.extent % cut.tile != 0) in_output.margins.push_back(cut.extent - 1 - positions[i]);
+    }
+  };
+  place(exchange.input_run, true, map.computed, map.written);
+  place(exchange.output_run, false, map.stored, map.read);
+  map.shared_elements = ir::ceil_div(map.read.subscripts[0].bounds().max + 1, 16).value() * 16;
 }
 
 }  // namespace
@@ -61,10 +107,12 @@ void add_subscripts(ThreadMap& map, const Cut& cut, const Extent& position) {
 ThreadMap map_threads(const Problem& problem, const Schedule& schedule, const Target& target) {
   ThreadMap map{.member = ir::Symbol::index("member", schedule.members),
                 .lane = ir::Symbol::index("lane", schedule.lanes()),
-                .subscripts = std::vector<Extent>(problem.output.shape.size()),
                 .tiles = 1};
-  const std::vector<Extent> positions = add_digits(map, schedule.cuts);
-  for (std::size_t i = 0; i < positions.size(); ++i) add_subscripts(map, schedule.cuts[i], positions[i]);
+  if (schedule.exchange) {
+    map_exchange(map, problem, schedule, *schedule.exchange);
+    return map;
+  }
+  map.computed = map.stored = places_at(problem, schedule.cuts, add_digits(map, schedule.cuts));
   const std::int64_t threads =
       (ir::ceil_div(map.tiles, schedule.member_stride) * schedule.member_stride).value() * schedule.members;
   map.block_threads = choose_block(threads, schedule, target);

@@ -6,6 +6,13 @@
 
 namespace netrun::backend::cuda {
 
+/// Where the elements of a thread's lanes lie in a tensor.
+struct Places {
+  std::vector<ir::Extent> subscripts;
+  /// One of these is negative where a lane overshoots, and stores nothing.
+  std::vector<ir::Extent> margins;
+};
+
 /// Which elements each thread of a schedule computes. A thread's number is a mixed-radix number, and the
 /// subscripts of its elements are linear in the digits, which keeps offsets and guards simple.
 struct ThreadMap {
@@ -15,10 +22,13 @@ struct ThreadMap {
   ir::Symbol member;
   /// Numbers the elements of its tile.
   ir::Symbol lane;
-  /// Of the output. They also cover its padding.
-  std::vector<ir::Extent> subscripts;
-  /// One of these is negative where a tile overshoots the output's memory.
-  std::vector<ir::Extent> margins;
+  /// In the output, whose padding they also cover. They differ only in an exchange.
+  Places computed;
+  Places stored;
+  /// The same elements in an exchange's shared memory, and how many that holds.
+  Places written;
+  Places read;
+  std::int64_t shared_elements = 0;
 
   std::int64_t tiles = 0;
   int block_threads = 0;
