@@ -124,7 +124,7 @@ TEST_CASE("a transpose with odd extents goes through shared memory") {
 TEST_CASE("a wide max pool runs one axis at a time, on pairs of halves") {
   const Tactic tactic = best(wide_max_pool({64, 512, 20, 20}, 13));
   REQUIRE(tactic.sources.size() == 2);
-  CHECK(tactic.workspace == 2 * 64 * 512 * 20 * 20);
+  CHECK(tactic.workspace == std::size_t{2} * 64 * 512 * 20 * 20);
   const std::string ptx = compile_source(tactic.sources[0], 80).ptx;
   CHECK(occurrences(ptx, "max.NaN.f16x2") > 0);
   CHECK(occurrences(ptx, "max.NaN.f32") == 0);

@@ -23,7 +23,7 @@ constexpr double l2_speedup = 1.5;
 constexpr double bytes_per_cycle = 48;
 /// A load takes one cycle for each line.
 constexpr double cycles_per_stored_line = 4;
-constexpr double cycles_per_partial_sector = 2;
+constexpr double cycles_per_partial_sector = 4;
 /// A multiprocessor is given blocks no faster than this.
 constexpr double block_us = 0.15;
 constexpr int sector_bytes = 32;

@@ -205,7 +205,7 @@ class Proposer {
       Schedule schedule = with_run(inner_run());
       schedule.cuts[inner].tile = even_share(cuts_[inner].extent, inner_tile);
       schedule.cuts[outer].tile = even_share(cuts_[outer].extent, outer_tile);
-      if (schedule.lanes() <= most_lanes) add(schedule);
+      if (schedule.lanes() <= most_accumulators) add(schedule);
     }
   }
 
