@@ -44,8 +44,14 @@ void spread(const Graph& graph, Node& node, ValueId slice, const Positions& posi
   close_formula(node, {indices, read(slice, whole.type, subscripts)});
 }
 
-/// Whether each row of the call's result comes from the same row of its first input alone.
-bool works_by_rows(const Graph& graph, const Node& call) {
+/// Whether the call would compute these rows from the same rows of its first input, wherever they lay.
+bool works_by_rows(const Graph& graph, const Node& call, const Positions& positions) {
+  if (const std::optional<Attention> attention = as_attention(graph, call)) {
+    constexpr std::size_t query_axis = 2;
+    const Shape mask = attention->mask ? graph.values[*attention->mask].shape : Shape{};
+    const bool masks_by_query = attention->causal || (mask.size() > 1 && mask[mask.size() - 2] != 1);
+    return positions.size() == 1 && positions.contains(query_axis) && !masks_by_query;
+  }
   const std::optional<Matmul> matmul = as_matmul(graph, call);
   return matmul ? graph.values[matmul->b].shape.size() == 2 : as_layer_norm(graph, call).has_value();
 }
@@ -115,7 +121,7 @@ class Narrower {
     part.layout = {};
     if (node.as<Formula>() != nullptr) {
       close_formula(node, slice_of(open_formula(node), shape, positions));
-    } else if (works_by_rows(graph_, node)) {
+    } else if (works_by_rows(graph_, node, positions)) {
       Call& call = std::get<Call>(node.operation);
       call.definition = narrowed_definition(*call.definition, positions);
       node.inputs[0] = add_slice(graph_, node.inputs[0], positions, {.locations = node.locations});

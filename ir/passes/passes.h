@@ -42,7 +42,7 @@ Graph widen_floats(const Graph& graph);
 Graph fold_scales(const Graph& graph);
 
 /// Where only one row of a value is read, such as a classifier's first token, computes only that row, back
-/// through formulas, matmuls and layer norms. It leaves views for `fuse_formulas`.
+/// through formulas, matmuls, layer norms and attention. It leaves views for `fuse_formulas`.
 Graph narrow_rows(const Graph& graph);
 
 /// Turns a convolution of few channels whose windows lie side by side, as a vision transformer's first does,

@@ -22,15 +22,8 @@ __device__ inline u32 tile_run() { return lane_index() % kTileRuns; }
 
 template <class Element>
 __device__ void mma(TileSums& sums, const RegisterTile& a, const uint4& b) {
-#pragma unroll
-  for (int i = 0; i < kTileRun; i += 2) {
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.%10.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-        "{%0, %1, %2, %3};"
-        : "+f"(sums.halves[0][i]), "+f"(sums.halves[0][i + 1]), "+f"(sums.halves[1][i]),
-          "+f"(sums.halves[1][i + 1])
-        : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(i == 0 ? b.x : b.z),
-          "r"(i == 0 ? b.y : b.w), "C"(OperandTypes<Element>::kText));
-  }
+  multiply_tile<Element>(&sums.halves[0][0], &sums.halves[1][0], a, b.x, b.y);
+  multiply_tile<Element>(&sums.halves[0][2], &sums.halves[1][2], a, b.z, b.w);
 }
 
 /// Adds one step of K. The weights of neighbouring columns lie `apart` tiles apart, in shared memory.

@@ -14,16 +14,6 @@
 
 namespace hopper {
 
-/// sums[16, 8] += a[16, 16] * b[16, 8]
-template <class Element>
-__device__ void multiply_tile(f32* sums, const RegisterTile& a, u32 b_low, u32 b_high) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.%10.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-      "{%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b_low), "r"(b_high),
-        "C"(OperandTypes<Element>::kText));
-}
-
 template <class Config>
 class ShortAttention {
  public:
@@ -141,7 +131,7 @@ class ShortAttention {
       const RegisterTile a{{upper[word], lower[word], upper[word + 1], lower[word + 1]}};
 #pragma unroll
       for (int eight = 0; eight < kShortKeys / 8; ++eight)
-        multiply_tile<Element>(&scores[4 * eight], a, keys_[eight][step / 2][word],
+        multiply_tile<Element>(&scores[4 * eight], &scores[4 * eight + 2], a, keys_[eight][step / 2][word],
                                keys_[eight][step / 2][word + 1]);
     }
     mask.apply(scores, arguments_.scale);
@@ -168,7 +158,8 @@ class ShortAttention {
           return __byte_perm(values_[nth][strip][column / 2], values_[nth + 1][strip][column / 2],
                              column % 2 == 0 ? 0x5410 : 0x7632);
         };
-        multiply_tile<Element>(sums[column], weights[step], of_two_keys(4 * step), of_two_keys(4 * step + 2));
+        multiply_tile<Element>(sums[column], sums[column] + 2, weights[step], of_two_keys(4 * step),
+                               of_two_keys(4 * step + 2));
       }
     }
 #pragma unroll

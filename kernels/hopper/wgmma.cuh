@@ -136,4 +136,14 @@ __device__ inline RegisterTile load_register_tile(u32 address) {
   return tile;
 }
 
+/// By one warp: sums[16, 8] += a[16, 16] * b[16, 8]. A lane has two sums in an upper row and two in a lower.
+template <class Element>
+__device__ void multiply_tile(f32* upper, f32* lower, const RegisterTile& a, u32 b_low, u32 b_high) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.%10.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])
+      : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b_low), "r"(b_high),
+        "C"(OperandTypes<Element>::kText));
+}
+
 }  // namespace hopper

@@ -204,6 +204,25 @@ output third = x[:, 2]
         std::vector<std::int64_t>{7, 7, 7});
 }
 
+TEST_CASE("attention computes one query alone, unless its mask depends on the query") {
+  const auto queries = [](const std::string& mask) {
+    const auto plan = check_lowering(fmt::format(R"(input x: f16[2, 3, 9, 32]
+input m: bool[9, 9]
+output y = attention(x, x, x, {})[:, :, 4]
+)",
+                                                 mask));
+    std::int64_t count = 0;
+    for (const ir::Node& node : plan->graph.nodes) {
+      if (const auto attention = ir::as_attention(plan->graph, node))
+        count += plan->graph.values[attention->queries].shape[2].value();
+    }
+    return count;
+  };
+  CHECK(queries("mask = m[0]") == 1);
+  CHECK(queries("mask = m") == 9);
+  CHECK(queries("causal = true") == 9);
+}
+
 TEST_CASE("attention reads and writes views with no copy") {
   CHECK(hopper_plan(many_heads_script)->steps.size() == 1);
 }
