@@ -54,7 +54,12 @@ class Depthwise {
         if constexpr (kExpands || kProjects) __syncthreads();
         if constexpr (kProjects) project(projected, stage);
       }
-      if constexpr (kProjects) finish_projection(projected, corner);
+      if constexpr (kSplits) {
+        send_shares(projected);
+        finish_shares(corner);
+      } else if constexpr (kProjects) {
+        finish_projection(projected, corner);
+      }
     }
     if constexpr (kGeometry.pools) finish_totals();
   }
@@ -69,18 +74,21 @@ class Depthwise {
   static constexpr bool kExpands = kGeometry.inputs > 0;
   static constexpr bool kProjects = kGeometry.outputs > 0;
   static constexpr bool kStreams = kGeometry.stages < kGeometry.range;
-  static constexpr bool kGathers = kGeometry.pools && kGeometry.parts > 1;
+  static constexpr bool kGathers = kGeometry.pools && kGeometry.cluster() > 1;
+  /// Then each block has one tile.
+  static constexpr bool kSplits = kProjects && kGeometry.cluster() > 1;
   static constexpr int kThreads = kGeometry.warps() * kWarpThreads;
   static constexpr int kChunk = kGeometry.chunk;
   static constexpr int kPairs = kChunk / 2;
   static constexpr int kWidePitch = kGeometry.wide_pitch();
+  static constexpr int kRanges = kGeometry.ranges();
+  static constexpr int kOutputTiles = pieces(kGeometry.outputs, kTileSide);
   static constexpr int kRangeRuns = kGeometry.range * kChunk / kTileRun;
 
-  // This block's share of the work.
-  __device__ static u32 part() { return blockIdx.x % kGeometry.parts; }
-  __device__ static u32 first_chunk() {
-    return blockIdx.x / kGeometry.parts % kGeometry.ranges() * kGeometry.range;
-  }
+  // This block's work. The blocks of a cluster are neighbours, and so otherwise are those of the same input.
+  __device__ static u32 part() { return blockIdx.x / (kGathers ? 1 : kGeometry.ranges()) % kGeometry.parts; }
+  __device__ static u32 range() { return blockIdx.x / (kGathers ? kGeometry.parts : 1) % kGeometry.ranges(); }
+  __device__ static u32 first_chunk() { return range() * kGeometry.range; }
   __device__ static u32 image() { return blockIdx.x / (kGeometry.parts * kGeometry.ranges()); }
   __device__ static u32 own_chunks() {
     return kGeometry.chunks() % kGeometry.range == 0
@@ -98,10 +106,13 @@ class Depthwise {
     return {static_cast<int>(tile % kX.tiles() * kX.tile()),
             static_cast<int>(tile / kX.tiles() % kY.tiles() * kY.tile())};
   }
-  /// The row of the output at (`y`, `x`) in a tile, or `kNoRow`.
-  __device__ static u32 output_row(int2 corner, u32 y, u32 x) {
-    return is_output(corner, y, x) ? (image() * kY.conv.output + corner.y + y) * kX.conv.output + corner.x + x
-                                   : kNoRow;
+  /// The row of the output at a pixel of a tile, or `kNoRow`.
+  __device__ static u32 output_row(int2 corner, u32 pixel) {
+    const u32 y = pixel / kX.tile();
+    const u32 x = pixel % kX.tile();
+    return y < kY.tile() && is_output(corner, y, x)
+               ? (image() * kY.conv.output + corner.y + y) * kX.conv.output + corner.x + x
+               : kNoRow;
   }
   __device__ static bool is_output(int2 corner, u32 y, u32 x) {
     return (kY.conv.output % kY.tile() == 0 || corner.y + y < kY.conv.output) &&
@@ -113,13 +124,15 @@ class Depthwise {
     return reinterpret_cast<T*>(memory_ + offset);
   }
   __device__ Barrier input_arrived(u32 which) const { return {shared_address(memory_) + 8 * which}; }
-  __device__ Barrier totals_arrived() const { return input_arrived(2); }
+  __device__ Barrier sums_arrived() const { return input_arrived(2); }
   __device__ Barrier weights_arrived(u32 stage) const { return input_arrived(3 + stage); }
   __device__ char* expand_weights(u32 stage) const {
     return memory_ + kCopyAlignment + stage * kGeometry.stage_bytes();
   }
   __device__ char* tap_weights(u32 stage) const { return expand_weights(stage) + kGeometry.expand_bytes(); }
   __device__ char* project_weights(u32 stage) const { return tap_weights(stage) + kGeometry.tap_bytes(); }
+  /// What the blocks of a cluster have sent, by sender.
+  __device__ TileRun* gathered() const { return buffer<TileRun>(kGeometry.gathered_offset()); }
   __device__ u32* places() const { return buffer<u32>(kGeometry.places_offset()); }
   __device__ Element* wide(u32 which) const {
     return buffer<Element>(kGeometry.wide_offset() + which * kGeometry.wide_bytes());
@@ -137,14 +150,17 @@ class Depthwise {
       prefetch(input_);
       for (u32 stage = 0; stage < min(kGeometry.stages, own_chunks()); ++stage) load_weights(stage, stage);
       if (kGathers && part() == 0)
-        totals_arrived().arrive_and_expect((kGeometry.parts - 1) * kRangeRuns * sizeof(TileRun));
+        sums_arrived().arrive_and_expect((kGeometry.parts - 1) * kRangeRuns * sizeof(TileRun));
+      if (kSplits)
+        sums_arrived().arrive_and_expect((kGeometry.shares() + kRanges - 1 - range()) / kRanges * kRanges *
+                                         kTileBytes);
     }
     if constexpr (kExpands) {
       find_places(locate(0));
       clear_padding(locate(0));
     }
     __syncthreads();
-    if constexpr (kGathers) cluster_arrive();
+    if constexpr (kGeometry.cluster() > 1) cluster_arrive();
   }
 
   __device__ void load_weights(u32 chunk, u32 stage) const {
@@ -385,27 +401,59 @@ class Depthwise {
     multiply_shared<kChunk / kTileSide>(
         sums, buffer<Element>(kGeometry.filtered_offset()) + first * kPitch, kPitch,
         project_weights(stage) + warp_ % kProject.column_warps * kProject.column_tiles * kTileBytes, 1,
-        pieces(kGeometry.outputs, kTileSide));
+        kOutputTiles);
   }
 
   __device__ void finish_projection(const TileSums (&sums)[kProject.row_tiles][kProject.column_tiles],
                                     int2 corner) const {
     if (warp_ >= kProject.warps()) return;
     const u32 first = warp_ / kProject.column_warps * kProject.warp_rows();
-    finish_tiles(last_, sums, warp_ % kProject.column_warps * kProject.column_tiles * kTileRuns,
-                 [&](int tile, int half) {
-                   const u32 pixel = first + tile * kTileSide + tile_row(half);
-                   return pixel < kY.tile() * kX.tile()
-                              ? output_row(corner, pixel / kX.tile(), pixel % kX.tile())
-                              : kNoRow;
-                 });
+    finish_tiles(
+        last_, sums, warp_ % kProject.column_warps * kProject.column_tiles * kTileRuns,
+        [&](int tile, int half) { return output_row(corner, first + tile * kTileSide + tile_row(half)); });
+  }
+
+  __device__ void send_shares(const TileSums (&sums)[kProject.row_tiles][kProject.column_tiles]) const {
+    cluster_wait();
+    if (warp_ >= kProject.warps()) return;
+    const u32 slots =
+        shared_address(gathered() + range() * kGeometry.own_shares() * kWarpThreads + lane_index());
+#pragma unroll
+    for (int i = 0; i < 2 * kProject.row_tiles * kProject.column_tiles; ++i) {
+      const int half = i / kProject.column_tiles;
+      const int column = i % kProject.column_tiles;
+      const u32 share = (warp_ / kProject.column_warps * 2 * kProject.row_tiles + half) * kOutputTiles +
+                        warp_ % kProject.column_warps * kProject.column_tiles + column;
+      if (share >= kGeometry.shares()) continue;
+      send(in_block(slots + share / kRanges * kTileBytes, share % kRanges),
+           sums[half / 2][column].halves[half % 2].lanes,
+           {in_block(sums_arrived().address, share % kRanges)});
+    }
+  }
+
+  /// Adds up the ranges' sums for this block's shares, in a fixed order.
+  __device__ void finish_shares(int2 corner) const {
+#pragma unroll
+    for (int round = 0; round < pieces(kGeometry.own_shares(), kGeometry.warps()); ++round) {
+      const u32 slot = round * kGeometry.warps() + warp_;
+      const u32 share = slot * kRanges + range();
+      if (share >= kGeometry.shares()) return;
+      const u32 row = output_row(corner, share / kOutputTiles * 8 + tile_row(0));
+      const u32 run = share % kOutputTiles * kTileRuns + tile_run();
+      const auto per_column = load_column(last_, run);
+      const auto per_element = load_element(last_, row == kNoRow ? 0 : row, kNoRow, run);
+      sums_arrived().wait(0);
+      const TileRun total = add_runs({}, gathered() + slot * kWarpThreads + lane_index(), kRanges,
+                                     kGeometry.own_shares() * kWarpThreads);
+      if (row != kNoRow) finish(last_, row, run, total, per_column, per_element);
+    }
   }
 
   /// An image's parts are a cluster, whose first block adds up their totals in a fixed order.
   __device__ void finish_totals() const {
     constexpr int kChunkRuns = kChunk / kTileRun;
     const TileRun* totals = buffer<TileRun>(kGeometry.totals_offset());
-    const TileRun* gathered = buffer<TileRun>(kGeometry.gathered_offset());
+
     const auto total_of = [&](u32 run) {
       return add_runs({}, totals + run / kChunkRuns * kGeometry.strips() * kChunkRuns + run % kChunkRuns,
                       kGeometry.strips(), kChunkRuns);
@@ -415,13 +463,13 @@ class Depthwise {
     for (u32 run = threadIdx.x; run < kRangeRuns; run += kThreads) {
       TileRun total = total_of(run);
       if (part() > 0) {
-        send(in_block(shared_address(gathered + (part() - 1) * kRangeRuns + run), 0), total.lanes,
-             {in_block(totals_arrived().address, 0)});
+        send(in_block(shared_address(gathered() + part() * kRangeRuns + run), 0), total.lanes,
+             {in_block(sums_arrived().address, 0)});
         continue;
       }
       if constexpr (kGathers) {
-        totals_arrived().wait(0);
-        total = add_runs(total, gathered + run, kGeometry.parts - 1, kRangeRuns);
+        sums_arrived().wait(0);
+        total = add_runs(total, gathered() + kRangeRuns + run, kGeometry.parts - 1, kRangeRuns);
       }
       const u32 at = first_chunk() * kChunkRuns + run;
       finish(last_, image(), at, total, load_column(last_, at), load_element(last_, image(), kNoRow, at));

@@ -82,6 +82,14 @@ struct DepthwiseGeometry {
     return inputs > 0 ? round_up(expanded_pixels(), expand.warp_rows()) : 0;
   }
 
+  /// The ranges of a projected tile are a cluster, and so are the parts of a pooled image.
+  constexpr int cluster() const { return outputs > 0 ? ranges() : pools ? parts : 1; }
+  /// Ranges deal out the projection's sums in shares, each the half of a tile that has a run for each lane.
+  constexpr int shares() const {
+    return pieces(y.tile() * x.tile(), kTileSide / 2) * pieces(outputs, kTileSide);
+  }
+  constexpr int own_shares() const { return pieces(shares(), ranges()); }
+
   // The elements from one pixel to the next in each buffer.
   constexpr int input_pitch() const { return round_up(inputs, kTileSide) + kRowSkew; }
   /// Four pixels' pieces of a tile then cover all banks.
@@ -116,7 +124,8 @@ struct DepthwiseGeometry {
     return totals_offset() + (pools ? range * strips() * chunk * 4 : 0);
   }
   constexpr int shared_bytes() const {
-    return gathered_offset() + (pools ? (parts - 1) * range * chunk * 4 : 0);
+    const int each = pools ? range * chunk * 4 : own_shares() * kTileBytes;
+    return gathered_offset() + (cluster() > 1 ? cluster() * each : 0);
   }
 };
 

@@ -58,11 +58,17 @@ std::vector<std::ptrdiff_t> calls_in(const std::vector<Case>& cases) {
   return counts;
 }
 
-void check_every_tactic(const std::string& script) {
-  INFO(script);
+/// Leaves every fourth tactic, for a type whose kernels differ in little.
+std::vector<Case> sampled(std::vector<Case> cases) {
+  for (Case& each : cases)
+    std::erase_if(each.tactics, [nth = 0](const Tactic&) mutable { return nth++ % 4 != 0; });
+  return cases;
+}
+
+void check_tactics(const std::vector<Case>& cases) {
   const auto gpu = backend::cuda::open_device(0);
   if (gpu->target() != "sm_90") return;
-  const std::vector<Case> cases = chains_in(script);
+
   std::vector<std::string> sources;
   for (const Case& each : cases) {
     for (const Tactic& tactic : each.tactics) sources.push_back(tactic.sources[0]);
@@ -85,7 +91,7 @@ void check_every_tactic(const std::string& script) {
 
 TEST_CASE("a depthwise convolution takes in its 1x1 neighbours and its mean") {
   const std::vector<Case> cases = chains_in(depthwise_script("f16", 1));
-  REQUIRE(calls_in(cases) == std::vector<std::ptrdiff_t>{3, 3, 2, 2, 1, 1, 2});
+  REQUIRE(calls_in(cases) == std::vector<std::ptrdiff_t>{3, 3, 2, 2, 1, 1, 3, 2});
   CHECK(cases[3].step.outputs.size() == 2);
   CHECK(cases[4].step.region.values[cases[4].step.region.outputs[0].value].shape.size() == 2);
 }
@@ -105,13 +111,15 @@ TEST_CASE("each block of MobileNetV2 can be one step, and each of EfficientNet-B
 
 TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
   TEST_CASE("chains around depthwise convolutions match the reference") {
-    check_every_tactic(depthwise_script("f16", 1));
+    check_tactics(chains_in(depthwise_script("f16", 1)));
   }
   TEST_CASE("chains of bf16 match the reference") {
-    check_every_tactic(depthwise_script("bf16", 2));
-    check_every_tactic(gates_script("bf16", 4));
+    check_tactics(sampled(chains_in(depthwise_script("bf16", 2))));
+    check_tactics(sampled(chains_in(gates_script("bf16", 4))));
   }
-  TEST_CASE("chains of narrow products match the reference") { check_every_tactic(gates_script("f16", 3)); }
+  TEST_CASE("chains of narrow products match the reference") {
+    check_tactics(chains_in(gates_script("f16", 3)));
+  }
 }
 
 }  // namespace

@@ -126,6 +126,7 @@ output wide = d |> Expand(w.d0, 200) |> Filter(w.d1, 5) |> silu @format(hwc8)
 output wide_mean = mean(wide, axes = [2, 3], keep = true)
 output only_mean: f32 = e |> Filter(w.e1, 7) |> relu |> mean(axes = [2, 3])
 output uneven = f * Conv(f, w.f1, 75, [2, 3], pre_pad = [1, 1], post_pad = [0, 3], dilation = [1, 2], groups = 75) @format(hwc8)
+output deep = h |> Expand(w.h0, 420) |> Filter(w.h1, 3) |> relu |> Conv(w.h2, 72, 1) @format(hwc8)
 output signal = g |> Conv(w.g, 19, 3) |> relu |> Expand(w.g0, 40) |> Filter(w.g1, 9)
 )";
   std::string inputs;
@@ -134,7 +135,10 @@ output signal = g |> Conv(w.g, 19, 3) |> relu |> Expand(w.g0, 40) |> Filter(w.g1
     inputs += fmt::format("input {}: {}[{}, {}, {}] @format(hwc8)\n", name++, type, dice(2, 3), channels,
                           dice.list(2, 5, 45));
   }
-  return inputs + fmt::format("input g: {}[2, 19, {}]\n", type, dice(50, 200)) + script;
+  return inputs +
+         fmt::format("input g: {0}[2, 19, {1}]\ninput h: {0}[1, 70, 5, 9] @format(hwc8)\n", type,
+                     dice(50, 200)) +
+         script;
 }
 
 std::string gates_script(const std::string& type, std::uint32_t seed) {

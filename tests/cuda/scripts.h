@@ -35,7 +35,7 @@ std::string stems_script(const std::string& type, std::uint32_t seed);
 std::string matmuls_script(const std::string& type, std::uint32_t seed);
 /// More tiles than multiprocessors, so that thread blocks persist and teams take turns.
 std::string large_script();
-/// Seven depthwise convolutions, with and without 1x1 convolutions around them and a mean after them.
+/// Eight depthwise convolutions, with and without 1x1 convolutions around them and a mean after them.
 std::string depthwise_script(const std::string& type, std::uint32_t seed);
 /// Two 1x1 convolutions of formulas, and two pairs of products of a few rows.
 std::string gates_script(const std::string& type, std::uint32_t seed);

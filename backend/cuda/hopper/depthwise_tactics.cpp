@@ -203,7 +203,7 @@ Tactic make_tactic(const std::shared_ptr<const Block>& block, const DepthwiseTil
   const LaunchShape shape{
       .grid = {static_cast<unsigned>(block->problem.images * geometry.ranges() * geometry.parts), 1, 1},
       .threads = static_cast<unsigned>(geometry.warps() * hopper::kWarpThreads),
-      .cluster = geometry.pools ? static_cast<unsigned>(geometry.parts) : 1,
+      .cluster = static_cast<unsigned>(geometry.cluster()),
       .shared_bytes = static_cast<std::size_t>(geometry.shared_bytes())};
   return {
       .provider = "netrun",

@@ -29,6 +29,7 @@ constexpr int most_strip_products = 720;
 /// Each has a barrier.
 constexpr int most_stages = 12;
 constexpr int largest_cluster = 8;
+constexpr int most_share_rounds = 4;
 constexpr int working_registers = 30;
 
 constexpr double clocks_per_us = 1750;
@@ -40,6 +41,7 @@ constexpr double load_latency_clocks = 900;
 constexpr double barrier_clocks = 60;
 /// Bytes a clock from L2, for one multiprocessor.
 constexpr double load_rate = 36;
+constexpr double cluster_rate = 20;
 
 /// The copy engine takes a pixel at a time, and short ones at a lower rate.
 double pixel_clocks(int channels) {
@@ -175,6 +177,24 @@ std::vector<int> shares_of(int count, int largest) {
   return shares;
 }
 
+bool splits(const DepthwiseGeometry& geometry) { return geometry.outputs > 0 && geometry.cluster() > 1; }
+int share_rounds(const DepthwiseGeometry& geometry) {
+  return pieces(geometry.own_shares(), geometry.warps());
+}
+
+/// What ends a tile's projection.
+Cost finish_cost(const DepthwiseProblem& problem, const DepthwiseGeometry& geometry) {
+  const WarpGrid& grid = geometry.project;
+  const double run = 4 * problem.project_instructions + 8;
+  if (!splits(geometry))
+    return phase_cost(grid.warps(), grid.warps(), 2 * grid.row_tiles * (15 + grid.column_tiles * run), 0,
+                      400);
+  const double exchange = geometry.shares() * hopper::kTileBytes / cluster_rate;
+  return Cost{4.0 * geometry.shares(), exchange, 400 + exchange} +
+         phase_cost(geometry.own_shares(), geometry.warps(), 30 + run + 5 * geometry.ranges(),
+                    4 * geometry.ranges(), 300);
+}
+
 class Search {
  public:
   Search(const DepthwiseProblem& problem, const Target& target) : problem_(problem), target_(target) {}
@@ -212,11 +232,13 @@ class Search {
     const int registers = registers_needed(geometry);
     const int chunks = geometry.chunks();
     const std::vector<int> tile_shares = shares_of(geometry.tiles(), geometry.pools ? geometry.tiles() : 16);
-    for (const int range : geometry.outputs > 0 ? std::vector{chunks} : shares_of(chunks, chunks)) {
+    for (const int range : shares_of(chunks, chunks)) {
       geometry.range = range;
       for (const int tiles : tile_shares) {
         geometry.parts = pieces(geometry.tiles(), tiles);
-        if (geometry.pools && geometry.parts > largest_cluster) continue;
+        if (geometry.cluster() > largest_cluster ||
+            (splits(geometry) && (tiles > 1 || share_rounds(geometry) > most_share_rounds)))
+          continue;
         // Weights stay only where several tiles use them, or where they are few.
         const bool stay = range <= 2 || (range <= most_stages &&
                                          range * geometry.stage_bytes() <= (tiles > 1 ? 32768 : 16384));
@@ -235,12 +257,12 @@ class Search {
     }
     if (blocks == 0) return;
     const std::int64_t all = std::int64_t{problem_.images} * geometry.ranges() * geometry.parts;
-    const int usable = target_.multiprocessors - (geometry.pools && geometry.parts > 2 ? 12 : 0);
+    const int usable = target_.multiprocessors - (geometry.cluster() > 2 ? 12 : 0);
     const int each = static_cast<int>(ceil_div(all, usable));
     const DepthwiseTiling tiling{geometry, std::min(blocks, each + 1),
                                  estimate_us(geometry, pass, each, blocks)};
-    const auto kind =
-        std::tuple(geometry.chunk, geometry.warps() / 4, std::ilogb(geometry.y.strip * geometry.x.strip));
+    const auto kind = std::tuple(geometry.chunk, geometry.warps() / 4,
+                                 std::ilogb(geometry.y.strip * geometry.x.strip), splits(geometry));
     DepthwiseTiling& best = kinds_.try_emplace(kind, tiling).first->second;
     if (tiling.estimated_us < best.estimated_us) best = tiling;
   }
@@ -249,12 +271,7 @@ class Search {
   double estimate_us(const DepthwiseGeometry& geometry, const Cost& pass, int each, int together) const {
     const double tiles = pieces(geometry.tiles(), geometry.parts);
     Cost tile = pass * geometry.range;
-    if (geometry.outputs > 0) {
-      const WarpGrid& grid = geometry.project;
-      const double instructions =
-          2 * grid.row_tiles * (15 + grid.column_tiles * (4 * problem_.project_instructions + 8));
-      tile = tile + phase_cost(grid.warps(), grid.warps(), instructions, 0, 400);
-    }
+    if (geometry.outputs > 0) tile = tile + finish_cost(problem_, geometry);
     const double gather = geometry.pools ? 300 + 8 * geometry.strips() + (geometry.parts > 1 ? 600 : 0) : 0;
     const Cost block = tile * tiles + Cost{20.0 * geometry.warps(), 0, load_latency_clocks + gather};
 
@@ -288,7 +305,7 @@ class Search {
   const DepthwiseProblem& problem_;
   const Target& target_;
   /// The best for each chunk, size of block and size of strip, since others of its kind behave alike.
-  std::map<std::tuple<int, int, int>, DepthwiseTiling> kinds_;
+  std::map<std::tuple<int, int, int, bool>, DepthwiseTiling> kinds_;
 };
 
 }  // namespace
