@@ -67,7 +67,7 @@ bool is_small_integer(const Expr& expr) {
 }
 
 /// Past conversions among the floats that are held in f32, which change nothing.
-const Expr& unconverted(const Expr& expr) {
+Expr unconverted(const Expr& expr) {
   const bool is_idle =
       expr->op == Op::convert && compute_type(expr->arguments[0]->type) == compute_type(expr->type);
   return is_idle ? unconverted(expr->arguments[0]) : expr;
@@ -80,10 +80,10 @@ bool is_one(const Expr& expr) {
 /// The x of `a / (1 + exp(x))` in f32, as sigmoid and SiLU have it, or null.
 Expr exponent_of_logistic(const Expr& expr) {
   if (expr->op != Op::divide || compute_type(expr->type) != Type::f32) return nullptr;
-  const Expr& sum = unconverted(expr->arguments[1]);
+  const Expr sum = unconverted(expr->arguments[1]);
   if (sum->op != Op::add) return nullptr;
   for (const int side : {0, 1}) {
-    const Expr& other = unconverted(sum->arguments[1 - side]);
+    const Expr other = unconverted(sum->arguments[1 - side]);
     if (is_one(sum->arguments[side]) && other->op == Op::exp) return unconverted(other->arguments[0]);
   }
   return nullptr;
@@ -93,8 +93,8 @@ Expr exponent_of_logistic(const Expr& expr) {
 Expr argument_of_silu(const Expr& expr) {
   if (expr->op != Op::multiply) return nullptr;
   for (const int side : {0, 1}) {
-    const Expr& x = unconverted(expr->arguments[side]);
-    const Expr& sigmoid = unconverted(expr->arguments[1 - side]);
+    const Expr x = unconverted(expr->arguments[side]);
+    const Expr sigmoid = unconverted(expr->arguments[1 - side]);
     const Expr exponent = exponent_of_logistic(sigmoid);
     if (exponent && is_one(sigmoid->arguments[0]) && exponent->op == Op::negate &&
         ir::same(unconverted(exponent->arguments[0]), x))

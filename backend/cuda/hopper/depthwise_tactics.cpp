@@ -142,6 +142,8 @@ std::optional<Block> match_block(const ir::Graph& region, Chain chain, std::size
   if (chain.prologue || chain.products.size() != stages || (chain.pool && project != nullptr)) return {};
   if (conv.axes.size() > 2 || conv.weights.taps > most_taps || !std::ranges::all_of(conv.axes, suits))
     return {};
+  // The filter's results pass through f32.
+  if (compute_type(region.values[filter.output].type) != Type::f32) return {};
   if (!can_load(region, source) || (expand != nullptr && source.weights.channels > most_inputs)) return {};
 
   Block block{

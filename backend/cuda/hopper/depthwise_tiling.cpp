@@ -29,6 +29,7 @@ constexpr int most_strip_products = 720;
 /// Each has a barrier.
 constexpr int most_stages = 12;
 constexpr int largest_cluster = 8;
+constexpr int most_tiles = 16;
 constexpr int most_share_rounds = 4;
 constexpr int working_registers = 30;
 
@@ -99,9 +100,9 @@ Cost filter_cost(const DepthwiseProblem& problem, const DepthwiseGeometry& geome
                     conflicts * (loads + outputs) + 2 * geometry.taps(), 80);
 }
 
-/// The grid that is quickest over `rows` and `columns`, with at most `most_tiles` for a warp at once.
+/// The grid that is quickest over `rows` and `columns`, with at most `most_held` tiles for a warp at once.
 template <class CostOf>
-std::optional<WarpGrid> best_grid(int warps, int rows, int columns, int most_tiles, bool in_rounds,
+std::optional<WarpGrid> best_grid(int warps, int rows, int columns, int most_held, bool in_rounds,
                                   CostOf cost_of) {
   const int row_tiles = pieces(rows, kTileSide);
   const int column_tiles = pieces(columns, kTileSide);
@@ -110,7 +111,7 @@ std::optional<WarpGrid> best_grid(int warps, int rows, int columns, int most_til
   for (int across = 1; across <= std::min(warps, column_tiles); ++across) {
     if (column_tiles % across != 0) continue;
     const int most_rows = pieces(row_tiles, warps / across);
-    for (int own = in_rounds ? 1 : most_rows; own <= most_rows && own * column_tiles / across <= most_tiles;
+    for (int own = in_rounds ? 1 : most_rows; own <= most_rows && own * column_tiles / across <= most_held;
          ++own) {
       const WarpGrid grid{std::min(warps / across, pieces(row_tiles, own)), across, own,
                           column_tiles / across};
@@ -177,6 +178,17 @@ std::vector<int> shares_of(int count, int largest) {
   return shares;
 }
 
+/// The numbers of tiles that a block might take. The blocks of a pooled image must fit one cluster.
+std::vector<int> tiles_for_block(const DepthwiseGeometry& geometry) {
+  if (!geometry.pools) return shares_of(geometry.tiles(), most_tiles);
+  std::vector<int> shares;
+  for (int parts = 1; parts <= largest_cluster; ++parts) {
+    const int share = pieces(geometry.tiles(), parts);
+    if (shares.empty() || share < shares.back()) shares.push_back(share);
+  }
+  return shares;
+}
+
 bool splits(const DepthwiseGeometry& geometry) { return geometry.outputs > 0 && geometry.cluster() > 1; }
 int share_rounds(const DepthwiseGeometry& geometry) {
   return pieces(geometry.own_shares(), geometry.warps());
@@ -231,7 +243,7 @@ class Search {
     if (geometry.outputs > 0) pass = pass + project_cost(geometry, geometry.project);
     const int registers = registers_needed(geometry);
     const int chunks = geometry.chunks();
-    const std::vector<int> tile_shares = shares_of(geometry.tiles(), geometry.pools ? geometry.tiles() : 16);
+    const std::vector<int> tile_shares = tiles_for_block(geometry);
     for (const int range : shares_of(chunks, chunks)) {
       geometry.range = range;
       for (const int tiles : tile_shares) {

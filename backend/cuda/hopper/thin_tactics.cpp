@@ -19,6 +19,8 @@ constexpr std::size_t most_tactics = 6;
 constexpr int most_warps = 16;
 constexpr int most_blocks = 8;
 constexpr int most_tiles = 14;
+/// Beyond this, not even one tile of columns fits shared memory.
+constexpr int most_depth = 8192;
 /// The runs that a thread finishes after an exchange; it holds their constants throughout.
 constexpr int most_rounds = 2;
 /// The registers for loads in flight.
@@ -56,6 +58,7 @@ std::optional<Thin> match_thin(const ir::Graph& region, const Chain& chain) {
   const Product* second = chain.products.size() == 2 ? &chain.products.back() : nullptr;
   // A lone product is left to wgmma.
   if (chain.pool || chain.products.size() > 2 || (second == nullptr && !chain.prologue)) return {};
+  if (first.factors[0].weights.channels > most_depth) return {};
   // Each block repeats the first product, which pays only for one row of each image.
   if (second != nullptr && first.rows != first.factors[0].images) return {};
   const Product source =
