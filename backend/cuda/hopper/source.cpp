@@ -51,6 +51,23 @@ hopper::TensorMap as_argument(const CUtensorMap& map) {
   return copy;
 }
 
+/// The box is one thick on the axes that it leaves out. The maps move bits and fill with zeros, so one
+/// element type serves f16 and bf16.
+hopper::TensorMap box_map(void* address, std::span<const std::uint64_t> extents,
+                          std::span<const std::uint64_t> pitches, std::span<const int> box,
+                          CUtensorMapSwizzle swizzle) {
+  const std::vector<cuuint32_t> steps(extents.size(), 1);
+  std::vector<cuuint32_t> sizes = steps;
+  std::ranges::copy(box, sizes.begin());
+  CUtensorMap map;
+  check(driver().cuTensorMapEncodeTiled(
+            &map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, extents.size(), address, extents.data(), pitches.data(),
+            sizes.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "describe a tensor to the GPU");
+  return as_argument(map);
+}
+
 hopper::TensorMap matrix_map(const Factor& factor, void* address, int tile_rows) {
   const std::array extents{static_cast<std::uint64_t>(factor.weights.channels),
                            static_cast<std::uint64_t>(input_positions(factor))};
@@ -84,19 +101,10 @@ hopper::TensorMap window_map(const Factor& factor, void* address, int tile_rows)
 
 }  // namespace
 
-// The maps move bits and fill with zeros, so one element type serves f16 and bf16.
 hopper::TensorMap tiled_map(void* address, std::span<const std::uint64_t> extents,
                             std::span<const std::uint64_t> pitches, int tile_rows) {
-  std::vector<cuuint32_t> box{hopper::kBlockChannels, static_cast<cuuint32_t>(tile_rows)};
-  box.resize(extents.size(), 1);
-  const std::vector<cuuint32_t> steps(extents.size(), 1);
-  CUtensorMap map;
-  check(driver().cuTensorMapEncodeTiled(
-            &map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, extents.size(), address, extents.data(), pitches.data(),
-            box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-        "describe a matrix to the GPU");
-  return as_argument(map);
+  return box_map(address, extents, pitches, std::array{hopper::kBlockChannels, tile_rows},
+                 CU_TENSOR_MAP_SWIZZLE_128B);
 }
 
 bool can_load(const ir::Graph& region, const Factor& factor) {
@@ -137,16 +145,7 @@ hopper::TensorMap patch_map(const Factor& factor, void* address, const std::arra
                                           static_cast<cuuint64_t>(factor.images)};
   const cuuint64_t pitch = pixel_bytes(factor);
   const std::array<cuuint64_t, 3> pitches{pitch, pitch * width, pitch * width * height};
-  const std::array<cuuint32_t, 4> steps{1, 1, 1, 1};
-  std::array<cuuint32_t, 4> sizes = steps;
-  std::ranges::copy(box, sizes.begin());
-  CUtensorMap map;
-  check(driver().cuTensorMapEncodeTiled(
-            &map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, extents.size(), address, extents.data(), pitches.data(),
-            sizes.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE,
-            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-        "describe an image to the GPU");
-  return as_argument(map);
+  return box_map(address, extents, pitches, box, CU_TENSOR_MAP_SWIZZLE_NONE);
 }
 
 }  // namespace netrun::backend::cuda
