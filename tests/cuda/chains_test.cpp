@@ -22,21 +22,23 @@ struct Case {
   std::vector<Tactic> tactics;
 };
 
-/// The largest merged steps that our chains can run. With one multiprocessor in mind, they also offer the
-/// large tiles and long loops of a large batch.
-std::vector<Case> chains_in(const ir::Graph& graph, const ir::Dims& dims = {}) {
+/// With one multiprocessor in mind, a small problem gets the large tiles and long loops of a large batch.
+backend::cuda::Target one_multiprocessor() {
+  backend::cuda::Target target = backend::cuda::typical_target("sm_90");
+  target.multiprocessors = 1;
+  return target;
+}
+
+/// The largest merged steps that our chains can run, with their tactics for `target`.
+std::vector<Case> chains_in(const ir::Graph& graph, const ir::Dims& dims,
+                            const backend::cuda::Target& target) {
   const auto device = backend::cuda::open_target("sm_90");
   const backend::Alternatives alternatives = backend::find_alternatives(
       backend::lower(graph, dims, *device), *device, std::array{std::string("netrun")});
   std::vector<Case> cases;
   for (const int root : alternatives.roots) {
-    Case found{alternatives.units[root].step};
-    backend::cuda::Target target = backend::cuda::typical_target("sm_90");
-    for (const int multiprocessors : {target.multiprocessors, 1}) {
-      target.multiprocessors = multiprocessors;
-      std::ranges::move(backend::cuda::open_target(target)->offer(found.step),
-                        std::back_inserter(found.tactics));
-    }
+    const Step& step = alternatives.units[root].step;
+    Case found{step, backend::cuda::open_target(target)->offer(step)};
     std::erase_if(found.tactics, [](const Tactic& tactic) {
       return !tactic.name.starts_with("depthwise") && !tactic.name.starts_with("thin");
     });
@@ -45,8 +47,9 @@ std::vector<Case> chains_in(const ir::Graph& graph, const ir::Dims& dims = {}) {
   return cases;
 }
 
-std::vector<Case> chains_in(const std::string& script) {
-  return chains_in(frontend::compile_string(script).graph);
+std::vector<Case> chains_in(const std::string& script,
+                            const backend::cuda::Target& target = backend::cuda::typical_target("sm_90")) {
+  return chains_in(frontend::compile_string(script).graph, {}, target);
 }
 
 std::vector<std::ptrdiff_t> calls_in(const std::vector<Case>& cases) {
@@ -56,13 +59,6 @@ std::vector<std::ptrdiff_t> calls_in(const std::vector<Case>& cases) {
         each.step.region.nodes, [](const ir::Node& node) { return node.as<ir::Call>() != nullptr; }));
   }
   return counts;
-}
-
-/// Leaves every fourth tactic, for a type whose kernels differ in little.
-std::vector<Case> sampled(std::vector<Case> cases) {
-  for (Case& each : cases)
-    std::erase_if(each.tactics, [nth = 0](const Tactic&) mutable { return nth++ % 4 != 0; });
-  return cases;
 }
 
 void check_tactics(const std::vector<Case>& cases) {
@@ -103,7 +99,7 @@ TEST_CASE("a narrow product takes in the formula before it, or a second product"
 TEST_CASE("each block of MobileNetV2 can be one step, and each of EfficientNet-B0 three") {
   const auto chains = [](const std::string& name) {
     const auto script = frontend::compile_file(NETRUN_SOURCE_DIR "/examples/" + name, {.weights = "random"});
-    return chains_in(script.graph, {{"batch", 128}}).size();
+    return chains_in(script.graph, {{"batch", 128}}, backend::cuda::typical_target("sm_90")).size();
   };
   CHECK(chains("mobilenet_v2.net") == 17);
   CHECK(chains("efficientnet_b0.net") == 3 * 16);
@@ -113,12 +109,12 @@ TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
   TEST_CASE("chains around depthwise convolutions match the reference") {
     check_tactics(chains_in(depthwise_script("f16", 1)));
   }
-  TEST_CASE("chains of bf16 match the reference") {
-    check_tactics(sampled(chains_in(depthwise_script("bf16", 2))));
-    check_tactics(sampled(chains_in(gates_script("bf16", 4))));
+  TEST_CASE("chains around depthwise convolutions match the reference in large tiles") {
+    check_tactics(chains_in(depthwise_script("bf16", 2), one_multiprocessor()));
   }
   TEST_CASE("chains of narrow products match the reference") {
     check_tactics(chains_in(gates_script("f16", 3)));
+    check_tactics(chains_in(gates_script("bf16", 4), one_multiprocessor()));
   }
 }
 
