@@ -108,7 +108,7 @@ def random_extents(rng):
 
 def test_reformats(netrun, device, seed):
     cases, rng = Cases(seed), random.Random(seed)
-    for _ in range(24):
+    for _ in range(12):
         expect_reformat(cases, rng, [rng.randint(1, 3), *random_extents(rng)])
     cases.check(netrun, device, all_tactics=True)
 

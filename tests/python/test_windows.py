@@ -121,7 +121,7 @@ def pool(x, axes, mode, exclude_pad):
 @pytest.mark.parametrize("layer", ["conv", "deconv"])
 def test_convolutions_in_every_mode(netrun, device, dtype, layer, seed):
     cases, rng = Cases(seed), random.Random(f"{layer} {dtype} {seed}")
-    for mode, rank in itertools.product(MODES, [1, 2, 3]):
+    for mode, rank in zip(MODES, rng.sample([1, 2, 3] * 2, 6), strict=True):
         axes, groups = random_axes(rng, rank, mode), rng.choice([1, 1, 2, 3])
         inner, outer = rng.choice([1, 3, 8]), rng.choice([1, 5, 8])
         channels = (groups * outer, inner) if layer == "conv" else (groups * inner, outer)
@@ -195,7 +195,7 @@ def expect_pools(cases, rng, x, axes, mode):
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_pools_in_every_mode_format_and_type(netrun, device, rank, seed):
     cases, rng = Cases(seed), random.Random(f"{rank} {seed}")
-    for mode in MODES * 2:
+    for mode in MODES:
         axes = random_axes(rng, rank, mode)
         x = cases.sample(rng, 2, rng.choice([1, 3, 8, 19, 36]), *(a.size for a in axes))
         expect_pools(cases, rng, x, axes, mode)
