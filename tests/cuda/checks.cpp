@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <array>
 
 #include "backend/cuda/compiler.h"
 #include "backend/random_inputs.h"
@@ -75,6 +76,26 @@ void check_every_tactic(const std::string& script, const std::string& kernel) {
 
 void check_chosen_tactics(const std::string& script, const std::string& kernel) {
   check_tactics(script, kernel, false);
+}
+
+void check_overlap_changes_nothing(const std::string& example, const ir::Dims& dims) {
+  const ir::Graph graph =
+      frontend::compile_file(NETRUN_SOURCE_DIR "/examples/" + example, {.weights = "random"}).graph;
+  const auto plan = backend::Engine(graph, backend::cuda::open_device(0)).plan(dims);
+  backend::Execution execution(plan);
+  // Inputs alternate, so that a stale read would show.
+  const std::array inputs{backend::random_inputs(plan->graph, 1), backend::random_inputs(plan->graph, 2)};
+  std::vector<Tensor> expected;
+  for (const std::vector<Tensor>& tensors : inputs) {
+    for (std::size_t port = 0; port < tensors.size(); ++port) execution.set_input(port, tensors[port]);
+    execution.trace([](const auto&, auto, auto) {});
+    expected.push_back(execution.output(0));
+  }
+  for (int run = 0; run < 100; ++run) {
+    const backend::Difference difference =
+        backend::compare(execution.run(inputs[run % 2])[0], expected[run % 2]);
+    REQUIRE(backend::within(difference, {}));
+  }
 }
 
 }  // namespace netrun::testing

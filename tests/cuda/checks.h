@@ -27,4 +27,7 @@ void check_every_tactic(const std::string& script, const std::string& kernel);
 /// The same for the cost model's choices alone, where the tensors are too large to try all.
 void check_chosen_tactics(const std::string& script, const std::string& kernel);
 
+/// On the GPU, an example whose steps overlap gives the bits that it gives a step at a time, on every run.
+void check_overlap_changes_nothing(const std::string& example, const ir::Dims& dims);
+
 }  // namespace netrun::testing

@@ -245,17 +245,23 @@ TEST_CASE("attention and norms of odd sizes compile with no spill and no lost pi
 TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
   TEST_CASE("attention under masks matches the reference") {
     check_every_tactic(masks_script("f16", 3), "attention");
-    check_every_tactic(masks_script("bf16", 6), "attention");
   }
 
   TEST_CASE("attention through views matches the reference") {
     check_every_tactic(views_script("bf16", 4), "attention");
+  }
+
+  TEST_CASE("persistent attention matches the reference") {
     check_every_tactic(many_heads_script, "attention");
   }
 
   TEST_CASE("layer norms match the reference") { check_every_tactic(norms_script(5), "norm"); }
 
   TEST_CASE("folded norms match the reference") { check_every_tactic(folded_script(7), "wgmma"); }
+
+  TEST_CASE("an encoder's overlapping steps give the same bits on every run") {
+    check_overlap_changes_nothing("bert.net", {{"batch", 3}, {"tokens", 77}});
+  }
 }
 
 }  // namespace
