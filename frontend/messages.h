@@ -98,11 +98,16 @@ constexpr Text no_common_type = "no integer type holds both {} and {}; cast one 
 constexpr Text literal_range = "{} does not fit in {}";
 constexpr Text division_by_zero = "division by zero";
 constexpr Text integer_overflow = "the result does not fit in a 64-bit integer";
+constexpr Text negative_power =
+    "an integer's exponent cannot be negative; write the base as a float, as in '2.0 ** -i'";
+constexpr Text negative_shift = "a shift count cannot be negative";
 constexpr Text tensor_logic = "'{}' takes single truth values, not {}";
 constexpr Text broadcast = "the shapes {} and {} do not broadcast";
 constexpr Text negative_extent = "an extent cannot be negative, but this is {}";
 constexpr Text index_range = "index {} is out of range for a length of {}";
 constexpr Text subscript_count = "{} subscripts are too many for {}";
+constexpr Text tuple_subscript =
+    "write 'x[a, b]' for one subscript on each axis, or 'x[[a, b]]' to pick from the first";
 constexpr Text two_ellipses = "a subscript can have only one '...'";
 constexpr Text zero_step = "a step cannot be 0";
 constexpr Text negative_bound = "only a build-time negative index counts from the end, and {} is not one";

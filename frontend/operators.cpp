@@ -136,6 +136,12 @@ Value binary_operator(Recorder& recorder, const std::string& op, const Value& a,
 Value logical_operator(Recorder& recorder, const std::string& op, const Value& a, const Value& b) {
   const bool is_and = op == "and";
   if (const std::optional<bool> truth = truth_of(a)) return *truth == is_and ? b : a;
+  if (is_numeric(b) && (typing_of(a).type != Type::boolean || typing_of(b).type != Type::boolean)) {
+    // As in Python, the result is one of the operands.
+    const Value left = single_truth(recorder, op, a);
+    const Value right = single_truth(recorder, op, b);
+    return choose(recorder, left, is_and ? right : left, is_and ? left : right);
+  }
   const std::optional<bool> second = truth_of(b);
   const Scalar result =
       short_circuit(is_and, single_truth(recorder, op, a), second ? *second : single_truth(recorder, op, b));

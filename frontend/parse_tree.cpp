@@ -34,9 +34,12 @@ std::string source_of(const Context* first, const Context* last) {
 }
 
 /// The operand of a pipe that has an operator outside any brackets has these children; null otherwise.
+Context* outer_operator(P::OperationContext* context) {
+  return dynamic_cast<P::OperandContext*>(context) == nullptr ? context : nullptr;
+}
+
 Context* outer_operator(P::ConditionalContext* context) {
-  if (context->conditional() != nullptr) return context;
-  return dynamic_cast<P::OperandContext*>(context->operation(0)) == nullptr ? context->operation(0) : nullptr;
+  return context->conditional() != nullptr ? context : outer_operator(context->operation(0));
 }
 
 class Converter {
@@ -60,11 +63,16 @@ class Converter {
   }
 
   Expression expression(P::ExpressionContext* context) {
-    const std::vector<P::ConditionalContext*> stages = context->conditional();
-    Expression result = conditional(stages[0]);
+    return pipe(context->conditional(), &Converter::conditional);
+  }
+
+ private:
+  template <class Stage>
+  Expression pipe(const std::vector<Stage*>& stages, Expression (Converter::*convert)(Stage*)) {
+    Expression result = (this->*convert)(stages[0]);
     if (stages.size() == 1 || !check_pipe(stages)) return result;
     for (std::size_t i = 1; i < stages.size(); ++i) {
-      Expression stage = conditional(stages[i]);
+      Expression stage = (this->*convert)(stages[i]);
       if (stage.kind == Kind::name || stage.kind == Kind::member) {
         stage = node(Kind::call, stage.at, {}, std::move(stage));
       }
@@ -78,7 +86,6 @@ class Converter {
     return result;
   }
 
- private:
   syntax::Statement::Form declaration(P::DeclarationContext* context) {
     if (auto* c = dynamic_cast<P::ConstantContext*>(context)) {
       return syntax::Constant{name_of(c->name()), expression(c->expression())};
@@ -198,7 +205,8 @@ class Converter {
     return result.children.size() == 1 ? std::move(result.children[0]) : std::move(result);
   }
 
-  bool check_pipe(const std::vector<P::ConditionalContext*>& stages) {
+  template <class Stage>
+  bool check_pipe(const std::vector<Stage*>& stages) {
     if (!is_shallow(stages.size(), stages[0])) return false;
     for (std::size_t i = 0; i < stages.size(); ++i) {
       Context* outer = outer_operator(stages[i]);
@@ -280,6 +288,10 @@ class Converter {
       } else if (auto* c = dynamic_cast<P::SubscriptsContext*>(suffix)) {
         result = node(Kind::subscript, start_of(context), {}, std::move(result));
         for (P::SubscriptContext* item : c->subscript()) result.children.push_back(subscript(item));
+        // NumPy reads `x[(0, 1)]` as `x[0, 1]`, but a tuple is a list here.
+        if (result.children.size() == 2 && result.children[1].kind == Kind::list &&
+            c->subscript(0)->start->getText() == "(")
+          report_(start_of(c->subscript(0)), failure(message::tuple_subscript));
       } else {
         result = node(Kind::member, start_of(context), suffix->stop->getText(), std::move(result));
       }
@@ -354,8 +366,8 @@ class Converter {
     if (!is_shallow(clauses->children.size(), clauses)) return result;
     for (auto* child : clauses->children) {
       if (auto* c = dynamic_cast<P::ForClauseContext*>(child)) {
-        result.children.push_back(
-            node(Kind::for_clause, start_of(c), {}, targets(c->targets()), operation(c->operation())));
+        result.children.push_back(node(Kind::for_clause, start_of(c), {}, targets(c->targets()),
+                                       pipe(c->operation(), &Converter::operation)));
       } else if (auto* c = dynamic_cast<P::IfClauseContext*>(child)) {
         result.children.push_back(node(Kind::if_clause, start_of(c), {}, operation(c->operation())));
       }

@@ -1,6 +1,7 @@
 #include "frontend/scalars.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "frontend/numbers.h"
 #include "ir/elements.h"
@@ -57,17 +58,40 @@ bool suits(Op op, Type type) {
   return type != Type::boolean || ir::is_comparison(op) || op == Op::minimum || op == Op::maximum;
 }
 
+/// Whether this is a number that a narrow float holds only roughly, such as 0.1 in f16.
+bool is_held_roughly(const Value& element, Type type) {
+  const std::optional<double> number = number_of(element);
+  if (!number || compute_type(type) == type || !is_float(type)) return false;
+  const double held = ir::rounded_to(type, *number);
+  return std::isnormal(held) && held != *number;
+}
+
+/// Only integers and indices are known well enough to tell.
+bool can_be_negative(const Value& element) {
+  if (const auto* extent = element.as<ir::Extent>()) return extent->bounds().min < 0;
+  const auto* scalar = element.as<Scalar>();
+  return scalar != nullptr && scalar->expr->op == Op::integer && scalar->expr->extent.bounds().min < 0;
+}
+
 ir::Expr build(Op op, const Values& elements, Type type) {
   const ir::Expr a = operand_as(elements.front(), type);
   if (elements.size() == 1) {
     const bool rounds = op == Op::floor || op == Op::ceil || op == Op::round;
     return rounds && !is_float(type) ? a : ir::unary(op, a);
   }
+  const ir::Expr b = operand_as(elements.back(), type);
+  // Narrow floats are computed with more bits, in which an f16 tensor's 0.1 would not equal the literal 0.1.
+  if (ir::is_comparison(op) &&
+      (is_held_roughly(elements.front(), type) || is_held_roughly(elements.back(), type)))
+    return ir::binary(op, ir::cast(a, type), ir::cast(b, type));
+  if (op == Op::power && is_integer(type) && can_be_negative(elements.back())) fail(message::negative_power);
+  if ((op == Op::shift_left || op == Op::shift_right) && number_of(elements.back()).value_or(0) < 0)
+    fail(message::negative_shift);
   const std::optional<double> exponent = op == Op::power ? number_of(elements.back()) : std::nullopt;
   if (exponent == 2) return ir::binary(Op::multiply, a, a);
   if (exponent == 3) return ir::binary(Op::multiply, ir::binary(Op::multiply, a, a), a);
   if (exponent == 0.5) return ir::unary(Op::sqrt, a);
-  return ir::binary(op, a, operand_as(elements.back(), type));
+  return ir::binary(op, a, b);
 }
 
 Origin condition_origin(const Values& operands) {

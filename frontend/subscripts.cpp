@@ -77,6 +77,8 @@ Value subscript_list(Recorder& recorder, const Values& list, const Subscript& it
 
 bool adds_axis(const Subscript& item) { return item.kind == Kind::value && item.value.is<None>(); }
 
+bool picks(const Subscript& item) { return item.kind == Kind::value && !adds_axis(item); }
+
 /// Spells out the slices that `...`, or the end of the subscripts, stands for.
 std::vector<Subscript> complete(const TensorValue& tensor, std::vector<Subscript> items) {
   const auto is_ellipsis = [](const Subscript& item) { return item.kind == Kind::ellipsis; };
@@ -88,6 +90,21 @@ std::vector<Subscript> complete(const TensorValue& tensor, std::vector<Subscript
   if (place != items.end()) place = items.erase(place);
   items.insert(place, tensor.shape.size() - given, {Kind::slice});
   return items;
+}
+
+/// Whether nothing stands between the subscripts that pick. As in NumPy, even a `...` for no axes parts them.
+bool picks_are_neighbours(const std::vector<Subscript>& items) {
+  const auto first = std::find_if(items.begin(), items.end(), picks);
+  return std::none_of(std::find_if_not(first, items.end(), picks), items.end(), picks);
+}
+
+/// A list of indices, at any depth, with the negative ones counted from the end.
+Value positions(Recorder& recorder, const Value& index, const Extent& length) {
+  if (const auto* extent = index.as<Extent>()) return position(recorder, *extent, length);
+  if (!index.is<List>()) return index;
+  Values items;
+  for (const Value& item : index.as<List>()->items()) items.push_back(positions(recorder, item, length));
+  return List(std::move(items));
 }
 
 void check_integer(const Value& index) {
@@ -102,11 +119,20 @@ void check_integer(const Value& index) {
 class Selection {
  public:
   Selection(Recorder& recorder, TensorValue tensor, std::vector<Subscript> items)
-      : recorder_(recorder), tensor_(std::move(tensor)), items_(complete(tensor_, std::move(items))) {
+      : recorder_(recorder),
+        tensor_(std::move(tensor)),
+        neighbours_(picks_are_neighbours(items)),
+        items_(complete(tensor_, std::move(items))) {
     ir::Shape gathered;
+    auto length = tensor_.shape.begin();
     for (Subscript& item : items_) {
+      if (adds_axis(item)) continue;
+      const Extent& axis = *length++;
       if (!picks(item)) continue;
-      if (item.value.is<List>()) item.value = make_tensor(recorder, item.value, std::nullopt);
+      if (const auto* list = item.value.as<List>()) {
+        item.value = make_tensor(recorder, positions(recorder, item.value, axis),
+                                 list->items().empty() ? std::optional(Type::i64) : std::nullopt);
+      }
       check_integer(item.value);
       if (const auto* index = item.value.as<TensorValue>())
         gathered = recorder.broadcast(gathered, index->shape);
@@ -116,9 +142,8 @@ class Selection {
 
   Value build() {
     const auto first = std::find_if(items_.begin(), items_.end(), picks);
-    const bool neighbours = std::none_of(std::find_if_not(first, items_.end(), picks), items_.end(), picks);
     for (auto item = items_.begin(); item != items_.end(); ++item) {
-      if (item == (neighbours ? first : items_.begin()))
+      if (item == (neighbours_ ? first : items_.begin()))
         indices_.insert(indices_.end(), gathered_.begin(), gathered_.end());
       add(*item);
     }
@@ -131,8 +156,6 @@ class Selection {
   }
 
  private:
-  static bool picks(const Subscript& item) { return item.kind == Kind::value && !adds_axis(item); }
-
   const ir::Symbol& new_axis(const Extent& extent) {
     return indices_.emplace_back(ir::Symbol::index(fmt::format("j{}", indices_.size()), extent));
   }
@@ -157,6 +180,7 @@ class Selection {
 
   Recorder& recorder_;
   TensorValue tensor_;
+  bool neighbours_;
   std::vector<Subscript> items_;
   std::vector<ir::Symbol> gathered_;
   std::vector<ir::Symbol> indices_;

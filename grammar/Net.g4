@@ -74,7 +74,7 @@ group: '(' element (',' element)* comma=','? ')';
 list: '[' (element (clauses | (',' element)* ','?))? ']';
 element: star='*'? expression;
 clauses: forClause (forClause | ifClause)*;
-forClause: 'for' targets 'in' operation;
+forClause: 'for' targets 'in' operation ('|>' operation)*;
 ifClause: 'if' operation;
 
 suffix
