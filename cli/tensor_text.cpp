@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "cli/summary.h"
@@ -28,8 +29,9 @@ Cells spell_elements(const Tensor& tensor) {
   if (type == Type::u64) return spell_each<std::uint64_t>(tensor, exactly);
   if (!is_float(type)) return spell_each<std::int64_t>(tensor.to(Type::i64), exactly);
   const int digits = size_of(type) <= 2 ? 5 : 6;
-  return spell_each<double>(tensor.to(Type::f64),
-                            [&](double number) { return fmt::format("{:.{}g}", number, digits); });
+  return spell_each<double>(tensor.to(Type::f64), [&](double number) {
+    return std::isnan(number) ? "nan" : fmt::format("{:.{}g}", number, digits);
+  });
 }
 
 /// Nested brackets as NumPy prints them, for cells of equal width. `column` is where the first one stands.

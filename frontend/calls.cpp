@@ -211,7 +211,7 @@ void Interpreter::match(const syntax::Pattern& pattern, const Value& value, cons
     // A float weight takes whichever float type it is asked for.
     const bool adapts =
         typing_of(value).origin != Origin::tensor && is_float(type) && is_float(*wanted->as<Type>());
-    if (!adapts) fail(message::pattern_type, what, to_text(*wanted), describe(value));
+    if (!adapts && goal_ == Goal::graph) fail(message::pattern_type, what, to_text(*wanted), describe(value));
   }
   if (!pattern.shape) return;
 

@@ -51,7 +51,11 @@ void Interpreter::run(std::string text, const std::filesystem::path& path) {
 
 ir::Graph Interpreter::finish(const std::map<std::string, TensorValue>& like) {
   for (ir::Port& port : recorder_.graph().outputs) {
-    if (!like.contains(port.name) || !untyped_outputs_.contains(port.name)) continue;
+    if (!has_precision() || !untyped_outputs_.contains(port.name)) continue;
+    if (!like.contains(port.name)) {
+      diagnostics_.error(port.location, failure(message::untyped_output, port.name));
+      throw Error(diagnostics_.all());
+    }
     Frame place{.location = port.location};
     const Override at_output(user_frame_, &place);
     port.value = recorder_.stored_as(untyped_outputs_.at(port.name), like.at(port.name).type).id;

@@ -48,6 +48,7 @@ constexpr Text repeated_port = "there is already an input or output named '{}'";
 constexpr Text no_output = "the script has no output";
 constexpr Text unknown_precision = "the precision is f32, tf32, f16, bf16, int8 or fp8, not '{}'";
 constexpr Text late_precision = "'precision' is stated once, before any operation on tensors";
+constexpr Text untyped_output = "the output '{}' needs a stated type, since it has none without 'precision'";
 constexpr Text import_cycle = "'{}' imports itself, directly or through other files";
 constexpr Text unknown_setting = "the script has no setting '{}'";
 constexpr Text wrong_setting = "the setting '{}' needs {}, but was given '{}'";

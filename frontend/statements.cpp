@@ -100,6 +100,8 @@ Interpreter::Flow Interpreter::loop(const syntax::While& form) {
 }
 
 Interpreter::Flow Interpreter::check(const syntax::Assert& form) {
+  // It has held once, and may be about a type that `precision` sets.
+  if (goal_ == Goal::plain_types) return Flow::next;
   const Value condition = evaluate(form.condition);
   if (condition.is<Poison>() || truth_of(condition) == true) return Flow::next;
   const bool on_data =

@@ -92,7 +92,7 @@ Tensor WeightSet::make_up(const std::string& path, const std::optional<ir::Shape
     extents.push_back(as_integer(extent, "each extent of a random weight"));
     if (extents.back() < 0) fail(message::negative_extent, extents.back());
   }
-  return seed_ ? random_weight(path, extents, *seed_) : Tensor(Type::f32, extents, nullptr);
+  return seed_ ? random_weight(path, extents, *seed_) : Tensor(Type::f32, extents);
 }
 
 void WeightSet::fail_missing(const std::string& path) const {

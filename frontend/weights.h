@@ -13,7 +13,7 @@ class WeightSet {
  public:
   /// `source` names the file in messages.
   WeightSet(std::string source, Tensors tensors);
-  /// Random weights. With no seed they have no elements, for when only types and shapes matter.
+  /// Random weights. With no seed they are all zero, for when only types and shapes matter.
   explicit WeightSet(std::optional<std::uint64_t> seed);
 
   /// Whether there is a tensor or a scope of this name.
