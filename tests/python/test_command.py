@@ -271,6 +271,8 @@ def test_inspect_describes_a_gpu_plan_with_no_gpu(netrun):
         "location": "device",
         "is_shape_tensor": False,
         "is_execution_tensor": True,
+        "is_broadcast": False,
+        "range": None,
     }
     first = report["steps"][0]
     assert first.keys() == {
