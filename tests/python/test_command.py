@@ -282,6 +282,7 @@ def test_inspect_describes_a_gpu_plan_with_no_gpu(netrun):
         "tactic",
         "precision",
         "workspace",
+        "metadata",
         "inputs",
         "outputs",
     }
