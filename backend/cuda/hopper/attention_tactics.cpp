@@ -21,7 +21,6 @@ using hopper::kChunkColumns;
 constexpr std::size_t most_tilings = 8;
 constexpr std::int64_t most_stages = 6;
 constexpr int element_bytes = 2;
-constexpr double clocks_per_us = 1750;
 
 struct Sizes {
   std::int64_t heads = 0;

@@ -33,7 +33,6 @@ constexpr int most_tiles = 16;
 constexpr int most_share_rounds = 4;
 constexpr int working_registers = 30;
 
-constexpr double clocks_per_us = 1750;
 /// From one step's last store to the next one's first, were there no work.
 constexpr double latency_us = 1.0;
 /// Paid when a step cannot start, and load its weights, beside the one before it.

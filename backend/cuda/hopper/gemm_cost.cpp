@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backend/cuda/hopper/gemm_tiling.h"
+#include "backend/cuda/hopper/occupancy.h"
 #include "kernels/hopper/arguments.cuh"
 
 // The constants are a least-squares fit to the tuner's trials (`netrun bench --verbose`) on an H100. They
@@ -10,7 +11,6 @@
 namespace netrun::backend::cuda {
 namespace {
 
-constexpr double clocks_per_us = 1750;
 constexpr double latency_us = 1.5;
 /// For a cluster, and for each of its blocks.
 constexpr double cluster_us = 0.26;

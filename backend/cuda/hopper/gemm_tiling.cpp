@@ -7,6 +7,7 @@
 #include <bit>
 #include <utility>
 
+#include "backend/cuda/hopper/occupancy.h"
 #include "kernels/hopper/arguments.cuh"
 
 namespace netrun::backend::cuda {
@@ -15,14 +16,12 @@ namespace {
 using hopper::kBlockBytes;
 
 constexpr std::size_t most_tilings = 32;
-constexpr std::size_t reserved_shared_bytes = 1024;
+
 /// The swizzle repeats after this many rows, and one im2col load moves at most so many.
 constexpr int swizzle_rows = 8;
 constexpr int most_box_rows = 1024;
 /// Addresses, counters and the values that a tail works on.
 constexpr int working_registers = 28;
-
-std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 std::vector<TileShape> all_shapes() {
   struct Team {
@@ -47,9 +46,6 @@ int registers_needed(const GemmProblem& problem, const TileShape& shape) {
   const int runs = static_cast<int>(ceil_div(sums / hopper::kRunColumns, shape.split));
   return sums + runs * problem.element_registers + 2 * problem.column_registers + working_registers;
 }
-
-/// Each quarter of a multiprocessor has 512 registers for each lane, and warps are dealt out to the quarters.
-int registers_each(int warps) { return std::min(248, 512 / static_cast<int>(ceil_div(warps, 4)) / 8 * 8); }
 
 /// Sets the threads and their registers. False if the tile does not fit.
 bool assign_registers(const GemmProblem& problem, GemmTiling& tiling) {
@@ -105,7 +101,7 @@ bool fill_memory(const GemmProblem& problem, GemmTiling& tiling, const Target& t
   const std::int64_t weight_bytes = std::int64_t{shape.columns} * kBlockBytes;
   tiling.stage_rows =
       shape.rows() + static_cast<int>(ceil_div(problem.halo_rows, swizzle_rows)) * swizzle_rows;
-  tiling.shared_bytes = (target.shared_bytes + reserved_shared_bytes) / tiling.share - reserved_shared_bytes;
+  tiling.shared_bytes = shared_bytes_each(tiling.share, target);
   std::int64_t free = static_cast<std::int64_t>(tiling.shared_bytes) - hopper::kBarrierBytes -
                       (resident ? blocks * problem.halo_taps * weight_bytes : 0) -
                       (shape.split > 1 ? std::int64_t{4} * shape.rows() * shape.columns : 0);

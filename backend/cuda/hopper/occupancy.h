@@ -10,6 +10,9 @@
 
 namespace netrun::backend::cuda {
 
+/// Under load, for the cost models.
+inline constexpr double clocks_per_us = 1750;
+
 inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 /// Each quarter of a multiprocessor has 512 registers for each lane, and warps are dealt out to the quarters.

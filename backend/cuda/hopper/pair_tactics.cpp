@@ -108,7 +108,6 @@ std::optional<PairGeometry> geometry_of(const ir::Graph& region, const Pair& pai
 
 double estimate_us(const Pair& pair, const Target& target) {
   constexpr double latency_us = 3.5;
-  constexpr double clocks_per_us = 1750;
   const PairGeometry& geometry = pair.geometry;
   const double part_clocks =
       500 + 250 * geometry.blocks + 4 * geometry.columns + 60 * pair.first_tail.element_operations;

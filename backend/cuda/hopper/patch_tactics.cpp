@@ -5,6 +5,7 @@
 
 #include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/hopper/fused_code.h"
+#include "backend/cuda/hopper/occupancy.h"
 #include "backend/cuda/hopper/source.h"
 #include "backend/cuda/hopper/tactics.h"
 #include "backend/cuda/hopper/weights.h"
@@ -66,7 +67,6 @@ std::optional<PatchGeometry> match_geometry(const ir::Graph& region, const Produ
 
 std::optional<PatchTiling> assess(const PatchGeometry& geometry, const FusedCode& fused,
                                   const Target& target) {
-  constexpr double clocks_per_us = 1750;
   constexpr double latency_us = 2.2;
   const int threads = geometry.groups * hopper::kGroupThreads;
   const int own_pixels = (geometry.patch_pixels() + threads - 1) / threads;

@@ -83,7 +83,6 @@ std::optional<Thin> match_thin(const ir::Graph& region, const Chain& chain) {
 /// A multiprocessor runs `each` blocks of rows, in `together` thread blocks.
 double estimate_us(const Thin& thin, const ThinGeometry& geometry, int each, int together, bool starts_early,
                    const Target& target) {
-  constexpr double clocks_per_us = 1750;
   constexpr double latency_us = 0.6;
   constexpr double late_start_us = 0.9;
   constexpr double load_latency_clocks = 650;
