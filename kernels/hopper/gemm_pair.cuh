@@ -183,8 +183,8 @@ class GemmPair {
     }
   }
 
-  __device__ static void multiply_second(Sums<kGeometry.columns>& totals,
-                                         RegisterTile (&middle)[kBlockSteps], SharedTile weights, bool accumulate) {
+  __device__ static void multiply_second(Sums<kGeometry.columns>& totals, RegisterTile (&middle)[kBlockSteps],
+                                         SharedTile weights, bool accumulate) {
 #pragma unroll
     for (RegisterTile& tile : middle) pin(tile);
     wgmma_fence();
