@@ -56,6 +56,13 @@ Interpreter::Flow Interpreter::perform(const Statement& statement) {
   const Binder bind = [&](const std::string& name, const Value& value) {
     assign(name, value);
     apply_range(value, attributes);
+    const bool is_plain =
+        value.is<bool>() || value.is<ir::Extent>() || value.is<double>() || value.is<std::string>();
+    for (const char* attribute : {"name", "metadata", "precision"}) {
+      const Attributes::Entry* stated = attributes.find(attribute);
+      if (is_plain && stated != nullptr)
+        attempt(stated->at, [&] { fail(message::misplaced_attribute, attribute, describe(value)); });
+    }
     const TensorValue* tensor = value.as<TensorValue>();
     if (tensor == nullptr || frame_->file == nullptr) return;
     std::string& label = recorder_.graph().values[tensor->id].name;
