@@ -19,6 +19,27 @@ bool has_reduction(const Expr& root) {
   return any_node(root, [](const ExprNode& node) { return is_reduction(node.op); });
 }
 
+Op combining_op(Op reduction) {
+  switch (reduction) {
+    case Op::reduce_sum:
+      return Op::add;
+    case Op::reduce_prod:
+      return Op::multiply;
+    case Op::reduce_max:
+      return Op::maximum;
+    case Op::reduce_min:
+      return Op::minimum;
+    default:
+      throw std::logic_error(std::string(to_string(reduction)) + " is not a reduction");
+  }
+}
+
+Shape shape_of(std::span<const Symbol> indices) {
+  Shape shape;
+  for (const Symbol& index : indices) shape.push_back(index.extent());
+  return shape;
+}
+
 std::set<Symbol> free_symbols(const Expr& root) {
   std::unordered_map<const ExprNode*, std::set<Symbol>> free;
   visit(root, [&](const Expr& node) {

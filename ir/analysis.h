@@ -14,6 +14,12 @@ bool any_node(const Expr& root, const std::function<bool(const ExprNode&)>& test
 bool has_op(const Expr& root, Op op);
 bool has_reduction(const Expr& root);
 
+/// The binary operation that a reduction applies.
+Op combining_op(Op reduction);
+
+/// The extents that `indices` run over.
+Shape shape_of(std::span<const Symbol> indices);
+
 /// The symbols that no reduction inside `root` binds.
 std::set<Symbol> free_symbols(const Expr& root);
 

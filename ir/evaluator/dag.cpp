@@ -5,23 +5,12 @@
 #include <stdexcept>
 #include <unordered_map>
 
+#include "ir/analysis.h"
+
 namespace netrun::ir::evaluator {
 namespace {
 
 using Kind = Scalar::Kind;
-
-Op combiner_of(Op reduction) {
-  switch (reduction) {
-    case Op::reduce_sum:
-      return Op::add;
-    case Op::reduce_prod:
-      return Op::multiply;
-    case Op::reduce_max:
-      return Op::maximum;
-    default:
-      return Op::minimum;
-  }
-}
 
 /// The infinities saturate to the ends of an integer type.
 double identity_of(Op combiner, Type type) {
@@ -172,7 +161,7 @@ class Lowering {
   }
 
   ScalarId lower_reduction(const ExprNode& reduction) {
-    const Op combiner = combiner_of(reduction.op);
+    const Op combiner = combining_op(reduction.op);
     // With f64 totals the length of a sum costs no accuracy, as befits the reference.
     const bool rounds = is_float(reduction.type) && (combiner == Op::add || combiner == Op::multiply);
     const Type type = rounds ? Type::f64 : compute_type(reduction.type);

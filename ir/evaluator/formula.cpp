@@ -2,6 +2,7 @@
 #include <optional>
 #include <unordered_set>
 
+#include "ir/analysis.h"
 #include "ir/evaluator.h"
 #include "ir/evaluator/product.h"
 #include "ir/evaluator/program.h"
@@ -77,7 +78,7 @@ std::vector<Product> extract_products(Assignment& assignment) {
     const std::vector<Extent> subscripts(product->indices().begin(), product->indices().end());
     const auto operand = static_cast<int>(assignment.inputs.size());
     assignment.replacements.emplace(reduction.get(), read(operand, Type::f32, subscripts));
-    assignment.inputs.push_back({.type = Type::f32, .shape = evaluator::shape_of(product->indices())});
+    assignment.inputs.push_back({.type = Type::f32, .shape = shape_of(product->indices())});
     products.push_back(std::move(*product));
   }
   return products;

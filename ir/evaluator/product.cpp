@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "ir/analysis.h"
+
 namespace netrun::ir::evaluator {
 namespace {
 
@@ -154,12 +156,6 @@ double Product::cycles() const {
   const auto slices = static_cast<double>(volume(slices_).value());
   const double multiply_adds = static_cast<double>(count(indices_)) * static_cast<double>(sizes_.depth);
   return (slices * (write_a_.cycles() + write_b_.cycles())) + (multiply_adds / multiply_adds_per_cycle);
-}
-
-Shape shape_of(std::span<const Symbol> indices) {
-  Shape shape;
-  for (const Symbol& index : indices) shape.push_back(index.extent());
-  return shape;
 }
 
 }  // namespace netrun::ir::evaluator

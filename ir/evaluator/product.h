@@ -35,7 +35,4 @@ class Product {
   Program write_b_;
 };
 
-/// The extents of `indices`.
-Shape shape_of(std::span<const Symbol> indices);
-
 }  // namespace netrun::ir::evaluator

@@ -25,12 +25,6 @@ bool has_constant_size(const Expr& reduction) {
                              [](const ir::Symbol& index) { return index.extent().constant().has_value(); });
 }
 
-ir::Shape shape_of(std::span<const ir::Symbol> indices) {
-  ir::Shape shape;
-  for (const ir::Symbol& index : indices) shape.push_back(index.extent());
-  return shape;
-}
-
 ir::Substitution at_position(std::span<const ir::Symbol> indices, const ir::Extent& position) {
   ir::Substitution values;
   for (const ir::Extent& subscript : unravel(position, shape_of(indices))) {

@@ -112,21 +112,6 @@ double instruction_count(Op op, Type type) {
   return op == Op::multiply ? 0.25 * width : width;
 }
 
-Op combining_op(Op reduction) {
-  switch (reduction) {
-    case Op::reduce_sum:
-      return Op::add;
-    case Op::reduce_prod:
-      return Op::multiply;
-    case Op::reduce_max:
-      return Op::maximum;
-    case Op::reduce_min:
-      return Op::minimum;
-    default:
-      throw std::logic_error(fmt::format("{} is not a reduction", to_string(reduction)));
-  }
-}
-
 ir::Expr identity_of(Op reduction, Type type) {
   return ir::reduce(reduction, {ir::Symbol::index("none", 0)}, ir::literal(0, type));
 }

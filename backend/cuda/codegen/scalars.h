@@ -22,8 +22,7 @@ std::string operation_text(ir::Op op, Type type, std::span<const std::string> ar
 /// Roughly how many instructions the operation takes.
 double instruction_count(ir::Op op, Type type);
 
-/// The binary operation that a reduction repeats, and the value that it starts from.
-ir::Op combining_op(ir::Op reduction);
+/// The value that a reduction starts from.
 ir::Expr identity_of(ir::Op reduction, Type type);
 
 }  // namespace netrun::backend::cuda

@@ -9,6 +9,8 @@
 #include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/codegen/packing.h"
 #include "backend/cuda/codegen/scalars.h"
+#include "ir/analysis.h"
+#include "ir/passes/editing.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -18,12 +20,6 @@ constexpr int most_column_registers = 16;
 constexpr int most_element_registers = 8;
 /// They depend on the row alone, so the compiler shares them among a row's runs.
 constexpr int moment_registers = 2;
-
-bool reduces(const BoundFormula& bound) {
-  bool found = false;
-  ir::visit(bound.formula.body, [&](const ir::Expr& expr) { found = found || ir::is_reduction(expr->op); });
-  return found;
-}
 
 /// The reads that are evaluated whatever any `select` chooses, in a fixed order.
 void collect_certain_reads(const ir::Expr& expr, std::set<ir::Expr>& seen, std::vector<ir::Expr>& reads) {
@@ -103,19 +99,6 @@ class Coordinates {
   int column_axis_;
 };
 
-ir::Shape shape_of(const ir::Formula& formula) {
-  ir::Shape shape;
-  for (const ir::Symbol& index : formula.indices) shape.push_back(index.extent());
-  return shape;
-}
-
-ir::Expr body_at(const ir::Formula& formula, std::span<const ir::Extent> subscripts) {
-  ir::Substitution values;
-  for (std::size_t axis = 0; axis < subscripts.size(); ++axis)
-    values.emplace(formula.indices[axis], subscripts[axis]);
-  return ir::substitute(formula.body, values);
-}
-
 /// Writes the members that load for the tail, and compute it.
 class TailWriter {
  public:
@@ -125,7 +108,8 @@ class TailWriter {
     // Operand 0 stands for the sums, which are in no tensor.
     operands_.push_back({"", {.type = product.type}});
     sums_ = ir::read(0, product.type, std::span<const ir::Extent>{});
-    const ir::Expr body = body_at(product.tail.formula, at_.subscripts(shape_of(product.tail.formula)));
+    const ir::Expr body =
+        ir::element_at(product.tail.formula, at_.subscripts(ir::shape_of(product.tail.formula.indices)));
     body_ = ir::rewrite(body, [&](const ir::Expr& expr) {
       if (expr->op != ir::Op::read) return expr;
       const ir::ValueId value = product.tail.operands[expr->operand];
@@ -289,7 +273,7 @@ std::string write_load_source(const BoundFormula& source, const Product& product
   const Coordinates at(product.rows, product.columns, product.column_axis, hopper::kRunColumns);
   Emitter emitter(operands, at.lane());
   at.bind(emitter);
-  const std::string result = emitter.compute(body_at(source.formula, at.subscripts(shape)));
+  const std::string result = emitter.compute(ir::element_at(source.formula, at.subscripts(shape)));
   return fmt::format(
       "__device__ hopper::Run load_source(u32 row, u32 run) const {{\n"
       "[[maybe_unused]] const Fault fault{{fault_flag, fault_code}};\n{}return {};\n}}\n",
@@ -312,7 +296,7 @@ std::string write_load_pixel(const ir::Graph& region, const BoundFormula& source
   for (std::int64_t channel = 0; channel < pixel_channels; ++channel) {
     std::string value = "0.0F";
     if (channel < shape[1].value()) {
-      const ir::Expr body = body_at(source.formula, std::vector<ir::Extent>{image, channel, y, x});
+      const ir::Expr body = ir::element_at(source.formula, std::vector<ir::Extent>{image, channel, y, x});
       // A plain copy stays in its storage type, so that nothing waits for the load here.
       value = (body->op == ir::Op::read ? emitter.load(body) : emitter.compute(body)) + "[0]";
     }
@@ -376,7 +360,9 @@ std::optional<FusedCode> generate_tail(const ir::Graph& region, const Product& p
 }
 
 std::optional<FusedCode> generate_fused(const ir::Graph& region, const Product& product, int pixel_channels) {
-  if (reduces(product.tail) || (product.prologue && reduces(*product.prologue))) return std::nullopt;
+  if (ir::has_reduction(product.tail.formula.body) ||
+      (product.prologue && ir::has_reduction(product.prologue->formula.body)))
+    return std::nullopt;
   const int lanes = product.columns % hopper::kRunColumns == 0 ? hopper::kRunColumns : 1;
   FusedCode code{.runs = static_cast<unsigned>(product.columns / lanes)};
   TensorTable tensors(region, code);
