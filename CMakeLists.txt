@@ -18,14 +18,22 @@ add_library(netrun_options INTERFACE)
 target_include_directories(netrun_options INTERFACE ${PROJECT_SOURCE_DIR})
 # Designated initializers rely on the defaults of the members that they leave out.
 target_compile_options(netrun_options INTERFACE -Wall -Wextra -Werror -Wno-missing-field-initializers
-                                                -fno-semantic-interposition)
+                                                -fPIC -fno-semantic-interposition)
 # The linker looks for the libraries that a module needs under its sysroot, unless it is told where they are.
 target_link_options(netrun_options INTERFACE LINKER:-rpath-link,$<TARGET_FILE_DIR:fmt::fmt>)
 target_link_libraries(netrun_options INTERFACE fmt::fmt Threads::Threads)
 
-enable_testing()
-foreach(module ir io grammar frontend kernels backend api cli tests)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${module}/CMakeLists.txt)
-    add_subdirectory(${module})
-  endif()
+# Parsing these headers is a third of most files' compile time.
+file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
+add_library(netrun_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)
+target_link_libraries(netrun_precompiled PRIVATE netrun_options)
+target_precompile_headers(netrun_precompiled PRIVATE
+  <algorithm> <array> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric> <optional> <set> <span>
+  <string> <unordered_map> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
+
+foreach(module ir io grammar frontend kernels backend api cli)
+  add_subdirectory(${module})
 endforeach()
+
+enable_testing()
+add_subdirectory(tests EXCLUDE_FROM_ALL)

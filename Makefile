@@ -3,6 +3,8 @@ BIN := $(ENV)/bin
 COMPILER := $(BIN)/x86_64-conda-linux-gnu-g++
 export PATH := $(BIN):$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
+# Without these, ccache keeps nothing that uses a precompiled header.
+export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
 
 TARGET ?= all
 JOBS ?= $(shell nproc)
@@ -10,7 +12,7 @@ PHOTO ?= $(ENV)/lib/python3.12/site-packages/matplotlib/mpl-data/sample_data/gra
 SOURCES = $(shell find api backend cli cmake frontend io ir kernels tests \
                        -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: build run test test-gpu bench lint format env
+.PHONY: build run test-programs test test-gpu bench lint format env
 
 build: build/build.ninja
 	$(BIN)/cmake --build build -j $(JOBS) --target $(TARGET)
@@ -18,11 +20,14 @@ build: build/build.ninja
 run: build
 	build/netrun examples/classify.net --input "photo=$(PHOTO)" $(ARGS)
 
-test: build
-	$(BIN)/ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
-	$(BIN)/pytest $(ARGS)
+test-programs: build
+	$(BIN)/cmake --build build -j $(JOBS) --target test_programs
 
-test-gpu: build
+test: test-programs
+	$(BIN)/ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
+	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+test-gpu: test-programs
 	for program in build/tests/*_test; do $$program --test-suite=gpu || exit; done
 	$(BIN)/pytest -m gpu $(ARGS)
 
@@ -36,7 +41,7 @@ lint: build
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	@echo $(filter %.cpp,$(SOURCES)) | xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy -p build --quiet \
-	  --extra-arg=-idirafter$$($(COMPILER) -print-file-name=include)
+	  --extra-arg=-Wno-ignored-gch --extra-arg=-idirafter$$($(COMPILER) -print-file-name=include)
 
 format: env
 	@$(BIN)/clang-format -i $(SOURCES)
@@ -46,6 +51,6 @@ env:
 	@scripts/install_env.sh
 
 build/build.ninja: | env
-	$(BIN)/cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O2 \
+	$(BIN)/cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O1 \
 	  -DCMAKE_CXX_COMPILER=$(COMPILER) -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
 	  -DCMAKE_PREFIX_PATH=$(ENV)

@@ -26,20 +26,30 @@ dependencies:
   - xxhash
   - libjpeg-turbo
   - libpng
+  - libonnx
   - huggingface_hub
   # CPU and interfaces
   - onednn
   - cli11
   - fmt
+  - dlpack
+  - nanobind
+  - graphviz
+  # Packages
+  - pip
+  - scikit-build-core
+  - patchelf
   # The example photo
   - matplotlib-base
   # Tests and their oracles
   - python=3.12
   - doctest
   - pytest
+  - pytest-xdist
   - pytorch-cpu
   - torchvision
   - timm
+  - transformers
   - safetensors
   - scikit-image
   # Linters

@@ -8,6 +8,13 @@ function(netrun_module name)
   add_library(netrun_${name} SHARED ${arg_SOURCES})
   target_link_libraries(netrun_${name} PUBLIC ${arg_PUBLIC} PRIVATE netrun_options ${arg_PRIVATE})
   target_link_options(netrun_${name} PRIVATE LINKER:--no-undefined)
+  target_precompile_headers(netrun_${name} REUSE_FROM netrun_precompiled)
+endfunction()
+
+# `make` optimises lightly, to build quickly. Sources that loop over a tensor's elements get more.
+function(netrun_hot_sources)
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -O2)
+  set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
 # Compiles text files into `target`; `function` returns them as a span of `EmbeddedFile`.

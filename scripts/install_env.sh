@@ -1,12 +1,13 @@
 #!/bin/sh
-# Installs environment.yml into .env/, unless that has been done.
+# Installs environment.yml and requirements-test.txt into .env/, unless that has been done.
 set -eu
 cd "$(dirname "$0")/.."
 
 # The stamp is empty while an install runs, and then holds what was installed. So an interrupted or
 # outdated install is redone, and an environment that somebody else made, which has no stamp, is left alone.
 stamp=.env.stamp
-if [ -d .env/conda-meta ] && { [ ! -e $stamp ] || cmp -s environment.yml $stamp; }; then
+wanted() { cat environment.yml requirements-test.txt; }
+if [ -d .env/conda-meta ] && { [ ! -e $stamp ] || wanted | cmp -s - $stamp; }; then
   exit 0
 fi
 if [ -e .env ] && [ ! -e $stamp ]; then
@@ -24,4 +25,5 @@ else
   python3 -m pip install --quiet --target "$packages" 'py-rattler>=0.30,<0.31' pyyaml
   PYTHONPATH=$packages python3 scripts/install_with_rattler.py environment.yml "$PWD/.env"
 fi
-cp environment.yml $stamp
+.env/bin/python -m pip install --quiet --no-compile --requirement requirements-test.txt
+wanted >$stamp
