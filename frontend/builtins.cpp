@@ -61,6 +61,13 @@ Value text(Recorder& /*recorder*/, const Values& in) {
   return result;
 }
 
+Value letters(Recorder& /*recorder*/, const Values& in) {
+  Values items;
+  for (const char letter : as_string(in[0], as_string(in[1], "what")))
+    items.emplace_back(std::string(1, letter));
+  return List(std::move(items));
+}
+
 Value integer(Recorder& /*recorder*/, const Values& in) {
   if (in[0].is<Extent>() || in[0].is<TensorValue>()) return as_extent(in[0], "the argument of int");
   const std::optional<double> number = number_of(in[0]);
@@ -244,6 +251,7 @@ std::vector<Builtin> make_builtins() {
       operation(Op::maximum, {"a", "b"}),
       operation(Op::minimum, {"a", "b"}),
       {"_kind", {"value"}, 1, kind},
+      {"_letters", {"text", "what"}, 2, letters},
       {"_axis", {"axis", "rank"}, 2, axis},
       {"_convert", {"x", "type"}, 2, convert_to},
       {"_product_type", {}, 0, product_type},

@@ -18,8 +18,11 @@ struct Builtin {
   std::function<Value(Recorder&, const Values&)> run;
 };
 
-/// Every name that a script starts with: constants, built-in layers and the library's layers. Those that
-/// begin with an underscore are for the library alone.
+/// One of the names that a script starts with, or null: a constant, a built-in layer or a layer of the
+/// library. Those that begin with an underscore are for the library alone.
+const Value* find_global(const std::string& name);
+
+/// All of them. This parses the whole library.
 const std::map<std::string, Value>& global_names();
 
 const std::vector<Builtin>& builtins();

@@ -154,15 +154,15 @@ const Value* Interpreter::find(const std::string& name, bool callee) const {
   const bool hidden = file != nullptr && name.starts_with('_');
   const Value* innermost = nullptr;
   const Names* const variables = frame_->variables;
-  for (const Names* names :
-       {variables, file != nullptr ? &file->declared : nullptr, hidden ? nullptr : &global_names()}) {
+  for (const Names* names : {variables, file != nullptr ? &file->declared : nullptr}) {
     const Value* value = names != nullptr ? find_in(*names, name) : nullptr;
     if (value == nullptr) continue;
     // A declaration that failed may well have been a layer.
     if (!callee || is_callable(*value) || (value->is<Poison>() && names != variables)) return value;
     if (innermost == nullptr) innermost = value;
   }
-  return innermost;
+  const Value* global = hidden ? nullptr : find_global(name);
+  return innermost == nullptr || (global != nullptr && is_callable(*global)) ? global : innermost;
 }
 
 Value Interpreter::look_up(const std::string& name, bool callee) const {
