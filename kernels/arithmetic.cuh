@@ -132,14 +132,29 @@ __device__ inline f32 silu(f32 x) {
   return fmaf(half, quick_tanh(half), half);
 }
 
-/// 1 + erf(x) to within 1e-6, which is ample for 16-bit floats, in a third of `erf`'s instructions.
-/// The polynomial is a minimax fit to log2(erfc(|x|)).
+/// 2^exponent * erfc(scale * z) for z >= 0, to within 1e-6 of 2^exponent, which is ample for 16-bit floats.
+/// The polynomial is a minimax fit to log2(erfc); a constant `scale` folds into its coefficients.
+__device__ inline f32 erfc_of_positive(f32 z, f32 scale, f32 exponent) {
+  const f32 square = scale * scale;
+  f32 sum = -0.00294415716F * square * square * scale;
+  sum = fmaf(sum, z, 0.0295900401F * square * square);
+  sum = fmaf(sum, z, -0.148665627F * square * scale);
+  sum = fmaf(sum, z, -0.918509365F * square);
+  sum = fmaf(sum, z, -1.62788901F * scale);
+  return power_of_two(fmaf(sum, z, exponent));
+}
+
+/// In a third of `erf`'s instructions.
 __device__ inline f32 one_plus_erf(f32 x) {
-  const f32 z = fabsf(x);
-  const f32 tail = power_of_two(
-      z *
-      (-1.62788901F + z * (-0.918509365F + z * (-0.148665627F + z * (0.0295900401F + z * -0.00294415716F)))));
+  const f32 tail = erfc_of_positive(fabsf(x), 1, 0);
   return x < 0 ? tail : 2 - tail;
+}
+
+/// As relu(x) - |x| / 2 * erfc(|x| / sqrt(2)), in nine instructions. The cap keeps an infinity from
+/// meeting a zero.
+__device__ inline f32 gelu(f32 x) {
+  const f32 z = fminf(fabsf(x), 16);
+  return fmaf(-z, erfc_of_positive(z, 0.707106781F, -1), max_or_nan(x, 0));
 }
 
 /// A count outside the type's width shifts every bit out.

@@ -60,6 +60,23 @@ __device__ inline Vector<To, 2> cast_pair(f32 first, f32 second) {
   }
 }
 
+/// Saturating, with NaN as 0; to the nearest even integer if `kRounds`, and otherwise toward zero. The
+/// assembler makes one instruction of each pair, a relu before it included.
+template <class To, bool kRounds>
+__device__ inline Vector<To, 4> to_bytes(const Vector<f32, 4>& values) {
+  i32 whole[4];
+#pragma unroll
+  for (int i = 0; i < 4; ++i) whole[i] = kRounds ? __float2int_rn(values[i]) : __float2int_rz(values[i]);
+  static constexpr char kType[] = {is_signed_integer<To> ? 's' : 'u', '8', 0};
+  u32 word = 0;
+#pragma unroll
+  for (int i = 2; i >= 0; i -= 2)
+    asm("cvt.pack.sat.%3.s32.b32 %0, %1, %2, %0;"
+        : "+r"(word)
+        : "r"(whole[i + 1]), "r"(whole[i]), "C"(kType));
+  return bit_cast<Vector<To, 4>>(word);
+}
+
 /// Casts the `Count` lanes of `run` that start at `first`.
 template <class To, int Count, class From, int N>
 __device__ inline Vector<To, Count> cast_lanes(const Vector<From, N>& run, int first = 0) {

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "backend/cuda/codegen/accesses.h"
+#include "backend/cuda/codegen/idioms.h"
 #include "backend/cuda/codegen/lanes.h"
 #include "backend/cuda/codegen/scalars.h"
 #include "backend/cuda/codegen/writer.h"
@@ -49,58 +50,12 @@ bool is_positive_zero(const Expr& expr) {
   return expr->op == Op::literal && expr->number == 0 && !std::signbit(expr->number);
 }
 
-/// The x of `1 + erf(x)` on narrow floats, as GELU has it, or null.
-Expr argument_of_one_plus_erf(const Expr& expr) {
-  if (expr->op != Op::add || compute_type(expr->type) == expr->type) return nullptr;
-  for (const int side : {0, 1}) {
-    const Expr& one = expr->arguments[side];
-    const Expr& other = expr->arguments[1 - side];
-    if (one->op == Op::literal && one->number == 1 && other->op == Op::erf) return other->arguments[0];
-  }
-  return nullptr;
-}
+bool is_byte(Type type) { return type == Type::i8 || type == Type::u8; }
 
 /// An `integer` so small that differences of such cannot overflow.
 bool is_small_integer(const Expr& expr) {
   constexpr std::int64_t limit = std::int64_t{1} << 60;
   return expr->op == Op::integer && expr->extent.bounds().min > -limit && expr->extent.bounds().max < limit;
-}
-
-/// Past conversions among the floats that are held in f32, which change nothing.
-Expr unconverted(const Expr& expr) {
-  const bool is_idle =
-      expr->op == Op::convert && compute_type(expr->arguments[0]->type) == compute_type(expr->type);
-  return is_idle ? unconverted(expr->arguments[0]) : expr;
-}
-
-bool is_one(const Expr& expr) {
-  return unconverted(expr)->op == Op::literal && unconverted(expr)->number == 1;
-}
-
-/// The x of `a / (1 + exp(x))` in f32, as sigmoid and SiLU have it, or null.
-Expr exponent_of_logistic(const Expr& expr) {
-  if (expr->op != Op::divide || compute_type(expr->type) != Type::f32) return nullptr;
-  const Expr sum = unconverted(expr->arguments[1]);
-  if (sum->op != Op::add) return nullptr;
-  for (const int side : {0, 1}) {
-    const Expr other = unconverted(sum->arguments[1 - side]);
-    if (is_one(sum->arguments[side]) && other->op == Op::exp) return unconverted(other->arguments[0]);
-  }
-  return nullptr;
-}
-
-/// The x of `x * (1 / (1 + exp(-x)))`, or null.
-Expr argument_of_silu(const Expr& expr) {
-  if (expr->op != Op::multiply) return nullptr;
-  for (const int side : {0, 1}) {
-    const Expr x = unconverted(expr->arguments[side]);
-    const Expr sigmoid = unconverted(expr->arguments[1 - side]);
-    const Expr exponent = exponent_of_logistic(sigmoid);
-    if (exponent && is_one(sigmoid->arguments[0]) && exponent->op == Op::negate &&
-        ir::same(unconverted(exponent->arguments[0]), x))
-      return x;
-  }
-  return nullptr;
 }
 
 /// Enough iterations to keep several loads in flight, unless the body is long already.
@@ -138,7 +93,8 @@ struct Emitter::State {
   Run emit_check(const Expr& expr);
   Run emit_select(const Expr& expr);
   Run emit_index_comparison(const Expr& expr);
-  Run emit_silu(const Expr& argument);
+  Run emit_function(std::string_view name, const Expr& argument, double instructions);
+  Run emit_cast_to_bytes(const Expr& expr);
   Run emit_logistic(const Expr& numerator, const Expr& exponent);
   Run emit_extremum(const Expr& expr);
   const Pairs& emit_pairs(const Expr& expr);
@@ -197,7 +153,12 @@ Run Emitter::State::emit_here(const Expr& expr) {
         [&](std::size_t i) { return Scalar{widen(fmt::format("{}[{}]", found->second, i))}; });
   }
   if (is_reduction(expr->op)) return emit_reduction(expr);
-  if (const Expr x = argument_of_silu(expr); x && is_narrow) return emit_silu(x);
+  if (const Expr x = argument_of_silu(expr); x && is_narrow) return emit_function("silu", x, 4);
+  if (const Expr x = argument_of_gelu(expr); x && is_narrow) return emit_function("gelu", x, 9);
+  if (const Expr x = argument_of_one_plus_erf(expr); x && (is_narrow || compute_type(x->type) != x->type))
+    return emit_function("one_plus_erf", x, 10);
+  if (expr->op == Op::cast && is_byte(expr->type) && compute_type(expr->arguments[0]->type) == Type::f32)
+    return emit_cast_to_bytes(expr);
   if (const Expr exponent = exponent_of_logistic(expr); exponent && is_narrow)
     return emit_logistic(expr->arguments[0], exponent);
   switch (expr->op) {
@@ -344,13 +305,6 @@ Pairs Emitter::State::select_pairs(const Expr& expr) {
 }
 
 Run Emitter::State::emit_operation(const Expr& expr) {
-  if (const Expr argument = argument_of_one_plus_erf(expr)) {
-    const Run& run = emit(argument);
-    return for_each_lane([&](std::size_t i) {
-      return Scalar{writer.define("f32", fmt::format("op::one_plus_erf({})", run[i].text), 10),
-                    run[i].faulted};
-    });
-  }
   std::vector<const Run*> runs;
   for (const Expr& argument : expr->arguments) runs.push_back(&emit(argument));
   return for_each_lane([&](std::size_t i) {
@@ -367,11 +321,32 @@ Run Emitter::State::emit_operation(const Expr& expr) {
   });
 }
 
-Run Emitter::State::emit_silu(const Expr& argument) {
+Run Emitter::State::emit_function(std::string_view name, const Expr& argument, double instructions) {
   const Run& run = emit(argument);
   return for_each_lane([&](std::size_t i) {
-    return Scalar{writer.define("f32", fmt::format("op::silu({})", run[i].text), 4), run[i].faulted};
+    return Scalar{writer.define("f32", fmt::format("op::{}({})", name, run[i].text), instructions),
+                  run[i].faulted};
   });
+}
+
+/// Two instructions round, saturate and pack four lanes.
+Run Emitter::State::emit_cast_to_bytes(const Expr& expr) {
+  constexpr std::size_t width = 4;
+  const Expr unrounded = before_rounding(expr->arguments[0], expr->type);
+  Run run = emit(unrounded ? unrounded : expr->arguments[0]);
+  for (std::size_t first = 0; first < run.size(); first += width) {
+    const std::span part = std::span(run).subspan(first, std::min(width, run.size() - first));
+    std::vector<std::string> texts;
+    for (const Scalar& scalar : part) texts.push_back(scalar.text);
+    const std::string bytes =
+        writer.define("auto",
+                      fmt::format("to_bytes<{}, {}>({{{{{}}}}})", storage_name(expr->type),
+                                  unrounded != nullptr, fmt::join(texts, ", ")),
+                      2);
+    for (std::size_t i = 0; i < part.size(); ++i)
+      part[i] = {fmt::format("{}[{}]", bytes, i), part[i].faulted};
+  }
+  return run;
 }
 
 Run Emitter::State::emit_logistic(const Expr& numerator, const Expr& exponent) {
@@ -548,7 +523,7 @@ void Emitter::bind(const ir::Symbol& symbol, std::string name) {
 void Emitter::provide(const Expr& expr, std::string run) { state_->provided[expr] = std::move(run); }
 
 std::string Emitter::compute(const Expr& expr) {
-  state_->is_narrow = compute_type(expr->type) != expr->type;
+  state_->is_narrow = compute_type(expr->type) != expr->type || is_byte(expr->type);
   return state_->finish(state_->emit(expr), compute_name(expr->type));
 }
 
