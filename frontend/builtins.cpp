@@ -276,7 +276,7 @@ std::vector<Builtin> make_builtins() {
     all.push_back(operation(op, {"x"}));
   }
   // A layer with no body is refused by name.
-  for (const char* name : {"put", "sort", "topk", "cumsum", "nonzero", "nms", "quantize", "dequantize"})
+  for (const char* name : {"put", "sort", "topk", "cumsum", "nonzero", "nms"})
     all.push_back({name});
   return all;
 }
