@@ -32,6 +32,11 @@ class Stream {
   virtual void upload(void* to, std::span<const std::byte> from) = 0;
   virtual void download(std::span<std::byte> to, const void* from) = 0;
   virtual void fill(void* to, std::byte value, std::size_t bytes) = 0;
+  /// Between device buffers that do not overlap. It does not wait.
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+  /// For a launch that cannot be recorded, since it waits or decides on the host. A recording keeps `action`
+  /// and calls it on each replay, between the work before it and the work after it.
+  virtual void interrupt(const Launch& action) { action(); }
   virtual std::unique_ptr<Recording> record(std::vector<Launch> launches) = 0;
   virtual void synchronize() = 0;
 };

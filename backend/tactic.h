@@ -12,6 +12,7 @@
 
 namespace netrun::backend {
 
+class HostState;
 class Stream;
 
 /// Constant data in the form that a tactic reads. Equal `sources` (by address) and `recipe` mean equal
@@ -37,6 +38,8 @@ struct Bindings {
   std::int32_t fault_code = 0;
   /// The step's place in the run, so that neighbours can walk memory in opposite directions.
   std::size_t position = 0;
+  /// For steps that hold other steps.
+  HostState* host = nullptr;
 };
 
 /// Enqueues a step on the stream that it was bound to, without allocating or waiting.
@@ -53,6 +56,8 @@ struct Tactic {
   /// What using the provider at all adds to a process's start, such as loading its library.
   double startup_us = 0;
   std::size_t workspace = 0;
+  /// An input that may lie where the first output does, if no later step reads it. -1 if there is none.
+  int updated_input = -1;
   std::vector<Packing> constants;
   /// The device code that must be compiled before `bind`; each is a whole translation unit.
   std::vector<std::string> sources;

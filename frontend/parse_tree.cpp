@@ -154,7 +154,7 @@ class Converter {
     }
     if (auto* c = dynamic_cast<P::IfElseContext*>(context)) return branch(c->branch());
     if (auto* c = dynamic_cast<P::ForLoopContext*>(context)) {
-      return syntax::For{targets(c->targets()), expressions(c->expressions()),
+      return syntax::For{targets(c->targets()), expressions(c->expressions()), optional(c->expression()),
                          block(c->block()->statement())};
     }
     if (auto* c = dynamic_cast<P::WhileLoopContext*>(context)) {

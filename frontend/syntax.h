@@ -143,6 +143,8 @@ struct If {
 struct For {
   Expression targets;
   Expression list;
+  /// After `while`.
+  std::optional<Expression> condition;
   Block body;
 };
 

@@ -29,14 +29,14 @@ pluginBody: '{' (kernel | statement)* '}';
 kernel: 'cuda' '(' arguments? ')' STRING END;
 
 action
-  : targets '=' expressions attribute*             # assignment
-  | name UPDATE expression attribute*              # update
-  | name '[' indices? ']' '=' expression attribute* # formula
-  | branch                                         # ifElse
-  | 'for' targets 'in' expressions block           # forLoop
-  | 'while' expression block                       # whileLoop
-  | 'assert' expression (',' expression)?          # assertion
-  | 'return' expressions attribute*                # result
+  : targets '=' expressions attribute*                         # assignment
+  | name UPDATE expression attribute*                          # update
+  | name '[' indices? ']' '=' expression attribute*            # formula
+  | branch                                                     # ifElse
+  | 'for' targets 'in' expressions ('while' expression)? block # forLoop
+  | 'while' expression block                                   # whileLoop
+  | 'assert' expression (',' expression)?                      # assertion
+  | 'return' expressions attribute*                            # result
   ;
 
 branch: 'if' expression block ('else' (branch | block))?;

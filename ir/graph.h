@@ -35,6 +35,9 @@ struct Value {
   std::string name;
   Layout layout;
   std::optional<Range> range;
+  /// Only for a result of a `Stage`: its true shape, in the symbols of `Measure`s. `shape` is then the upper
+  /// bound, and the elements lie row-major at the start of the buffer.
+  std::optional<Shape> measured;
 };
 
 struct Constant {
@@ -60,8 +63,59 @@ struct Call {
   std::shared_ptr<const Graph> definition;
 };
 
+/// One of the few operations that no formula can say. `primitives.h` describes their operands.
+struct Primitive {
+  enum class Kind : std::uint8_t { sort, scan, scatter, compaction, nms, assertion, store };
+
+  Kind kind = Kind::sort;
+  /// Of a scan or a scatter.
+  int axis = 0;
+  /// How those two join elements: `add`, `multiply`, `minimum` or `maximum`. A scatter without one replaces.
+  std::optional<Op> combine;
+  /// A sort puts the greatest first, and a scan starts at the end.
+  bool reverse = false;
+  /// A scan leaves each element out of its own result.
+  bool exclusive = false;
+  /// Of an assertion.
+  std::string message;
+};
+
+/// Runs one of two graphs. Each has the node's inputs and outputs as its ports.
+struct Branch {
+  /// A boolean: either input 0 of the node, or an expression in dimensions.
+  Expr condition;
+  std::shared_ptr<const Graph> then;
+  std::shared_ptr<const Graph> otherwise;
+};
+
+/// Runs a graph round after round. The node takes the first carried values, then what every round reads. It
+/// gives the last carried values, then each further output of the body, stacked on a new first axis.
+struct Loop {
+  /// Its inputs are the node's, and last the round's number, an i64.
+  std::shared_ptr<const Graph> body;
+  int carried = 0;
+  /// The most rounds. A loop without it stacks nothing.
+  std::optional<Extent> count;
+  /// The first carried value is a boolean, and no round starts once it is false. Rows not reached are 0.
+  bool is_conditional = false;
+};
+
+/// Makes its input, an i64 scalar, the value of a symbol that the extents of later nodes may use. Its output
+/// is a copy. `specialize` moves those nodes into a `Stage`.
+struct Measure {
+  Symbol symbol;
+};
+
+/// What has to wait for extents that depend on data: a graph with dimensions of its own, which is planned
+/// when they are known. The first of them are the node's first inputs, and the body's ports are the others.
+struct Stage {
+  std::shared_ptr<const Graph> body;
+  /// The values of its remaining dimensions.
+  Shape extents;
+};
+
 struct Node {
-  std::variant<Constant, Formula, Call> operation;
+  std::variant<Constant, Formula, Call, Primitive, Branch, Loop, Measure, Stage> operation;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   /// Every place that the node came from, since passes merge nodes. The first is the one to blame.
@@ -93,6 +147,8 @@ struct Port {
   bool on_host = false;
   /// The elements of a shape tensor, in row-major order. Those of an input are dimensions.
   std::optional<Shape> contents;
+  /// From `@alias`: the position of the input whose buffer this output updates.
+  std::optional<int> alias;
 };
 
 struct Dimension {
@@ -116,7 +172,8 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  /// These two are empty in a call's definition, which uses its caller's dimensions.
+  /// A call's definition has neither of these, and uses its caller's dimensions. The body of a branch or a
+  /// loop has only checks, which matter if it can run.
   std::vector<Dimension> dimensions;
   std::vector<Check> checks;
 

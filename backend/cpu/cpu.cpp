@@ -47,6 +47,9 @@ class HostStream final : public Stream {
   void fill(void* to, std::byte value, std::size_t bytes) override {
     std::fill_n(static_cast<std::byte*>(to), bytes, value);
   }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
+  }
   std::unique_ptr<Recording> record(std::vector<Launch> launches) override {
     return std::make_unique<HostRecording>(std::move(launches));
   }

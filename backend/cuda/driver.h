@@ -32,6 +32,7 @@ namespace netrun::backend::cuda {
   X(cuInit)                        \
   X(cuLaunchKernelEx)              \
   X(cuMemAlloc)                    \
+  X(cuMemcpyDtoDAsync)             \
   X(cuMemcpyDtoHAsync)             \
   X(cuMemcpyHtoDAsync)             \
   X(cuMemFree)                     \

@@ -113,6 +113,12 @@ class GpuStream : public Stream {
           "fill GPU memory");
   }
 
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    if (bytes == 0) return;
+    const Context::Scope scope(*context_);
+    check(driver().cuMemcpyDtoDAsync(address(to), address(from), bytes, native()), "copy within the GPU");
+  }
+
   std::unique_ptr<Recording> record(std::vector<Launch> launches) override {
     return std::make_unique<GraphRecording>(context_, stream_, std::move(launches));
   }

@@ -27,6 +27,7 @@ class FakeStream : public Stream {
   void fill(void* to, std::byte value, std::size_t bytes) override {
     std::memset(to, std::to_integer<int>(value), bytes);
   }
+  void copy(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
   std::unique_ptr<Recording> record(std::vector<Launch> launches) override;
   void synchronize() override {}
 
