@@ -28,6 +28,9 @@ struct Plan {
   MemoryPlan memory;
   /// What the packed constants take on the device; 0 on one that cannot run.
   std::size_t constant_bytes = 0;
+  /// The general plan that this one was fitted from, if any. To be quick, a fitted plan has only the values
+  /// and ports of its graph, and no regions: `general_plan.h` can fill them in.
+  std::shared_ptr<const Plan> general{};
 };
 
 /// How a value with constant extents lies in memory, in TensorRT's terms.

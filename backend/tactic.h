@@ -10,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "ir/extent.h"
+
 namespace netrun::backend {
 
 class HostState;
@@ -32,6 +34,8 @@ struct Bindings {
   std::vector<void*> outputs;
   /// In the order of `Tactic::constants`.
   std::vector<void*> constants;
+  /// What the extents of a general step are evaluated at.
+  ir::Dims dims{};
   void* workspace = nullptr;
   /// A step that meets an index out of range stores `fault_code`, which is not 0, here.
   std::int32_t* fault = nullptr;
@@ -63,6 +67,11 @@ struct Tactic {
   std::vector<std::string> sources;
   /// Throws `Unsupported` if the tactic turns out not to run here, so that the next one is tried.
   std::function<Launch(const Bindings&, Stream&)> bind;
+
+  /// Its sources and constants serve every size of a general step. Other offers for such a step are dropped.
+  bool is_general = false;
+  /// Optional, for a general tactic whose name, workspace or `bind` differs by size: gives those three.
+  std::function<Tactic(const ir::Dims&)> resize{};
 };
 
 /// A library is missing, or declines a problem that only it can judge.

@@ -64,11 +64,30 @@ bool is_exact_conversion(const ExprNode& expr) {
   return is_float(from) && is_float(expr.type) && size_of(from) < size_of(expr.type);
 }
 
+bool has_ranged_extent(const ExprNode& node) {
+  return node.extent.uses_dimensions() ||
+         std::ranges::any_of(shape_of(node.indices), &Extent::uses_dimensions);
+}
+
+bool uses_dimensions(const Graph& graph, const Node& node) {
+  const auto is_ranged = [&](ValueId id) {
+    return std::ranges::any_of(graph.values[id].shape, &Extent::uses_dimensions);
+  };
+  if (std::ranges::any_of(node.inputs, is_ranged) || std::ranges::any_of(node.outputs, is_ranged))
+    return true;
+  if (const auto* formula = node.as<Formula>()) return any_node(formula->body, has_ranged_extent);
+  const auto* call = node.as<Call>();
+  return call != nullptr && std::ranges::any_of(call->definition->nodes, [&](const Node& inner) {
+           return uses_dimensions(*call->definition, inner);
+         });
+}
+
 std::vector<bool> constant_values(const Graph& graph) {
   std::vector<bool> constant(graph.values.size());
   for (const Node& node : graph.nodes) {
     const bool all =
-        std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return constant[id]; });
+        std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return constant[id]; }) &&
+        !uses_dimensions(graph, node);
     for (const ValueId output : node.outputs) constant[output] = all;
   }
   return constant;

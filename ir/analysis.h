@@ -26,7 +26,12 @@ std::set<Symbol> free_symbols(const Expr& root);
 /// Whether `expr` is a `convert` to a float that holds every value of its float argument, even once stored.
 bool is_exact_conversion(const ExprNode& expr);
 
-/// For each value, whether it depends on no input.
+/// Whether the node itself, apart from its arguments, has an extent that follows a dimension.
+bool has_ranged_extent(const ExprNode& node);
+/// Whether any shape or expression of the node follows a dimension.
+bool uses_dimensions(const Graph& graph, const Node& node);
+
+/// For each value, whether it depends on no input and no dimension.
 std::vector<bool> constant_values(const Graph& graph);
 
 }  // namespace netrun::ir

@@ -1,5 +1,6 @@
 #include "ir/calls.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace netrun::ir {
@@ -27,7 +28,17 @@ std::optional<ValueId> argument(const Node& node, std::string_view parameter) {
   return std::nullopt;
 }
 
-/// Nothing unless each list has an entry for every axis after the first two.
+bool is_constant(const Shape& shape) { return std::ranges::none_of(shape, &Extent::uses_dimensions); }
+
+WindowExtents window_extents(const Graph& graph, const Node& node) {
+  const Shape& input = graph.values[node.inputs[0]].shape;
+  const Shape& output = graph.values[node.outputs[0]].shape;
+  return {{input.begin() + 2, input.end()},
+          {output.begin() + 2, output.end()},
+          *attribute<Shape>(*node.as<Call>(), "pre_pad")};
+}
+
+/// Nothing unless each list has an entry for every axis after the first two, and the taps are fixed.
 std::optional<std::vector<WindowAxis>> window_axes(const Call& call, const Shape& input, const Shape& output,
                                                    const Shape& window) {
   if (input.size() != window.size() + 2 || output.size() != input.size()) return std::nullopt;
@@ -37,19 +48,28 @@ std::optional<std::vector<WindowAxis>> window_axes(const Call& call, const Shape
   for (const Shape* list : {stride, dilation, pre_pad}) {
     if (list == nullptr || list->size() != window.size()) return std::nullopt;
   }
+  if (!is_constant(window) || !is_constant(*stride) || !is_constant(*dilation)) return std::nullopt;
   std::vector<WindowAxis> axes;
   for (std::size_t i = 0; i < window.size(); ++i) {
-    axes.push_back({.input = input[i + 2].value(),
-                    .output = output[i + 2].value(),
+    axes.push_back({.input = input[i + 2].typical(),
+                    .output = output[i + 2].typical(),
                     .window = window[i].value(),
                     .stride = (*stride)[i].value(),
                     .dilation = (*dilation)[i].value(),
-                    .pre_pad = (*pre_pad)[i].value()});
+                    .pre_pad = (*pre_pad)[i].typical()});
   }
   return axes;
 }
 
 }  // namespace
+
+void WindowExtents::resize(std::span<WindowAxis> axes, const Dims& dims) const {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    axes[i].input = inputs[i].at(dims);
+    axes[i].output = outputs[i].at(dims);
+    axes[i].pre_pad = pre_pads[i].at(dims);
+  }
+}
 
 std::optional<Conv> as_conv(const Graph& graph, const Node& node) {
   const Call* call = call_of(node, "conv", 2);
@@ -60,15 +80,16 @@ std::optional<Conv> as_conv(const Graph& graph, const Node& node) {
   if (groups == nullptr || kernel.size() < 2) return std::nullopt;
   auto axes =
       window_axes(*call, input, graph.values[node.outputs[0]].shape, {kernel.begin() + 2, kernel.end()});
-  if (!axes) return std::nullopt;
+  if (!axes || !is_constant({input[1], kernel[0], *groups})) return std::nullopt;
   return Conv{.input = node.inputs[0],
               .kernel = node.inputs[1],
               .output = node.outputs[0],
-              .batch = input[0].value(),
+              .batch = input[0].typical(),
               .in_channels = input[1].value(),
               .out_channels = kernel[0].value(),
               .groups = groups->value(),
-              .axes = std::move(*axes)};
+              .axes = std::move(*axes),
+              .extents = window_extents(graph, node)};
 }
 
 std::optional<MaxPool> as_max_pool(const Graph& graph, const Node& node) {
@@ -78,7 +99,10 @@ std::optional<MaxPool> as_max_pool(const Graph& graph, const Node& node) {
   auto axes =
       window_axes(*call, graph.values[node.inputs[0]].shape, graph.values[node.outputs[0]].shape, *window);
   if (!axes) return std::nullopt;
-  return MaxPool{.input = node.inputs[0], .output = node.outputs[0], .axes = std::move(*axes)};
+  return MaxPool{.input = node.inputs[0],
+                 .output = node.outputs[0],
+                 .axes = std::move(*axes),
+                 .extents = window_extents(graph, node)};
 }
 
 std::optional<Matmul> as_matmul(const Graph& graph, const Node& node) {
@@ -92,9 +116,9 @@ std::optional<Matmul> as_matmul(const Graph& graph, const Node& node) {
   return Matmul{.a = node.inputs[0],
                 .b = node.inputs[1],
                 .output = node.outputs[0],
-                .m = a[a.size() - 2].value(),
-                .n = b[b.size() - (transpose_b ? 2 : 1)].value(),
-                .k = a.back().value(),
+                .m = a[a.size() - 2].typical(),
+                .n = b[b.size() - (transpose_b ? 2 : 1)].typical(),
+                .k = a.back().typical(),
                 .transpose_b = transpose_b};
 }
 
@@ -105,14 +129,15 @@ std::optional<Attention> as_attention(const Graph& graph, const Node& node) {
   if (causal == nullptr) return std::nullopt;
   const auto* scale = attribute<double>(*call, "scale");
   if (scale == nullptr && call->attributes.contains("scale")) return std::nullopt;
-  const auto size = static_cast<double>(graph.values[node.inputs[0]].shape.back().value());
+  const auto size = graph.values[node.inputs[0]].shape.back().constant();
+  if (!size) return std::nullopt;
   return Attention{.queries = node.inputs[0],
                    .keys = node.inputs[1],
                    .values = node.inputs[2],
                    .mask = mask,
                    .output = node.outputs[0],
                    .causal = *causal,
-                   .scale = scale != nullptr ? *scale : 1 / std::sqrt(size)};
+                   .scale = scale != nullptr ? *scale : 1 / std::sqrt(static_cast<double>(*size))};
 }
 
 std::optional<LayerNorm> as_layer_norm(const Graph& graph, const Node& node) {

@@ -5,7 +5,8 @@
 
 #include "ir/graph.h"
 
-// The library's calls that tactics recognise, read from a graph whose extents are constant.
+// The library's calls that tactics recognise. Where a batch, a spatial extent, a pad or a side of a matrix
+// follows a dimension, the number here is its typical value.
 // Operands and result have one type, and none has a bias: that is a formula after the call.
 
 namespace netrun::ir {
@@ -26,6 +27,16 @@ struct WindowAxis {
   bool operator==(const WindowAxis&) const = default;
 };
 
+/// Those numbers of a window's axes that may follow dimensions.
+struct WindowExtents {
+  Shape inputs;
+  Shape outputs;
+  Shape pre_pads;
+
+  /// Sets those numbers in `axes`.
+  void resize(std::span<WindowAxis> axes, const Dims& dims) const;
+};
+
 /// "conv": x [batch, in_channels, spatial...] and kernel [out_channels, in_channels / groups, window...].
 /// Attributes `stride`, `dilation`, `pre_pad` and `post_pad` have an entry for each spatial axis, with the
 /// padding mode already resolved; `groups` is an extent.
@@ -38,6 +49,7 @@ struct Conv {
   std::int64_t out_channels = 1;
   std::int64_t groups = 1;
   std::vector<WindowAxis> axes;
+  WindowExtents extents;
 };
 
 /// "max_pool": x [batch, channels, spatial...], with `window` and the four lists of "conv".
@@ -45,6 +57,7 @@ struct MaxPool {
   ValueId input = -1;
   ValueId output = -1;
   std::vector<WindowAxis> axes;
+  WindowExtents extents;
 };
 
 /// "matmul": a [..., m, k] and b [..., k, n], or b [..., n, k] if the attribute `transpose_b` is true.

@@ -91,12 +91,14 @@ struct Symbol::Data {
   std::string name;
   Interval range;
   std::optional<Extent> extent;
+  std::int64_t typical = 0;
 };
 
 Symbol::Symbol(std::shared_ptr<const Data> data) : data_(std::move(data)) {}
 
-Symbol Symbol::dimension(std::string name, Interval range) {
-  return Symbol(std::make_shared<const Data>(Data{next_serial(), std::move(name), range, std::nullopt}));
+Symbol Symbol::dimension(std::string name, Interval range, std::optional<std::int64_t> typical) {
+  return Symbol(std::make_shared<const Data>(
+      Data{next_serial(), std::move(name), range, std::nullopt, typical.value_or(range.min)}));
 }
 
 Symbol Symbol::index(std::string name, const Extent& extent) {
@@ -107,6 +109,7 @@ Symbol Symbol::index(std::string name, const Extent& extent) {
 const std::string& Symbol::name() const { return data_->name; }
 bool Symbol::is_index() const { return data_->extent.has_value(); }
 Interval Symbol::range() const { return data_->range; }
+std::int64_t Symbol::typical() const { return data_->typical; }
 
 const Extent& Symbol::extent() const {
   const std::optional<Extent>& extent = data_->extent;
@@ -182,7 +185,7 @@ std::optional<std::int64_t> Extent::constant() const {
 }
 
 std::int64_t Extent::value() const {
-  if (terms_) throw std::logic_error(fmt::format("the extent {} is not constant", to_string(*this)));
+  if (terms_) throw NotConstant(fmt::format("the extent {} is not constant", to_string(*this)));
   return offset_;
 }
 

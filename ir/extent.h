@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -20,17 +21,29 @@ struct Interval {
   std::int64_t max = 0;
 };
 
+/// The values of dimensions, by name.
+using Dims = std::map<std::string, std::int64_t>;
+
+/// Code that needs a constant met a symbol. In a general plan, that only rules the code out.
+class NotConstant : public std::logic_error {
+ public:
+  using std::logic_error::logic_error;
+};
+
 /// An integer unknown: a named dimension or a formula's index. Each call to a factory makes a distinct
 /// symbol whatever its name, and symbols order by creation.
 class Symbol {
  public:
-  static Symbol dimension(std::string name, Interval range);
+  /// `typical` is the least value unless it is given.
+  static Symbol dimension(std::string name, Interval range, std::optional<std::int64_t> typical = {});
   /// Runs over [0, extent).
   static Symbol index(std::string name, const Extent& extent);
 
   const std::string& name() const;
   bool is_index() const;
   Interval range() const;
+  /// 0 for an index.
+  std::int64_t typical() const;
   /// Of an index.
   const Extent& extent() const;
 
@@ -54,8 +67,12 @@ class Extent {
   Extent(const Symbol& symbol);    // NOLINT(google-explicit-constructor)
 
   std::optional<std::int64_t> constant() const;
-  /// The value of an extent that is known to be constant.
+  /// The value of an extent that is known to be constant. Otherwise it throws `NotConstant`.
   std::int64_t value() const;
+  /// Its value at these dimensions, where a division by zero gives 0. It uses no other symbol.
+  std::int64_t at(const Dims& dims) const;
+  /// Its value at the size that a general plan is made for. That may guide a choice, but proves nothing.
+  std::int64_t typical() const;
   /// Holds every value that it can take; saturates rather than overflows.
   Interval bounds() const;
 
@@ -64,6 +81,8 @@ class Extent {
   std::span<const Term> terms() const;
 
   bool uses(const Symbol& symbol) const;
+  bool uses_dimensions() const;
+  bool uses_indices() const;
   /// Those that it uses, without the ones in their own extents.
   std::set<Symbol> symbols() const;
   bool divisible_by(std::int64_t divisor) const;
@@ -129,6 +148,7 @@ Shape to_shape(std::span<const std::int64_t> extents);
 Shape substitute(const Shape& shape, const Substitution& values);
 /// The values of extents that are known to be constant.
 std::vector<std::int64_t> values(const Shape& shape);
+std::vector<std::int64_t> values(const Shape& shape, const Dims& dims);
 /// As `[batch, 3, 224]`.
 std::string to_string(const Shape& shape);
 

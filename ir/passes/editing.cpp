@@ -168,8 +168,9 @@ bool reads_only_in_place(const Graph& graph, const Node& node, ValueId value) {
 }
 
 bool reads_only_constants(const std::vector<bool>& constant, const Expr& expr) {
-  return !any_node(expr,
-                   [&](const ExprNode& node) { return node.op == Op::read && !constant[node.operand]; });
+  return !any_node(expr, [&](const ExprNode& node) {
+    return (node.op == Op::read && !constant[node.operand]) || has_ranged_extent(node);
+  });
 }
 
 bool is_safe_anywhere(const Graph& graph, const Expr& expr) {

@@ -99,7 +99,7 @@ class Folder {
   Expr hoist_parts(const Expr& root, const Node& origin) {
     std::set<const ExprNode*> varying;
     visit(root, [&](const Expr& node) {
-      bool varies = node->op == Op::read && !constant_[node->operand];
+      bool varies = (node->op == Op::read && !constant_[node->operand]) || has_ranged_extent(*node);
       for (const Expr& argument : node->arguments) varies = varies || varying.contains(argument.get());
       if (varies) varying.insert(node.get());
     });

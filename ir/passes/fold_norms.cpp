@@ -197,7 +197,7 @@ class NormFolder {
     const auto is_constant = [&](std::optional<ValueId> part) { return !part || constant_[*part]; };
     if ((x.type != Type::f16 && x.type != Type::bf16) || !x.shape.back().divisible_by(statistics_chunk) ||
         !is_constant(norm.gain) || !is_constant(norm.bias) || uses_.is_output(norm.output) ||
-        volume(x.shape).value() > most_elements)
+        x.shape.back().uses_dimensions() || volume(x.shape).typical() > most_elements)
       return false;
     const auto can_apply = [&](int reader) {
       if (projection_at(reader)) return !excluded_.contains(reader);

@@ -104,8 +104,8 @@ class Narrower {
         const Expr& subscript = read->arguments[axis];
         const std::int64_t position =
             subscript->op == Op::integer ? subscript->extent.constant().value_or(-1) : -1;
-        const std::int64_t extent = graph_.values[value].shape[axis].value();
-        if (extent > 1 && position >= 0 && position < extent) positions[axis] = position;
+        const Extent& extent = graph_.values[value].shape[axis];
+        if (extent != 1 && position >= 0 && provably_less(position, extent)) positions[axis] = position;
       }
       need(value, positions);
     });

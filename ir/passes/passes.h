@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 
 #include "ir/graph.h"
@@ -11,12 +12,16 @@
 
 namespace netrun::ir {
 
-/// The values of dimensions, by name.
-using Dims = std::map<std::string, std::int64_t>;
-
 /// Makes every extent constant, inside calls too. A value outside its dimension's range, or a failed
 /// `Check`, throws a located `Error`.
 Graph specialize(const Graph& graph, const Dims& dims);
+
+/// Throws what `specialize` would for a dimension's range or a `Check`.
+void check_dimensions(const Graph& graph, const Dims& dims);
+
+/// As `specialize`, but each of the `ranged` dimensions stays a symbol, with its value as the typical one.
+/// The checks are dropped untested.
+Graph generalize(const Graph& graph, const Dims& dims, const std::set<std::string>& ranged);
 
 Graph remove_dead_nodes(const Graph& graph);
 
@@ -64,7 +69,7 @@ Graph fold_constants(const Graph& graph);
 /// Inlines formulas into the formulas that read them, wherever that repeats no real work.
 Graph fuse_formulas(const Graph& graph);
 
-/// Inlines the calls that are not kept, then folds and fuses. The graph is specialized.
+/// Inlines the calls that are not kept, then folds and fuses. The graph is specialized or generalized.
 Graph optimize(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call);
 
 }  // namespace netrun::ir

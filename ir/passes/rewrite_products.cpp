@@ -32,11 +32,15 @@ Graph tidied(Graph edited, const Graph& original) {
 }
 
 bool cuts_patches(const Conv& conv) {
-  const auto tiles_input = [](const WindowAxis& axis) {
-    return axis.stride == axis.window && axis.dilation == 1 && axis.pre_pad == 0 && axis.overhang() <= 0;
-  };
+  const auto& [inputs, outputs, pre_pads] = conv.extents;
+  for (std::size_t i = 0; i < conv.axes.size(); ++i) {
+    const WindowAxis& axis = conv.axes[i];
+    if (axis.stride != axis.window || axis.dilation != 1 || pre_pads[i] != 0 ||
+        !provably_nonnegative(inputs[i] - outputs[i] * axis.window))
+      return false;
+  }
   return conv.groups == 1 && conv.in_channels > 0 && conv.in_channels <= few_channels && !conv.axes.empty() &&
-         conv.axes.back().window >= long_window && std::ranges::all_of(conv.axes, tiles_input);
+         conv.axes.back().window >= long_window;
 }
 
 /// Appends the product, as [batch, window, channel].

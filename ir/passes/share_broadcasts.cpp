@@ -46,7 +46,7 @@ bool share_formula(Node& node, const Items& items) {
     return rebuild(first, first.arguments);
   });
   if (!reads_shared) return false;
-  const bool alike = !formula.indices.empty() && provably_less(1, formula.indices[0].extent()) &&
+  const bool alike = !formula.indices.empty() && formula.indices[0].extent().bounds().max > 1 &&
                      !free_symbols(formula.body).contains(formula.indices[0]);
   if (alike) formula.indices[0] = Symbol::index("item", 1);
   close_formula(node, formula);

@@ -89,7 +89,8 @@ class Specializer {
 
   void apply(Value& value) const {
     const Shape shape = substitute(value.shape, values_);
-    if (std::any_of(shape.begin(), shape.end(), [](const Extent& extent) { return extent.value() < 0; })) {
+    if (std::any_of(shape.begin(), shape.end(),
+                    [](const Extent& extent) { return extent.bounds().max < 0; })) {
       throw Error(fmt::format("the shape {} becomes {}, which has a negative extent", to_string(value.shape),
                               to_string(shape)));
     }
@@ -124,10 +125,29 @@ class Specializer {
 
 }  // namespace
 
-Graph specialize(const Graph& graph, const Dims& dims) {
-  Specializer specializer(dimension_values(graph, dims));
+void check_dimensions(const Graph& graph, const Dims& dims) {
+  const Specializer specializer(dimension_values(graph, dims));
   for (const Check& check : graph.checks) specializer.enforce(check);
-  return specializer.apply(graph);
+}
+
+Graph specialize(const Graph& graph, const Dims& dims) {
+  check_dimensions(graph, dims);
+  return Specializer(dimension_values(graph, dims)).apply(graph);
+}
+
+Graph generalize(const Graph& graph, const Dims& dims, const std::set<std::string>& ranged) {
+  Substitution values = dimension_values(graph, dims);
+  std::vector<Dimension> dimensions;
+  for (const Dimension& old : graph.dimensions) {
+    const std::string& name = old.symbol.name();
+    if (!ranged.contains(name)) continue;
+    dimensions.push_back(
+        {Symbol::dimension(name, old.symbol.range(), dims.at(name)), {dims.at(name)}, old.location});
+    values.at(old.symbol) = dimensions.back().symbol;
+  }
+  Graph result = Specializer(std::move(values)).apply(graph);
+  result.dimensions = std::move(dimensions);
+  return result;
 }
 
 }  // namespace netrun::ir
