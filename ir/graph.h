@@ -42,6 +42,8 @@ struct Value {
 
 struct Constant {
   Tensor tensor;
+  /// Its name among the weights; empty for any other constant.
+  std::string weight{};
 };
 
 /// Defines its one output element by element. Views and concatenation are formulas too, which only read.
@@ -72,7 +74,7 @@ struct Primitive {
   int axis = 0;
   /// How those two join elements: `add`, `multiply`, `minimum` or `maximum`. A scatter without one replaces.
   std::optional<Op> combine;
-  /// A sort puts the greatest first, and a scan starts at the end.
+  /// A sort puts the greatest first, a scan starts at the end, and a scatter counts negatives from there.
   bool reverse = false;
   /// A scan leaves each element out of its own result.
   bool exclusive = false;
@@ -114,6 +116,12 @@ struct Stage {
   Shape extents;
 };
 
+/// One use of a library layer, for queries. No pass reads it.
+struct LayerUse {
+  std::string kind;
+  std::map<std::string, Attribute> arguments;
+};
+
 struct Node {
   std::variant<Constant, Formula, Call, Primitive, Branch, Loop, Measure, Stage> operation;
   std::vector<ValueId> inputs;
@@ -125,6 +133,7 @@ struct Node {
   std::vector<std::string> metadata;
   /// Products of f32 may round their operands to TF32.
   bool allows_tf32 = false;
+  std::shared_ptr<const LayerUse> layer_use;
 
   template <class Operation>
   const Operation* as() const {
