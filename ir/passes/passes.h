@@ -41,6 +41,10 @@ Graph propagate_ranges(const Graph& graph);
 /// A constant keeps its data, and a formula converts it.
 Graph widen_floats(const Graph& graph);
 
+/// Makes calls of attention and layer norms that are spelled out, where `keep_call` wants them, and gives
+/// masks and GELU the forms that kernels are quickest on.
+Graph raise_calls(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call);
+
 /// Moves a constant scale for each output channel, such as a batch norm's, from after a convolution or
 /// matmul into its constant kernel, and gathers the constant shifts around it into one bias.
 /// It looks at the one formula that reads the call, so `fuse_formulas` comes first.
@@ -68,6 +72,11 @@ Graph fold_constants(const Graph& graph);
 
 /// Inlines formulas into the formulas that read them, wherever that repeats no real work.
 Graph fuse_formulas(const Graph& graph);
+
+/// Where only some tokens of a batch reach an output, as the unmasked ones reach a pooled embedding, moves
+/// those to the first rows of every tensor, and leaves the calls of `ir/packed_rows.h` to say so. It does
+/// nothing unless `keep_call` wants them. The graph is fused.
+Graph pack_tokens(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call);
 
 /// Inlines the calls that are not kept, then folds and fuses. The graph is specialized or generalized.
 Graph optimize(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call);
