@@ -31,11 +31,14 @@ bool is_finite(const Value& value) {
 bool is_bound(const Value& value) {
   return value.is<List>() ? std::ranges::all_of(value.as<List>()->items(), is_count) : is_count(value);
 }
+bool is_choice(const Value& value) {
+  return value.is<List>() ? !value.as<List>()->items().empty() : value.is<Type>() || value.is<Format>();
+}
 
 constexpr Rule rules[] = {
-    {"name", " input output assignment layer ", "one string that is not empty", is_text},
-    {"metadata", " output assignment layer ", "one string that is not empty", is_text},
-    {"precision", " output assignment layer ", "one float type", is_float_type},
+    {"name", " input output assignment layer plugin ", "one string that is not empty", is_text},
+    {"metadata", " output assignment layer plugin ", "one string that is not empty", is_text},
+    {"precision", " output assignment layer plugin ", "one float type", is_float_type},
     {"format", " input output ", "formats such as linear or hwc8", is_format, many},
     {"labels", " output ", "the path or hf:// URL of one file", is_text},
     {"tune", " dim ", "build-time integers", is_count, many},
@@ -46,9 +49,9 @@ constexpr Rule rules[] = {
     {"values", " input ", "the least and the greatest values, each an integer or a list of them", is_bound,
      2},
     {"alias", " output "},
-    {"version", " plugin "},
-    {"namespace", " plugin "},
-    {"supports", " plugin "},
+    {"version", " plugin ", "one string that is not empty", is_text},
+    {"namespace", " plugin ", "one string that is not empty", is_text},
+    {"supports", " plugin ", "a list of types and a list of formats", is_choice, 2},
 };
 
 Rule rule_for(const std::string& name, const std::string& place, bool has_arguments) {
@@ -77,7 +80,6 @@ const Attributes::Entry* Attributes::find(const std::string& name) const {
 
 Attributes Interpreter::read_attributes(const Statement& statement) {
   Attributes attributes;
-  if (statement.declares == "plugin") return attributes;
   for (const syntax::Attribute& attribute : statement.attributes) {
     attempt(attribute.name.at, [&] {
       const std::string& name = attribute.name.text;

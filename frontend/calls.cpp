@@ -4,6 +4,7 @@
 
 #include "frontend/builtins.h"
 #include "frontend/interpreter.h"
+#include "frontend/plugins.h"
 #include "frontend/scalars.h"
 
 namespace netrun::frontend {
@@ -153,6 +154,7 @@ Value Interpreter::call_layer(const Layer& layer, const Arguments& arguments) {
       values.push_back(paired[i] ? *paired[i] : evaluate(*definition.parameters[i].fallback));
       variables[parameters[i]] = values.back();
     }
+    if (!definition.results.empty()) return PluginRecorder(*this, layer, std::move(values)).record();
     const auto body = [&](const Values& given) { return run_body(layer, given); };
     if (const syntax::Attribute* whole = library_mark(layer, "whole")) {
       const Override outside(recorder_.in_formula, false);

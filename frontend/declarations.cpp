@@ -41,9 +41,6 @@ void Interpreter::declare(const Statement& statement, const Attributes& attribut
   if (const auto* import = std::get_if<syntax::Import>(&form)) return import_file(*import);
   if (const auto* layer = std::get_if<syntax::Layer>(&form))
     return publish(layer->name.text, Layer{&statement, frame_->file});
-  if (const auto* plugin = std::get_if<syntax::Plugin>(&form)) {
-    fail(message::unsupported, fmt::format("a plugin, such as '{}',", plugin->name.text));
-  }
 
   const std::vector<ir::Node>& nodes = recorder_.graph().nodes;
   const auto computes = [](const ir::Node& node) { return node.as<ir::Constant>() == nullptr; };

@@ -106,6 +106,7 @@ class Interpreter {
   ir::Graph finish(const std::map<std::string, TensorValue>& like);
 
  private:
+  friend class PluginRecorder;
   using Expression = syntax::Expression;
   using Statement = syntax::Statement;
   using Binder = std::function<void(const std::string&, const Value&)>;

@@ -93,6 +93,14 @@ constexpr Text pattern_form = "a pattern lists its extents one by one";
 constexpr Text pattern_type = "{} must have the type {}, but is {}";
 constexpr Text pattern_shape = "{} must have the shape {}, but is {}";
 
+// Plugins.
+constexpr Text result_default = "an output of a plugin has no default";
+constexpr Text result_count = "the plugin '{}' declares {} outputs, but its body returns {}";
+constexpr Text incomplete_result = "the output '{}' needs a type and a shape, as in f32[n, 3]";
+constexpr Text unsupported_type = "the @supports of '{}' has no type for '{}', which is {}";
+constexpr Text launch_arguments = "'cuda' takes grid and block, and perhaps shared and workspace, by name";
+constexpr Text body_stands_in = "{} has no CUDA text and is not registered, so its body will run";
+
 // Operations.
 constexpr Text wrong_operands = "'{}' does not apply to {}";
 constexpr Text no_common_type = "no integer type holds both {} and {}; cast one of them";

@@ -110,18 +110,45 @@ class Converter {
       return result;
     }
     if (auto* c = dynamic_cast<P::LayerContext*>(context)) return layer(c);
-    return syntax::Plugin{name_of(dynamic_cast<P::PluginContext&>(*context).name())};
+    return plugin(dynamic_cast<P::PluginContext&>(*context));
+  }
+
+  /// `taken` are names that they must not repeat.
+  std::vector<syntax::Parameter> parameters(const std::vector<P::ParameterContext*>& contexts,
+                                            const std::vector<syntax::Parameter>& taken = {}) {
+    std::set<std::string> names;
+    for (const syntax::Parameter& parameter : taken) names.insert(parameter.name.text);
+    std::vector<syntax::Parameter> result;
+    for (P::ParameterContext* parameter : contexts) {
+      const syntax::Name name = name_of(parameter->name());
+      if (!names.insert(name.text).second) report_(name.at, failure(message::repeated_parameter, name.text));
+      result.push_back({name, pattern(parameter->pattern()), optional(parameter->expression())});
+    }
+    return result;
+  }
+
+  syntax::Layer plugin(P::PluginContext& context) {
+    syntax::Layer result{name_of(context.name()), parameters(context.parameters()->parameter())};
+    result.results = parameters(context.parameter(), result.parameters);
+    for (const syntax::Parameter& output : result.results) {
+      if (output.fallback) report_(output.fallback->at, failure(message::result_default));
+    }
+    if (context.pluginBody() == nullptr) return result;
+    result.body = block(context.pluginBody()->statement());
+    std::size_t statements = 0;
+    for (antlr4::tree::ParseTree* child : context.pluginBody()->children) {
+      if (dynamic_cast<P::StatementContext*>(child) != nullptr) ++statements;
+      if (auto* c = dynamic_cast<P::KernelContext*>(child)) {
+        Expression text = string(c->STRING()->getSymbol());
+        text.at.column += c->STRING()->getText().starts_with(R"(""")") ? 3 : 1;
+        result.kernels.push_back({start_of(c), arguments(c->arguments()), {text.text, text.at}, statements});
+      }
+    }
+    return result;
   }
 
   syntax::Layer layer(P::LayerContext* context) {
-    syntax::Layer result{name_of(context->name())};
-    for (P::ParameterContext* parameter : context->parameters()->parameter()) {
-      const syntax::Name name = name_of(parameter->name());
-      for (const syntax::Parameter& earlier : result.parameters) {
-        if (earlier.name.text == name.text) report_(name.at, failure(message::repeated_parameter, name.text));
-      }
-      result.parameters.push_back({name, pattern(parameter->pattern()), optional(parameter->expression())});
-    }
+    syntax::Layer result{name_of(context->name()), parameters(context->parameters()->parameter())};
     if (context->block() != nullptr) {
       result.body = block(context->block()->statement());
     } else {

@@ -200,8 +200,8 @@ Value Recorder::covered(const Value& value) {
   return value;
 }
 
-TensorValue Recorder::call(const std::string& layer, const std::vector<std::string>& parameters,
-                           const Values& arguments, const std::function<Value(const Values&)>& body) {
+Value Recorder::call(const std::string& layer, const std::vector<std::string>& parameters,
+                     const Values& arguments, const std::function<Value(const Values&)>& body) {
   ir::Call call{layer};
   ir::Node node;
   Values inner = arguments;
@@ -215,24 +215,30 @@ TensorValue Recorder::call(const std::string& layer, const std::vector<std::stri
   }
 
   drafts_.emplace_back();
-  TensorValue result;
+  std::vector<TensorValue> results;
   try {
     for (std::size_t i = 0; i < inner.size(); ++i) {
       if (const auto* tensor = inner[i].as<TensorValue>())
         inner[i] = add_input({parameters[i]}, tensor->type, tensor->shape);
     }
-    result = stored(as_tensor(body(inner), "the result"));
+    const Value returned = body(inner);
+    for (const Value& item : returned.is<List>() ? returned.as<List>()->items() : Values{returned})
+      results.push_back(stored(as_tensor(item, "the result")));
   } catch (...) {
     drafts_.pop_back();
     throw;
   }
-  graph().outputs.push_back({"result", result.id});
+  for (const TensorValue& result : results) graph().outputs.push_back({"result", result.id});
   call.definition = std::make_shared<const ir::Graph>(std::move(graph()));
   drafts_.pop_back();
 
   node.operation = std::move(call);
-  result.id = add_node(std::move(node), {result.type, result.shape});
-  return result;
+  const ir::ValueId first = results[0].id = add_node(std::move(node), {results[0].type, results[0].shape});
+  for (TensorValue& result : std::span(results).subspan(1)) {
+    result.id = graph().nodes.back().outputs.emplace_back(graph().add_value({result.type, result.shape}));
+    if (drafts_.back().varying.contains(first)) drafts_.back().varying.insert(result.id);
+  }
+  return results.size() == 1 ? Value(results[0]) : List(Values(results.begin(), results.end()));
 }
 
 void Recorder::require(const ir::Expr& condition, const std::function<Failure()>& problem) {

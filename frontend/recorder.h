@@ -60,9 +60,9 @@ class Recorder {
   /// Converts the float tensors in `value` to the type of `@precision`, if that applies here.
   Value covered(const Value& value);
 
-  /// Records what `body` does to `arguments` as one call.
-  TensorValue call(const std::string& layer, const std::vector<std::string>& parameters,
-                   const Values& arguments, const std::function<Value(const Values&)>& body);
+  /// Records what `body` does to `arguments` as one call. A list stands for several outputs.
+  Value call(const std::string& layer, const std::vector<std::string>& parameters, const Values& arguments,
+             const std::function<Value(const Values&)>& body);
 
   /// Fails if the condition on dimensions cannot hold, and has it checked with the shapes if it may not.
   void require(const ir::Expr& condition, const std::function<Failure()>& problem);

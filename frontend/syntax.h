@@ -113,14 +113,23 @@ struct Import {
   std::optional<Name> alias;
 };
 
+/// `cuda(arguments) "text"`.
+struct Kernel {
+  Position at;
+  std::vector<Expression> arguments;
+  /// Placed where the text itself starts.
+  Name text;
+  /// How much of the plugin's body comes before it.
+  std::size_t statements_before = 0;
+};
+
 struct Layer {
   Name name;
   std::vector<Parameter> parameters;
   Block body;
-};
-
-struct Plugin {
-  Name name;
+  /// Only a plugin has these.
+  std::vector<Parameter> results;
+  std::vector<Kernel> kernels;
 };
 
 struct Assignment {
@@ -163,8 +172,8 @@ struct Return {
 };
 
 struct Statement {
-  using Form = std::variant<Constant, Dimension, Input, Output, Weights, Precision, Import, Layer, Plugin,
-                            Assignment, Formula, If, For, While, Assert, Return>;
+  using Form = std::variant<Constant, Dimension, Input, Output, Weights, Precision, Import, Layer, Assignment,
+                            Formula, If, For, While, Assert, Return>;
 
   Form form;
   Position at;

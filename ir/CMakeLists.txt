@@ -1,6 +1,6 @@
 find_package(OpenMP REQUIRED)
 find_package(nlohmann_json REQUIRED)
-netrun_module(ir PRIVATE $<LINK_ONLY:OpenMP::OpenMP_CXX> nlohmann_json::nlohmann_json)
+netrun_module(ir PRIVATE $<LINK_ONLY:OpenMP::OpenMP_CXX> nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_include_directories(netrun_ir PUBLIC include)
 
 # Scripts' integers wrap, and nothing reads errno or the floating-point flags, which would bar vector code.

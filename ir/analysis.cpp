@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/plugin/call.h"
+
 namespace netrun::ir {
 
 bool any_node(const Expr& root, const std::function<bool(const ExprNode&)>& test) {
@@ -87,7 +89,7 @@ std::vector<bool> constant_values(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     const bool all =
         std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return constant[id]; }) &&
-        !uses_dimensions(graph, node);
+        !uses_dimensions(graph, node) && !is_plugin(node);
     for (const ValueId output : node.outputs) constant[output] = all;
   }
   return constant;

@@ -20,6 +20,8 @@ struct LaunchShape {
   /// Blocks in a cluster, along x.
   unsigned cluster = 1;
   std::size_t shared_bytes = 0;
+  /// A block's extents along y and z; `threads` is the one along x.
+  std::array<unsigned, 2> thread_layers{1, 1};
 };
 
 /// The bytes of each of a kernel's parameters.

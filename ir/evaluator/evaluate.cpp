@@ -1,9 +1,12 @@
+#include "ir/plugin/evaluate.h"
+
 #include <fmt/format.h>
 #include <netrun/error.h>
 
 #include <stdexcept>
 
 #include "ir/evaluator.h"
+#include "ir/plugin/call.h"
 
 namespace netrun::ir {
 namespace {
@@ -26,6 +29,7 @@ Tensor evaluate_formula(const Graph& graph, const Node& node, std::span<const Te
 std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node, std::span<const Tensor> operands) {
   try {
     if (const auto* constant = node.as<Constant>()) return {constant->tensor};
+    if (is_opaque(node)) return evaluate_plugin(graph, node, operands);
     if (const auto* call = node.as<Call>()) return evaluate(*call->definition, operands);
     return {evaluate_formula(graph, node, operands)};
   } catch (const Error& error) {

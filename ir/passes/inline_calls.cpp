@@ -1,5 +1,6 @@
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
+#include "ir/plugin/call.h"
 
 namespace netrun::ir {
 namespace {
@@ -48,7 +49,7 @@ Graph inline_calls(const Graph& graph, const Keep& keep) {
   result.nodes.clear();
   for (const Node& node : graph.nodes) {
     const auto* call = node.as<Call>();
-    if (call == nullptr || keep(graph, node)) {
+    if (call == nullptr || is_opaque(node) || keep(graph, node)) {
       result.nodes.push_back(node);
     } else {
       append_definition(result, inline_calls(*call->definition, keep), node);

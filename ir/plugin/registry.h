@@ -1,0 +1,19 @@
+#pragma once
+
+#include <netrun/error.h>
+#include <netrun/plugin_abi.h>
+#include <netrun/plugin_registry.h>
+
+#include <optional>
+
+#include "ir/location.h"
+
+namespace netrun::ir {
+
+/// The functions of a registered class. Its strings are null, since they need not outlive registration.
+std::optional<NetrunPlugin> find_plugin(const PluginId& id);
+
+/// Says that there is no such class, which others have its name, and what to do.
+Diagnostic missing_plugin(const PluginId& id, const Location& where);
+
+}  // namespace netrun::ir
