@@ -28,6 +28,8 @@ struct InlineKernel {
   /// The script's values that the text mentions.
   Fields values;
   std::map<std::string, Type> types;
+
+  bool is_launched() const { return !grid.empty(); }
 };
 
 struct PluginCall {

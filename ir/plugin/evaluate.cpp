@@ -31,14 +31,13 @@ std::optional<std::string> why_not_evaluable(const Graph& graph) {
 
 std::vector<Tensor> evaluate_plugin(const Graph& graph, const Node& node, std::span<const Tensor> operands) {
   PluginCall call = plugin_of(node);
-  const std::optional<NetrunPlugin> functions = find_plugin(call.id);
-  if (const auto reason = why_not_evaluable(call.id); reason || !functions)
-    throw Error(diagnose(place_of(node), reason.value_or("")));
+  if (const auto reason = why_not_evaluable(call.id)) throw Error(diagnose(place_of(node), *reason));
+  const NetrunPlugin functions = require_plugin(node);
   std::vector<Value> ports = ports_of(graph, node);
-  negotiate(PluginObject(*functions, call, place_of(node)), call, ports, operands.size(), {}, false);
+  negotiate(PluginObject(functions, call, place_of(node)), call, ports, operands.size(), {}, false);
 
   const auto instance =
-      std::make_shared<PluginInstance>(*functions, call, ports, operands.size(), place_of(node), false);
+      std::make_shared<PluginInstance>(functions, call, ports, operands.size(), place_of(node), false);
   instance->initialize([] { return PluginPlace{}; });
   PluginClone clone(instance, {}, {}, 0);
   std::vector<std::shared_ptr<void>> buffers;

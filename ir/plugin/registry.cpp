@@ -123,6 +123,12 @@ std::optional<NetrunPlugin> ir::find_plugin(const PluginId& id) {
   });
 }
 
+NetrunPlugin ir::require_plugin(const Node& plugin) {
+  const PluginId id = plugin_of(plugin).id;
+  if (const std::optional<NetrunPlugin> functions = find_plugin(id)) return *functions;
+  throw Error(missing_plugin(id, place_of(plugin)));
+}
+
 Diagnostic ir::missing_plugin(const PluginId& id, const Location& where) {
   Diagnostic error = diagnose(where, fmt::format("{} is not registered", to_string(id)));
   std::string remedy = "load its library with --plugin, or call load_plugins or register_plugin in C++";

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <netrun/error.h>
+
+#include "backend/plugin_tactics.h"
+
+namespace netrun::backend::cuda {
+
+/// The translation unit around one `cuda(...)` block. Its kernel takes a pointer for each port, the
+/// workspace, the fault's flag and code, and last `extents`, which follow dimensions.
+struct InlineSource {
+  std::string text;
+  ir::Shape extents;
+};
+
+InlineSource write_inline_source(const PluginStep& step, const ir::InlineKernel& kernel);
+
+/// The errors in NVRTC's log, at their places in the script. Empty unless `source` holds a script's text.
+std::vector<Diagnostic> script_errors(const std::string& source, const std::string& log);
+
+}  // namespace netrun::backend::cuda
