@@ -8,13 +8,14 @@
 
 #include "backend/execution.h"
 #include "backend/planner.h"
+#include "backend/plugin_lowering.h"
 #include "backend/random_inputs.h"
 #include "io/file.h"
 
 namespace netrun::backend {
 namespace {
 
-constexpr std::array<std::string_view, 4> known_providers{"netrun", "cudnn", "cublas", "onednn"};
+constexpr std::array<std::string_view, 5> known_providers{"netrun", "cudnn", "cublas", "onednn", "plugin"};
 
 void check_options(const Options& options) {
   for (const std::string& provider : options.providers) {
@@ -79,7 +80,7 @@ std::vector<double> measure_steps(const std::shared_ptr<const Plan>& plan, const
 }  // namespace
 
 Engine::Engine(ir::Graph graph, std::shared_ptr<Device> device, Options options)
-    : graph_(std::move(graph)), device_(std::move(device)), options_(std::move(options)) {
+    : graph_(with_plugin_states(std::move(graph))), device_(std::move(device)), options_(std::move(options)) {
   check_options(options_);
   if (!options_.tactics_file.empty()) required_ = read_tactics(options_.tactics_file, graph_, *device_);
 }

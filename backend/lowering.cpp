@@ -7,6 +7,8 @@
 #include <set>
 #include <utility>
 
+#include "backend/plugin_lowering.h"
+
 namespace netrun::backend {
 namespace {
 
@@ -172,7 +174,7 @@ ir::Graph lower(const ir::Graph& graph, const ir::Dims& dims, const Device& devi
   const auto is_claimed = [&](const ir::Graph& owner, const ir::Node& call) {
     return device.claim(owner, call).has_value();
   };
-  ir::Graph optimized = ir::optimize(ir::specialize(graph, dims), is_claimed);
+  ir::Graph optimized = ir::optimize(adapt_plugins(ir::specialize(graph, dims), device), is_claimed);
   // A claim may rest on an operand being constant or not, which folding can change.
   return LayoutChooser(ir::inline_calls(optimized, is_claimed), device).choose();
 }

@@ -53,8 +53,8 @@ ir::Graph refit_definition(const ir::Call& call, std::span<const ir::Value> port
 }
 
 /// A declaration that disagrees with the class would have the class write outside its buffers.
-void check_outputs(const ir::PluginObject& object, const ir::PluginCall& call, std::span<const ir::Value> ports,
-                   std::size_t input_count) {
+void check_outputs(const ir::PluginObject& object, const ir::PluginCall& call,
+                   std::span<const ir::Value> ports, std::size_t input_count) {
   const auto stated = object.outputs(ports.first(input_count), ports.size() - input_count);
   for (std::size_t i = 0; stated && i < stated->size(); ++i) {
     const ir::Value& theirs = (*stated)[i];
@@ -85,7 +85,8 @@ class Adapter {
   void adapt(ir::Node node) {
     ir::PluginCall call = ir::plugin_of(node);
     std::vector<ir::Value> ports = ir::ports_of(old_, node);
-    const std::vector<Format> preferred = node.inputs.empty() ? std::vector<Format>{} : arriving(node.inputs[0]);
+    const std::vector<Format> preferred =
+        node.inputs.empty() ? std::vector<Format>{} : arriving(node.inputs[0]);
     const PluginCode code = code_for(node, on_gpu_);
     if (code == PluginCode::inline_cuda) {
       for (const ir::Value& port : ports)
@@ -121,7 +122,8 @@ class Adapter {
     const int producer = uses_.producer(value);
     const auto* formula = producer < 0 ? nullptr : old_.nodes[producer].as<ir::Formula>();
     return formula != nullptr && !formula->indices.empty() && formula->indices[0].extent().bounds().min > 0 &&
-           formula->indices[0].extent() != 1 && !ir::free_symbols(formula->body).contains(formula->indices[0]);
+           formula->indices[0].extent() != 1 &&
+           !ir::free_symbols(formula->body).contains(formula->indices[0]);
   }
 
   void agree_on_broadcast(const ir::PluginObject& object, const ir::Node& node, ir::PluginCall& call,
@@ -204,8 +206,6 @@ ir::Graph adapt_plugins(const ir::Graph& graph, const Device& device) {
 
 ir::Graph with_plugin_states(ir::Graph graph) {
   for (ir::Node& node : graph.nodes) {
-    if (node.as<ir::Call>() != nullptr && !ir::is_plugin(node)) continue;
-    //NESTED
     if (!ir::is_plugin(node)) continue;
     ir::PluginCall call = ir::plugin_of(node);
     const std::optional<NetrunPlugin> functions = ir::find_plugin(call.id);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backend/cuda/codegen/packing.h"
 #include "backend/floor.h"
 #include "backend/plugin_lowering.h"
 #include "ir/plugin/registry.h"
@@ -24,9 +25,9 @@ class ClassBinder {
         device_(&device),
         gpu_(std::move(gpu)),
         on_gpu_(code_for(step_.node, is_gpu()) == PluginCode::gpu_class),
-        instance_(std::make_shared<ir::PluginInstance>(ir::require_plugin(step_.node), step_.call, step_.ports,
-                                                       step_.node.inputs.size(), ir::place_of(step_.node),
-                                                       on_gpu_)) {}
+        instance_(std::make_shared<ir::PluginInstance>(ir::require_plugin(step_.node), step_.call,
+                                                       step_.ports, step_.node.inputs.size(),
+                                                       ir::place_of(step_.node), on_gpu_)) {}
 
   const ir::PluginInstance& instance() const { return *instance_; }
 
@@ -36,7 +37,8 @@ class ClassBinder {
     const auto clone = std::make_shared<ir::PluginClone>(instance_, place.sources, bindings.dims, tactic);
     const std::vector<void*> addresses = step_.addresses(bindings);
     if (is_gpu() && !on_gpu_)
-      return unrecorded(stream, by_way_of_host(clone, addresses, instance_->tactics()[tactic].workspace, stream));
+      return unrecorded(stream,
+                        by_way_of_host(clone, addresses, instance_->tactics()[tactic].workspace, stream));
 
     for (std::size_t i = 0; i < addresses.size(); ++i) clone->tensors()[i].data = addresses[i];
     Launch launch = [clone, enter = place.enter, workspace = bindings.workspace,
@@ -44,7 +46,8 @@ class ClassBinder {
       const auto scope = enter();
       clone->run(workspace, native);
     };
-    return !on_gpu_ || (clone->capturable() && can_record(stream, launch)) ? launch : unrecorded(stream, launch);
+    return !on_gpu_ || (clone->capturable() && can_record(stream, launch)) ? launch
+                                                                           : unrecorded(stream, launch);
   }
 
  private:
@@ -129,8 +132,8 @@ std::optional<PluginStep> PluginStep::of(const Step& step, const Limits& limits)
     const std::size_t port = result.places.size();
     if (const Tensor* constant = ir::constant_of(region, input)) {
       result.places.push_back({&Bindings::constants, result.tactic.constants.size()});
-      result.tactic.constants.push_back(
-          packing_in(ir::plugin_layout(result.call.port_formats.at(port), result.ports[port]), *constant));
+      result.tactic.constants.push_back(cuda::packing_in(
+          ir::plugin_layout(result.call.port_formats.at(port), result.ports[port]), *constant));
     } else {
       result.places.push_back({&Bindings::inputs, position_of(region.inputs, input)});
     }

@@ -15,6 +15,7 @@ struct Arguments {
   Command command = Command::run;
   std::string file;
   ScriptOptions script;
+  std::vector<std::string> plugins;
   Dims dims;
   /// Each `NAME=FILE` or `FILE`, as typed: only the network can tell which.
   std::vector<std::string> inputs;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "backend/cache.h"
+#include "backend/cuda/plugin/source.h"
 #include "ir/parallel.h"
 #include "kernels/kernels.h"
 
@@ -90,6 +91,7 @@ Compilation compile_source(const std::string& source, int architecture) {
   std::string log = program.output(nvrtcGetProgramLogSize, nvrtcGetProgramLog);
   std::erase(log, '\0');
   if (result == NVRTC_ERROR_COMPILATION) {
+    if (std::vector<Diagnostic> errors = script_errors(source, log); !errors.empty()) throw Error(errors);
     throw std::logic_error(fmt::format("a generated kernel does not compile:\n{}\n{}", log, source));
   }
   if (result != NVRTC_SUCCESS)

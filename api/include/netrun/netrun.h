@@ -8,5 +8,6 @@
 #include <netrun/files.h>
 #include <netrun/network.h>
 #include <netrun/options.h>
+#include <netrun/plugin_registry.h>
 #include <netrun/reports.h>
 #include <netrun/tensor.h>

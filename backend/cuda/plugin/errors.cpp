@@ -47,14 +47,16 @@ std::vector<Directive> find_directives(const Lines& source) {
 }
 
 /// `log` starts at the line that may report one.
-std::optional<Diagnostic> read_error(std::span<const std::string> log, std::span<const Directive> directives) {
+std::optional<Diagnostic> read_error(std::span<const std::string> log,
+                                     std::span<const Directive> directives) {
   const std::string& head = log.front();
   const Directive* nearest = nullptr;
   int line = 0;
   for (const Directive& directive : directives) {
     if (!head.starts_with(directive.path + '(')) continue;
     line = number_at(std::string_view(head).substr(directive.path.size() + 1));
-    if (directive.line <= line && (nearest == nullptr || directive.line > nearest->line)) nearest = &directive;
+    if (directive.line <= line && (nearest == nullptr || directive.line > nearest->line))
+      nearest = &directive;
   }
   if (nearest == nullptr) return std::nullopt;
   const std::size_t kind = head.find("): ", nearest->path.size());
@@ -63,13 +65,15 @@ std::optional<Diagnostic> read_error(std::span<const std::string> log, std::span
     return std::nullopt;
 
   Diagnostic error{.message = head.substr(colon + 2), .file = nearest->path, .line = line, .column = 1};
-  if (line - nearest->line < std::ssize(nearest->text)) error.source_line = nearest->text[line - nearest->line];
+  if (line - nearest->line < std::ssize(nearest->text))
+    error.source_line = nearest->text[line - nearest->line];
   for (std::size_t i = 2; i < log.size() && !log[i].empty(); ++i) {
     const std::size_t caret = log[i].find_first_not_of(' ');
     if (caret == std::string::npos || log[i].substr(caret) != "^") continue;
     const std::size_t indentation = error.source_line.find_first_not_of(" \t");
     if (indentation != std::string::npos)
-      error.column = std::max(1, static_cast<int>(indentation + caret - log[i - 1].find_first_not_of(" \t")) + 1);
+      error.column =
+          std::max(1, static_cast<int>(indentation + caret - log[i - 1].find_first_not_of(" \t")) + 1);
     for (const std::string& note : log.subspan(1, i - 2))
       error.notes.push_back(note.substr(std::min(note.find_first_not_of(' '), note.size())));
     break;
@@ -86,7 +90,8 @@ std::vector<Diagnostic> script_errors(const std::string& source, const std::stri
   Lines log_lines = split_lines(log);
   std::vector<Diagnostic> errors;
   for (std::size_t i = 0; i < log_lines.size(); ++i) {
-    if (auto error = read_error(std::span(log_lines).subspan(i), directives)) errors.push_back(std::move(*error));
+    if (auto error = read_error(std::span(log_lines).subspan(i), directives))
+      errors.push_back(std::move(*error));
   }
   if (!errors.empty()) return errors;
   // The fault showed in a header, or in ptxas.

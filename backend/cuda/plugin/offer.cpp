@@ -1,11 +1,12 @@
 #include "backend/cuda/plugin/offer.h"
 
-#include <cublas_api.h>
+#include <cublas_v2.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <climits>
+#include <utility>
 
 #include "backend/cuda/launch.h"
 #include "backend/cuda/plugin/source.h"
@@ -85,8 +86,10 @@ struct InlineLaunch {
     require(grid[0] <= INT_MAX && std::max(grid[1], grid[2]) <= 65535,
             "a grid is below 2 ** 31 along x, and below 65536 along y and z");
     const std::int64_t threads = volume(kernel.block).at(dims);
-    require(threads >= 1 && threads <= 1024 && block[2] <= 64, "a block has 1 to 1024 threads, and 64 at most along z");
-    require(std::cmp_less_equal(shared, most_shared), fmt::format("a block has {} bytes at most", most_shared));
+    require(threads >= 1 && threads <= 1024 && block[2] <= 64,
+            "a block has 1 to 1024 threads, and 64 at most along z");
+    require(std::cmp_less_equal(shared, most_shared),
+            fmt::format("a block has {} bytes at most", most_shared));
     const auto narrow = [](std::int64_t extent) { return static_cast<unsigned>(extent); };
     return LaunchShape{.grid = {narrow(grid[0]), narrow(grid[1]), narrow(grid[2])},
                        .threads = narrow(block[0]),
@@ -95,7 +98,8 @@ struct InlineLaunch {
   }
 
   Launch bind(const std::vector<void*>& addresses, const Bindings& bindings, Stream& stream) const {
-    const std::optional<LaunchShape> shape = shape_at(bindings.dims, context_of(stream).target().shared_bytes);
+    const std::optional<LaunchShape> shape =
+        shape_at(bindings.dims, context_of(stream).target().shared_bytes);
     if (!shape) return [] {};
     Arguments arguments;
     for (void* address : addresses) arguments.add(address);
@@ -119,7 +123,8 @@ Tactic inline_tactic(const PluginStep& step, bool is_general, const Target& targ
   }
   tactic.bind = [step, parts](const Bindings& bindings, Stream& stream) -> Launch {
     std::vector<Launch> launches;
-    for (const InlineLaunch& part : parts) launches.push_back(part.bind(step.addresses(bindings), bindings, stream));
+    for (const InlineLaunch& part : parts)
+      launches.push_back(part.bind(step.addresses(bindings), bindings, stream));
     return [launches] {
       for (const Launch& launch : launches) launch();
     };

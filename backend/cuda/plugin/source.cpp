@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "backend/cuda/codegen/scalars.h"
+#include "ir/plugin/ports.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 constexpr std::int64_t most_threads = 1024;
 
 /// A literal that means the same whatever the text holds.
-std::string quoted(std::string_view text) {
+std::string string_literal(std::string_view text) {
   std::string literal = "\"";
   for (const unsigned char c : text) {
     const bool is_plain = c >= ' ' && c != '"' && c != '\\';
@@ -70,7 +71,8 @@ class SourceWriter {
     for (std::size_t port = 0; port < step_.ports.size(); ++port)
       list.push_back(fmt::format("void* netrun_port{}", port));
     list.insert(list.end(), {"void* netrun_workspace", "int* netrun_flag", "int netrun_code"});
-    for (std::size_t i = 0; i < extents_.size(); ++i) list.push_back(fmt::format("long long netrun_extent{}", i));
+    for (std::size_t i = 0; i < extents_.size(); ++i)
+      list.push_back(fmt::format("long long netrun_extent{}", i));
     return list;
   }
 
@@ -82,7 +84,8 @@ class SourceWriter {
 
   std::string list_text(const ir::Shape& extents, std::string_view type) {
     std::vector<std::string> items;
-    for (const ir::Extent& extent : extents) items.push_back(fmt::format("{}({})", type, extent_text(extent)));
+    for (const ir::Extent& extent : extents)
+      items.push_back(fmt::format("{}({})", type, extent_text(extent)));
     return fmt::format("{{{}}}", fmt::join(items, ", "));
   }
 
@@ -107,7 +110,8 @@ class SourceWriter {
 
   std::string declarations(const ir::InlineKernel& kernel, bool only_constants) {
     std::string text;
-    for (const auto& [name, type] : kernel.types) text += fmt::format("  using {} = {};\n", name, type_text(type));
+    for (const auto& [name, type] : kernel.types)
+      text += fmt::format("  using {} = {};\n", name, type_text(type));
     for (const auto& [name, field] : kernel.values) {
       const bool varies = !ir::largest_dimensions({.fields = {{name, field}}}, {}).empty();
       if (!varies || !only_constants) text += declaration(name, field);
@@ -116,12 +120,14 @@ class SourceWriter {
   }
 
   std::string declaration(const std::string& name, const ir::Field& field) {
-    if (const auto* truth = std::get_if<bool>(&field)) return fmt::format("  constexpr bool {} = {};\n", name, *truth);
+    if (const auto* truth = std::get_if<bool>(&field))
+      return fmt::format("  constexpr bool {} = {};\n", name, *truth);
     if (const auto* text = std::get_if<std::string>(&field))
-      return fmt::format("  constexpr const char* {} = {};\n", name, quoted(*text));
+      return fmt::format("  constexpr const char* {} = {};\n", name, string_literal(*text));
     if (const auto* extent = std::get_if<ir::Extent>(&field)) return integers(name, {*extent});
     if (const auto* number = std::get_if<double>(&field)) return floats(name, {*number});
-    if (const auto* shape = std::get_if<ir::Shape>(&field)) return shape->empty() ? "" : integers(name + "[]", *shape);
+    if (const auto* shape = std::get_if<ir::Shape>(&field))
+      return shape->empty() ? "" : integers(name + "[]", *shape);
     return floats(name + "[]", std::get<std::vector<double>>(field));
   }
 
@@ -131,18 +137,18 @@ class SourceWriter {
     };
     const char* type = std::ranges::all_of(extents, fits_int) ? "int" : "::i64";
     return fmt::format("  {} {} {}{};\n",
-                       std::ranges::any_of(extents, &ir::Extent::uses_dimensions) ? "const" : "constexpr", type,
-                       name, list_text(extents, type));
+                       std::ranges::any_of(extents, &ir::Extent::uses_dimensions) ? "const" : "constexpr",
+                       type, name, list_text(extents, type));
   }
 
   std::string floats(const std::string& name, const std::vector<double>& numbers) const {
-    const Type type = std::ranges::count(step_.ports, Type::f64, &ir::Value::type) > 0 ? Type::f64 : Type::f32;
+    const Type type =
+        std::ranges::count(step_.ports, Type::f64, &ir::Value::type) > 0 ? Type::f64 : Type::f32;
     std::vector<std::string> items;
     bool are_finite = true;
     for (const double number : numbers) {
-      const double rounded = type == Type::f32 ? static_cast<float>(number) : number;
-      items.push_back(literal_text(rounded, type));
-      are_finite &= std::isfinite(rounded);
+      items.push_back(literal_text(number, type));
+      are_finite &= std::isfinite(type == Type::f32 ? static_cast<float>(number) : number);
     }
     return fmt::format("  {} {} {}{{{}}};\n", are_finite ? "constexpr" : "const", type_text(type), name,
                        fmt::join(items, ", "));
