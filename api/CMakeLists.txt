@@ -1,3 +1,11 @@
-netrun_module(api PUBLIC netrun_ir PRIVATE netrun_io netrun_frontend netrun_backend netrun_cpu netrun_cuda)
-target_include_directories(netrun_api PUBLIC include)
+# The runtime loads and runs engines. The rest of this folder needs the front end.
+set(runtime build_options context describe device engine files port_files ports shapes views)
+list(TRANSFORM runtime APPEND .cpp)
+netrun_module(runtime SOURCES ${runtime} PUBLIC netrun_ir PRIVATE netrun_io netrun_backend netrun_cpu netrun_cuda)
+target_include_directories(netrun_runtime PUBLIC include)
+add_library(netrun::runtime ALIAS netrun_runtime)
+
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(REMOVE_ITEM sources ${runtime})
+netrun_module(api SOURCES ${sources} PUBLIC netrun_runtime PRIVATE netrun_io netrun_frontend netrun_backend)
 add_library(netrun::netrun ALIAS netrun_api)

@@ -1,12 +1,15 @@
 #include <netrun/engine.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "api/describe.h"
 #include "api/port_files.h"
 #include "api/ports.h"
+#include "api/shapes.h"
 #include "api/state.h"
-#include "backend/execution.h"
+#include "api/views.h"
+#include "backend/session.h"
 
 namespace netrun {
 namespace {
@@ -25,20 +28,44 @@ std::int64_t batch_of(const ir::Graph& graph, const Dims& dims) {
   return 1;
 }
 
+/// Keeps other threads out of a context for the length of one call.
+class Turn {
+ public:
+  explicit Turn(std::atomic_flag& busy) : busy_(&busy) {
+    if (busy.test_and_set(std::memory_order_acquire))
+      throw Error("this context is in use by another thread; create one for each thread");
+  }
+  ~Turn() { busy_->clear(std::memory_order_release); }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+ private:
+  std::atomic_flag* busy_;
+};
+
 }  // namespace
 
 struct Context::State {
+  /// What the latest call left the context ready for.
+  enum class Readiness : std::uint8_t { nothing, enqueue, save_outputs };
+
+  explicit State(std::shared_ptr<const Engine::State> owner)
+      : engine(std::move(owner)), shapes(*engine), session(engine->device()) {}
+
   std::shared_ptr<const Engine::State> engine;
-  /// Only for the latest shape, so that memory does not grow with the shapes that were run.
-  std::optional<backend::Execution> execution;
-  bool has_outputs = false;
+  api::Shapes shapes;
+  backend::Session session;
+  /// What the session bound last.
+  backend::Execution* execution = nullptr;
+  Readiness ready_for = Readiness::nothing;
+  std::atomic_flag busy;
 
   /// Readies `execution` for the inputs' shape, and returns them converted and in the order of the ports.
   std::vector<Tensor> admit(const Tensors& inputs, const Dims& given) {
-    has_outputs = false;
+    ready_for = Readiness::nothing;
+    session.check();
     const Tensors converted = api::convert_inputs(engine->graph(), inputs);
-    const Dims dims = backend::resolve_dims(engine->graph(), converted, given);
-    if (!execution || execution->plan().dims != dims) execution.emplace(engine->plan(dims));
+    execution = &session.bind(shapes.find(api::views_of(converted), given)->plan);
     std::vector<Tensor> ordered;
     for (const ir::Port& port : engine->graph().inputs) ordered.push_back(converted.at(port.name));
     return ordered;
@@ -49,19 +76,27 @@ struct Context::State {
     for (std::size_t port = 0; port < ordered.size(); ++port) execution->set_input(port, ordered[port]);
     execution->run();
   }
+
+  void upload_host_inputs(const Ports& ports, const TensorViews& inputs) const {
+    for (std::size_t port = 0; port < ports.inputs.size(); ++port) {
+      const TensorInfo& info = ports.inputs[port];
+      if (info.location != "host" || !info.is_execution_tensor) continue;
+      execution->set_raw_input(port, {static_cast<const std::byte*>(inputs.at(info.name).data), info.bytes});
+    }
+  }
 };
 
-Context::Context(std::shared_ptr<const Engine::State> engine) : state_(std::make_unique<State>()) {
-  state_->engine = std::move(engine);
-}
+Context::Context(std::shared_ptr<const Engine::State> engine)
+    : state_(std::make_unique<State>(std::move(engine))) {}
 
 Context::Context(Context&& other) noexcept = default;
 Context& Context::operator=(Context&& other) noexcept = default;
 Context::~Context() = default;
 
 Tensors Context::run(const Tensors& inputs, const Dims& given) {
+  const Turn turn(state_->busy);
   state_->run(inputs, given);
-  state_->has_outputs = true;
+  state_->ready_for = State::Readiness::save_outputs;
   const std::vector<ir::Port>& ports = state_->engine->graph().outputs;
   Tensors outputs;
   for (std::size_t port = 0; port < ports.size(); ++port) {
@@ -70,19 +105,52 @@ Tensors Context::run(const Tensors& inputs, const Dims& given) {
   return outputs;
 }
 
+std::shared_ptr<const Ports> Context::ports(const TensorViews& inputs, const Dims& given) {
+  const Turn turn(state_->busy);
+  const auto shape = state_->shapes.find(inputs, given);
+  return {shape, &shape->ports};
+}
+
+void Context::prepare(const TensorViews& inputs, const TensorViews& outputs, const Dims& given) {
+  const Turn turn(state_->busy);
+  state_->ready_for = State::Readiness::nothing;
+  const auto shape = state_->shapes.find(inputs, given);
+  state_->execution =
+      &state_->session.bind(shape->plan, api::check_views(*shape->plan, shape->ports, inputs, outputs));
+  state_->upload_host_inputs(shape->ports, inputs);
+  state_->ready_for = State::Readiness::enqueue;
+}
+
+void Context::enqueue(void* stream) {
+  const Turn turn(state_->busy);
+  if (state_->ready_for != State::Readiness::enqueue)
+    throw Error("no buffers are prepared: call `prepare` first, and again after `run`");
+  if (stream != nullptr && !state_->engine->device()->ordinal())
+    throw Error("the engine runs on the CPU, which takes no stream");
+  state_->session.enqueue(stream);
+}
+
+void Context::check() {
+  const Turn turn(state_->busy);
+  state_->session.check();
+}
+
 Benchmark Context::bench(const Tensors& inputs, const Dims& given) {
+  const Turn turn(state_->busy);
   state_->run(inputs, given);
   const backend::Timing timing = state_->execution->time();
-  state_->has_outputs = true;
+  state_->ready_for = State::Readiness::save_outputs;
   return {timing.median_ms, timing.p99_ms, batch_of(state_->engine->graph(), state_->execution->plan().dims)};
 }
 
 Profile Context::profile(const Tensors& inputs, const Dims& given) {
+  const Turn turn(state_->busy);
   state_->run(inputs, given);
   return api::describe_times(state_->execution->plan(), state_->execution->profile());
 }
 
 Verification Context::verify(const Tensors& inputs, const Dims& given, const VerifyOptions& options) {
+  const Turn turn(state_->busy);
   const std::vector<Tensor> ordered = state_->admit(inputs, given);
   const ir::Graph& graph = state_->engine->graph();
   for (const auto& [name, tensor] : options.expected) {
@@ -94,7 +162,9 @@ Verification Context::verify(const Tensors& inputs, const Dims& given, const Ver
 }
 
 void Context::save_outputs(const Files& files) {
-  if (!state_->has_outputs) throw Error("there are no outputs to save: call `run` or `bench` first");
+  const Turn turn(state_->busy);
+  if (state_->ready_for != State::Readiness::save_outputs)
+    throw Error("there are no outputs to save: call `run` or `bench` first");
   api::save_outputs(*state_->execution, files);
 }
 

@@ -41,12 +41,16 @@ TensorInfo describe_port(const ir::Graph& graph, const ir::Port& port) {
   TensorInfo info = describe_value(graph, port.value);
   info.name = port.name;
   info.format = to_string(port.formats.front());
-  if (port.on_host) info.location = "host";
   info.is_shape_tensor = port.contents.has_value();
   info.is_broadcast = port.is_broadcast;
-  const ir::Uses uses(graph);
-  const bool is_input = uses.producer(port.value) < 0;
-  info.is_execution_tensor = !uses.consumers(port.value).empty() || !(is_input || port.contents);
+  const auto touches = [&](auto side) {
+    return std::ranges::any_of(
+        graph.nodes, [&](const ir::Node& node) { return std::ranges::count(node.*side, port.value) > 0; });
+  };
+  const bool is_input = !touches(&ir::Node::outputs);
+  info.is_execution_tensor = touches(&ir::Node::inputs) || !(is_input || port.contents);
+  // Extents must be known before anything is enqueued.
+  if (port.on_host || (is_input && port.contents)) info.location = "host";
   return info;
 }
 
@@ -59,24 +63,6 @@ TensorInfo describe_tensor(const ir::Graph& graph, ir::ValueId id) {
 }
 
 SourceLine source_line(const Diagnostic& at) { return {at.file, at.line, at.source_line}; }
-
-StepInfo describe_step(const ir::Graph& graph, const backend::PlannedStep& step) {
-  StepInfo info{.name = step.name,
-                .source = source_line(backend::diagnose(step, {})),
-                .lines = backend::lines_of(step),
-                .provider = step.tactic.provider,
-                .tactic = step.tactic.name,
-                .precision = backend::precision_of(step),
-                .workspace = step.tactic.workspace};
-  for (const ir::Node& node : step.region.nodes) {
-    for (const std::string& text : node.metadata) {
-      if (std::ranges::count(info.metadata, text) == 0) info.metadata.push_back(text);
-    }
-  }
-  for (const ir::ValueId id : step.inputs) info.inputs.push_back(describe_tensor(graph, id));
-  for (const ir::ValueId id : step.outputs) info.outputs.push_back(describe_tensor(graph, id));
-  return info;
-}
 
 using LineTimes = std::map<std::pair<std::string, int>, LineTime>;
 
@@ -122,14 +108,40 @@ Signature describe_network(const ir::Graph& graph) {
   return signature;
 }
 
-Inspection describe_plan(const backend::Plan& plan) {
-  Inspection inspection{.arena_bytes = plan.memory.arena_bytes, .weight_bytes = plan.constant_bytes};
-  for (const ir::Port& port : plan.graph.inputs) inspection.inputs.push_back(describe_port(plan.graph, port));
-  for (const ir::Port& port : plan.graph.outputs) {
-    inspection.outputs.push_back(describe_port(plan.graph, port));
+StepInfo describe_step(const ir::Graph& lowered, const backend::Step& step, const backend::Tactic& tactic) {
+  StepInfo info{.name = step.name,
+                .source = source_line(backend::diagnose(step, {})),
+                .lines = backend::lines_of(step),
+                .provider = tactic.provider,
+                .tactic = tactic.name,
+                .precision = backend::precision_of(step),
+                .workspace = tactic.workspace,
+                .estimated_us = tactic.estimated_us};
+  for (const ir::Node& node : step.region.nodes) {
+    for (const std::string& text : node.metadata) {
+      if (std::ranges::count(info.metadata, text) == 0) info.metadata.push_back(text);
+    }
   }
+  for (const ir::ValueId id : step.inputs) info.inputs.push_back(describe_tensor(lowered, id));
+  for (const ir::ValueId id : step.outputs) info.outputs.push_back(describe_tensor(lowered, id));
+  return info;
+}
+
+Ports describe_ports(const backend::Plan& plan) {
+  Ports ports{.dims = plan.dims};
+  for (const ir::Port& port : plan.graph.inputs) ports.inputs.push_back(describe_port(plan.graph, port));
+  for (const ir::Port& port : plan.graph.outputs) ports.outputs.push_back(describe_port(plan.graph, port));
+  return ports;
+}
+
+Inspection describe_plan(const backend::Plan& plan) {
+  Ports ports = describe_ports(plan);
+  Inspection inspection{.inputs = std::move(ports.inputs),
+                        .outputs = std::move(ports.outputs),
+                        .arena_bytes = plan.memory.arena_bytes,
+                        .weight_bytes = plan.constant_bytes};
   for (const backend::PlannedStep& step : plan.steps) {
-    inspection.steps.push_back(describe_step(plan.graph, step));
+    inspection.steps.push_back(describe_step(plan.graph, step, step.tactic));
   }
   return inspection;
 }
@@ -141,7 +153,7 @@ Profile describe_times(const backend::Plan& plan, std::span<const double> step_u
     const backend::PlannedStep& step = plan.steps[i];
     const backend::Floor floor = backend::floor_of(step, plan.device->limits());
     profile.steps.push_back(
-        {describe_step(plan.graph, step), step_us[i], floor.us, std::string(floor.bound)});
+        {describe_step(plan.graph, step, step.tactic), step_us[i], floor.us, std::string(floor.bound)});
     charge_lines(lines, step, step_us[i]);
   }
   std::stable_sort(profile.steps.begin(), profile.steps.end(), [](const StepTime& a, const StepTime& b) {

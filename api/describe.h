@@ -1,6 +1,6 @@
 #pragma once
 
-#include <netrun/reports.h>
+#include <netrun/engine.h>
 
 #include <span>
 
@@ -12,6 +12,9 @@
 namespace netrun::api {
 
 Signature describe_network(const ir::Graph& graph);
+/// `step` is a part of `lowered`.
+StepInfo describe_step(const ir::Graph& lowered, const backend::Step& step, const backend::Tactic& tactic);
+Ports describe_ports(const backend::Plan& plan);
 Inspection describe_plan(const backend::Plan& plan);
 /// `step_us` pairs up with the plan's steps.
 Profile describe_times(const backend::Plan& plan, std::span<const double> step_us);

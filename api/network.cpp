@@ -28,14 +28,16 @@ struct Network::State {
 namespace {
 
 frontend::Options frontend_options(const ScriptOptions& options) {
+  if (options.weights && options.weight_tensors) throw Error("give `weights` or `weight_tensors`, not both");
   return {.settings = options.settings,
           .weights = options.weights,
+          .weight_tensors = options.weight_tensors,
           .precision = options.precision,
           .seed = options.seed};
 }
 
 backend::EngineFile read_engine(const std::filesystem::path& path, const ScriptOptions& options) {
-  if (options.weights) {
+  if (options.weights || options.weight_tensors) {
     throw Error("replacing an engine's weights is not supported yet; build it again from its script");
   }
   if (!options.settings.empty() || options.precision) {
@@ -119,10 +121,7 @@ Engine Network::build(const BuildOptions& options) const {
     profile = backend::resolve_dims(state_->graph(), {}, profile);
   }
   const auto engine = std::visit(
-      [&](const auto& source) {
-        return std::make_shared<Engine::State>(source, api::device_of(options),
-                                               api::backend_options(options));
-      },
+      [&](const auto& source) { return std::make_shared<Engine::State>(source, api::with_device(options)); },
       state_->source);
   for (const Dims& profile : profiles) engine->build(profile);
   return Engine(engine);

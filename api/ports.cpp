@@ -10,11 +10,10 @@ namespace netrun::api {
 namespace {
 
 std::size_t find_port(const std::vector<ir::Port>& ports, const std::string& name, std::string_view kind) {
+  const auto found = std::ranges::find(ports, name, &ir::Port::name);
+  if (found != ports.end()) return found - ports.begin();
   std::vector<std::string> known;
-  for (const ir::Port& port : ports) {
-    if (port.name == name) return known.size();
-    known.push_back("'" + port.name + "'");
-  }
+  for (const ir::Port& port : ports) known.push_back("'" + port.name + "'");
   if (known.empty()) known.emplace_back("none");
   throw Error(fmt::format("the network has no {} named '{}'; it has {}", kind, name, fmt::join(known, ", ")));
 }

@@ -4,6 +4,8 @@
 
 #include <future>
 
+#include "api/build_options.h"
+#include "api/describe.h"
 #include "backend/engine.h"
 
 // What the public classes hide.
@@ -15,15 +17,15 @@ struct Device::State {
 };
 
 struct Engine::State : backend::Engine {
-  using backend::Engine::Engine;
+  /// `source` is a graph or an engine file. Waits for the device, which `given` must name.
+  template <class Source>
+  State(Source source, const BuildOptions& given)
+      : backend::Engine(std::move(source), given.device->state().device.get(), api::backend_options(given)),
+        options(given),
+        signature(api::describe_network(graph())) {}
+
+  BuildOptions options;
+  Signature signature;
 };
 
-namespace api {
-
-/// Waits for the device that `options` name, or for the default one.
-std::shared_ptr<backend::Device> device_of(const BuildOptions& options);
-
-backend::Options backend_options(const BuildOptions& options);
-
-}  // namespace api
 }  // namespace netrun

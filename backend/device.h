@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -14,12 +15,20 @@ namespace netrun::backend {
 
 /// Device memory, aligned to 256 bytes and freed with its last owner.
 using Buffer = std::shared_ptr<std::byte>;
+/// The host program's own source of device memory.
+using Allocate = std::function<Buffer(std::size_t bytes)>;
 
 /// Launches recorded once to be replayed: on a GPU, one CUDA graph.
 class Recording {
  public:
   virtual ~Recording() = default;
   virtual void enqueue() = 0;
+  /// The same on a stream of the host program, yet in order with all other work of the recording's own.
+  /// Returns whether that stream is capturing, so that the host's graph now refers to these launches.
+  virtual bool enqueue_on(void* /*host_stream*/) {
+    enqueue();
+    return false;
+  }
   /// Milliseconds for each of `replays` back-to-back replays, by the device's clock. Waits for them.
   virtual double time(int replays) = 0;
 };
@@ -32,13 +41,15 @@ class Stream {
   virtual void upload(void* to, std::span<const std::byte> from) = 0;
   virtual void download(std::span<std::byte> to, const void* from) = 0;
   virtual void fill(void* to, std::byte value, std::size_t bytes) = 0;
-  /// Between device buffers that do not overlap. It does not wait.
+  /// Between buffers that do not overlap, of which either may be on the host. It does not wait.
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
   /// For a launch that cannot be recorded, since it waits or decides on the host. A recording keeps `action`
   /// and calls it on each replay, between the work before it and the work after it.
   virtual void interrupt(const Launch& action) { action(); }
   virtual std::unique_ptr<Recording> record(std::vector<Launch> launches) = 0;
   virtual void synchronize() = 0;
+  /// Waits as well, but leaves a failure for the next call to report.
+  virtual void drain() noexcept {}
 };
 
 /// The layouts that a call's tactics want for its inputs and its output.
@@ -71,6 +82,8 @@ class Device {
   virtual std::string name() const = 0;
   virtual bool can_run() const = 0;
   virtual Limits limits() const = 0;
+  /// CUDA's number for the GPU that it runs on.
+  virtual std::optional<int> ordinal() const { return std::nullopt; }
 
   /// Nothing if the call should be inlined. Entries for constant inputs are ignored: tactics pack those.
   virtual std::optional<CallLayouts> claim(const ir::Graph& graph, const ir::Node& call) const = 0;

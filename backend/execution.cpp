@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "backend/constant_pool.h"
-#include "backend/memory.h"
 
 namespace netrun::backend {
 namespace {
@@ -44,24 +43,52 @@ Tensor pack_with_poisoned_padding(const Tensor& tensor, const ir::Layout& layout
   return buffer;
 }
 
-}  // namespace
-
-Execution::Execution(std::shared_ptr<const Plan> plan)
-    : plan_(std::move(plan)), is_set_(plan_->graph.inputs.size()) {
-  Device& device = *plan_->device;
-  if (!device.can_run()) {
-    throw Error(fmt::format("'{}' is only a target to build for, and cannot run anything", device.target()));
-  }
-  stream_ = device.create_stream();
-  memory_ = std::make_unique<Memory>(device, *stream_, plan_->graph, plan_->memory);
-  for (const PlannedStep& step : plan_->steps) {
-    launches_.push_back(
-        step.tactic.bind(memory_->bindings(step, step.constants, launches_.size()), *stream_));
-  }
-  recording_ = stream_->record(launches_);
+/// A bound launch may hold much, so its copies share it.
+Launch shared(Launch launch) {
+  return [held = std::make_shared<const Launch>(std::move(launch))] { (*held)(); };
 }
 
-Execution::~Execution() = default;
+bool have_same_tensors(const Bindings& a, const Bindings& b) {
+  return a.inputs == b.inputs && a.outputs == b.outputs;
+}
+
+}  // namespace
+
+std::unique_ptr<Stream> open_stream(Device& device) {
+  if (device.can_run()) return device.create_stream();
+  throw Error(fmt::format("'{}' is only a target to build for, and cannot run anything", device.target()));
+}
+
+Execution::Execution(std::shared_ptr<const Plan> plan)
+    : plan_(std::move(plan)),
+      stream_(open_stream(*plan_->device)),
+      memory_(std::make_unique<Memory>(*plan_->device, *stream_, plan_->graph, plan_->memory)),
+      is_set_(plan_->graph.inputs.size()) {
+  bind({}, nullptr);
+}
+
+Execution::Execution(std::shared_ptr<const Plan> plan, Surroundings surroundings, const Execution* sibling)
+    : plan_(std::move(plan)),
+      stream_(std::move(surroundings.stream)),
+      memory_(
+          std::make_unique<Memory>(*stream_, plan_->graph, plan_->memory, std::move(surroundings.buffers))),
+      is_set_(plan_->graph.inputs.size()) {
+  bind(std::move(surroundings.epilogue), sibling);
+}
+
+Execution::~Execution() { stream_->drain(); }
+
+void Execution::bind(std::vector<Launch> epilogue, const Execution* sibling) {
+  for (const PlannedStep& step : plan_->steps) {
+    const std::size_t i = launches_.size();
+    const Bindings bindings = memory_->bindings(step, step.constants, i);
+    const bool is_bound = sibling != nullptr &&
+                          have_same_tensors(bindings, sibling->memory_->bindings(step, step.constants, i));
+    launches_.push_back(is_bound ? sibling->launches_[i] : shared(step.tactic.bind(bindings, *stream_)));
+  }
+  epilogue.insert(epilogue.begin(), launches_.begin(), launches_.end());
+  recording_ = stream_->record(std::move(epilogue));
+}
 
 void Execution::set_input(std::size_t port, const Tensor& tensor) {
   const ir::Port& input = plan_->graph.inputs.at(port);
@@ -109,7 +136,10 @@ void Execution::run() {
 Tensor Execution::output(std::size_t port) { return memory_->read(plan_->graph.outputs.at(port).value); }
 
 Tensor Execution::raw_output(std::size_t port) {
-  return memory_->read_raw(plan_->graph.outputs.at(port).value);
+  // The padding may hold what another shape left in the same memory.
+  const Tensor buffer =
+      ir::pack(output(port), plan_->graph.values[plan_->graph.outputs.at(port).value].layout);
+  return buffer.reshaped({buffer.size()});
 }
 
 std::vector<Tensor> Execution::run(std::span<const Tensor> inputs) {

@@ -5,28 +5,41 @@
 #include <span>
 #include <vector>
 
+#include "backend/memory.h"
 #include "backend/plan.h"
 #include "backend/timing.h"
 
 namespace netrun::backend {
 
-class Memory;
-
 /// Is shown a step with the tensors that it read and wrote, which pair up with its region's ports.
 using StepObserver =
     std::function<void(const PlannedStep&, std::span<const Tensor> inputs, std::span<const Tensor> outputs)>;
+
+/// Throws an `Error` if the device is a mere target.
+std::unique_ptr<Stream> open_stream(Device& device);
+
+/// What an execution shares with the others of its `Session`.
+struct Surroundings {
+  std::shared_ptr<Stream> stream;
+  Buffers buffers;
+  /// Follow the steps in every run.
+  std::vector<Launch> epilogue;
+};
 
 /// A plan with the memory and the stream to run it, for one thread at a time. Ports are numbered as in the
 /// graph. Tensors are in logical order, and a raw buffer is in its port's format.
 class Execution {
  public:
-  /// Throws an `Error` if the plan's device cannot run.
+  /// With a stream and memory of its own. Throws an `Error` if the plan's device cannot run.
   explicit Execution(std::shared_ptr<const Plan> plan);
+  /// A `sibling` differs only in its ports' buffers, so the steps that touch none are not bound again.
+  Execution(std::shared_ptr<const Plan> plan, Surroundings surroundings, const Execution* sibling);
   ~Execution();
   Execution(const Execution&) = delete;
   Execution& operator=(const Execution&) = delete;
 
   const Plan& plan() const { return *plan_; }
+  const Buffers& buffers() const { return memory_->buffers(); }
 
   /// An input keeps its value from run to run. A wrong type, shape or size is an `Error`.
   void set_input(std::size_t port, const Tensor& tensor);
@@ -36,6 +49,11 @@ class Execution {
   Tensor output(std::size_t port);
   /// Flat, of the output's type.
   Tensor raw_output(std::size_t port);
+
+  /// Starts a run on what the buffers hold, as `Recording::enqueue_on` does.
+  bool enqueue(void* host_stream) { return recording_->enqueue_on(host_stream); }
+  /// Waits, and throws the fault of any run since the last call.
+  void throw_if_faulted();
 
   /// Sets all inputs, runs, and returns all outputs.
   std::vector<Tensor> run(std::span<const Tensor> inputs);
@@ -49,11 +67,12 @@ class Execution {
 
  private:
   void require_inputs() const;
-  void throw_if_faulted();
+  void bind(std::vector<Launch> epilogue, const Execution* sibling);
 
   std::shared_ptr<const Plan> plan_;
-  std::unique_ptr<Stream> stream_;
+  std::shared_ptr<Stream> stream_;
   std::unique_ptr<Memory> memory_;
+  /// One for each step.
   std::vector<Launch> launches_;
   std::unique_ptr<Recording> recording_;
   std::vector<bool> is_set_;

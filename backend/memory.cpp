@@ -13,29 +13,40 @@ Buffer allocate_zeroed(Device& device, Stream& stream, std::size_t bytes) {
   return buffer;
 }
 
-Memory::Memory(Device& device, Stream& stream, const ir::Graph& graph, MemoryPlan plan)
-    : stream_(&stream),
-      graph_(&graph),
-      plan_(std::move(plan)),
-      arena_(allocate_zeroed(device, stream, plan_.arena_bytes)),
-      fault_(allocate_zeroed(device, stream, sizeof(std::int32_t))) {
+Buffer allocate_fault(Device& device, Stream& stream) {
+  Buffer flag = device.allocate(sizeof(std::int32_t));
+  stream.fill(flag.get(), std::byte{0}, sizeof(std::int32_t));
+  // A graph that the host captures is in no order with our stream.
+  stream.synchronize();
+  return flag;
+}
+
+Memory::Memory(Device& device, Stream& stream, const ir::Graph& graph, const MemoryPlan& plan)
+    : Memory(stream, graph, plan, {}) {
+  buffers_.arena = allocate_zeroed(device, stream, plan_.arena_bytes);
+  buffers_.fault = allocate_fault(device, stream);
   const auto allocate = [&](const ir::Port& port) {
     return allocate_zeroed(device, stream, storage_of(graph.values[port.value]).bytes);
   };
-  for (const ir::Port& port : graph.inputs) inputs_.push_back(allocate(port));
+  for (const ir::Port& port : graph.inputs) buffers_.inputs.push_back(allocate(port));
   // Tactics write nothing but zeros to an output's padding, so it stays zero.
-  for (const ir::Port& port : graph.outputs) outputs_.push_back(allocate(port));
+  for (const ir::Port& port : graph.outputs) buffers_.outputs.push_back(allocate(port));
 }
+
+Memory::Memory(Stream& stream, const ir::Graph& graph, MemoryPlan plan, Buffers buffers)
+    : stream_(&stream), graph_(&graph), plan_(std::move(plan)), buffers_(std::move(buffers)) {}
+
+Memory::~Memory() { stream_->drain(); }
 
 std::byte* Memory::address(ir::ValueId value) const {
   const Place& place = plan_.places[value];
   switch (place.kind) {
     case Place::Kind::input:
-      return inputs_[place.position].get();
+      return buffers_.inputs[place.position].get();
     case Place::Kind::output:
-      return outputs_[place.position].get();
+      return buffers_.outputs[place.position].get();
     case Place::Kind::arena:
-      return arena_.get() + place.position;
+      return buffers_.arena.get() + place.position;
     case Place::Kind::nowhere:
       break;
   }
@@ -69,8 +80,8 @@ void Memory::fill(ir::ValueId value, std::byte byte) {
 }
 
 Bindings Memory::bindings(const Step& step, std::span<const Buffer> constants, std::size_t access) const {
-  Bindings bindings{.workspace = arena_.get() + plan_.workspaces[access],
-                    .fault = reinterpret_cast<std::int32_t*>(fault_.get()),
+  Bindings bindings{.workspace = buffers_.arena.get() + plan_.workspaces[access],
+                    .fault = reinterpret_cast<std::int32_t*>(buffers_.fault.get()),
                     .fault_code = static_cast<std::int32_t>(access + 1),
                     .position = access};
   for (const ir::ValueId value : step.inputs) bindings.inputs.push_back(address(value));
@@ -81,9 +92,9 @@ Bindings Memory::bindings(const Step& step, std::span<const Buffer> constants, s
 
 std::optional<std::size_t> Memory::take_fault() {
   std::int32_t code = 0;
-  stream_->download(std::as_writable_bytes(std::span(&code, 1)), fault_.get());
+  stream_->download(std::as_writable_bytes(std::span(&code, 1)), buffers_.fault.get());
   if (code == 0) return std::nullopt;
-  stream_->fill(fault_.get(), std::byte{0}, sizeof code);
+  stream_->fill(buffers_.fault.get(), std::byte{0}, sizeof code);
   return static_cast<std::size_t>(code - 1);
 }
 

@@ -15,11 +15,29 @@ inline constexpr std::byte poison{0xff};
 /// With `allocation_slack` to spare.
 Buffer allocate_zeroed(Device& device, Stream& stream, std::size_t bytes);
 
-/// The buffers of a memory plan on a device, zeroed at first. The stream and the graph must outlive it.
+/// What a run reads and writes. Inputs and outputs are in the order of the ports.
+struct Buffers {
+  std::vector<Buffer> inputs;
+  std::vector<Buffer> outputs;
+  Buffer arena;
+  Buffer fault;
+};
+
+/// A cleared flag for `Buffers::fault`.
+Buffer allocate_fault(Device& device, Stream& stream);
+
+/// The buffers of a memory plan on a device. The stream and the graph must outlive it.
 class Memory {
  public:
-  Memory(Device& device, Stream& stream, const ir::Graph& graph, MemoryPlan plan);
+  /// With buffers of its own, zeroed at first.
+  Memory(Device& device, Stream& stream, const ir::Graph& graph, const MemoryPlan& plan);
+  Memory(Stream& stream, const ir::Graph& graph, MemoryPlan plan, Buffers buffers);
+  /// Waits for the stream, since a host's allocator may hand the memory out again at once.
+  ~Memory();
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
 
+  const Buffers& buffers() const { return buffers_; }
   std::byte* address(ir::ValueId value) const;
 
   /// Between a logical tensor and the value's layout.
@@ -40,10 +58,7 @@ class Memory {
   Stream* stream_;
   const ir::Graph* graph_;
   MemoryPlan plan_;
-  std::vector<Buffer> inputs_;
-  std::vector<Buffer> outputs_;
-  Buffer arena_;
-  Buffer fault_;
+  Buffers buffers_;
 };
 
 }  // namespace netrun::backend

@@ -53,8 +53,8 @@ class Rig {
   /// By slot. Neither end ever moves back from one to the next.
   std::vector<Window> windows_;
   std::unique_ptr<Stream> stream_;
-  Memory memory_;
   ConstantPool constants_;
+  Memory memory_;
   std::map<Pick, Launch> launches_;
   Window reached_;
 };

@@ -135,9 +135,13 @@ class Job {
         .tune_seconds = tunes ? arguments_.tune_seconds : arguments_.tune_seconds.value_or(0),
         .tactics = arguments_.tactics,
         .seed = arguments_.script.seed,
-        .on_progress = [this](auto stage, auto done, auto total) { console_.progress(stage, done, total); },
+        .on_progress =
+            [this](auto stage, auto done, auto total) {
+              console_.progress(stage, done, total);
+              return true;
+            },
         .on_warning = [this](const Diagnostic& warning) { console_.say(to_string(warning)); },
-        .on_trial = [this](std::string_view trial) { console_.detail(trial); },
+        .on_log = [this](std::string_view line) { console_.detail(line); },
     });
     build_seconds_ += console_.finish_phase("planning, compiling and tuning");
     if (!arguments_.save_tactics.empty()) {

@@ -143,7 +143,9 @@ void Interpreter::declare_weights(const syntax::Weights& form, const Attributes&
   const std::string source = options_.weights.value_or(as_string(stated, "the source of weights"));
   const ir::Location place = location(form.source.at);
   const bool loaded = attempt(form.source.at, [&] {
-    if (source == "random") {
+    if (options_.weight_tensors) {
+      weights_.push_back({WeightSet("weight_tensors", *options_.weight_tensors), place});
+    } else if (source == "random") {
       weights_.push_back(
           {WeightSet(goal_ == Goal::graph ? std::optional(options_.seed) : std::nullopt), place});
     } else {

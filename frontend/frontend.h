@@ -19,6 +19,8 @@ struct Options {
   /// Replaces the source of the script's `weights`: a path (relative to the working directory), an hf://
   /// URL or "random".
   std::optional<std::string> weights;
+  /// Replaces it with tensors in memory.
+  std::optional<Tensors> weight_tensors;
   /// Replaces the script's `precision`, and is spelt as there.
   std::optional<std::string> precision;
   /// Of `random` weights.

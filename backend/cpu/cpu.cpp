@@ -71,6 +71,8 @@ std::string processor_name() {
 
 class Processor final : public Device {
  public:
+  explicit Processor(Allocate allocate) : allocate_(std::move(allocate)) {}
+
   std::string target() const override { return "cpu"; }
   std::string name() const override {
     const int threads = ir::thread_count();
@@ -89,15 +91,21 @@ class Processor final : public Device {
   void adopt(const Binaries& /*binaries*/) override {}
 
   Buffer allocate(std::size_t bytes) override {
+    if (allocate_) return allocate_(bytes);
     void* memory = std::aligned_alloc(block_alignment, align_block(std::max<std::size_t>(bytes, 1)));
-    if (memory == nullptr) throw Error(fmt::format("cannot allocate {} bytes: out of memory", bytes));
+    if (memory == nullptr) throw OutOfMemory(fmt::format("cannot allocate {} bytes: out of memory", bytes));
     return {static_cast<std::byte*>(memory), std::free};
   }
   std::unique_ptr<Stream> create_stream() override { return std::make_unique<HostStream>(); }
+
+ private:
+  Allocate allocate_;
 };
 
 }  // namespace
 
-std::shared_ptr<Device> open_device() { return std::make_shared<Processor>(); }
+std::shared_ptr<Device> open_device(Allocate allocate) {
+  return std::make_shared<Processor>(std::move(allocate));
+}
 
 }  // namespace netrun::backend::cpu

@@ -6,6 +6,6 @@
 
 namespace netrun::backend::cpu {
 
-std::shared_ptr<Device> open_device();
+std::shared_ptr<Device> open_device(Allocate allocate = {});
 
 }  // namespace netrun::backend::cpu

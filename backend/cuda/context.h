@@ -29,6 +29,7 @@ class Context {
   Context& operator=(const Context&) = delete;
 
   const std::string& name() const { return name_; }
+  CUdevice device() const { return device_; }
   const Target& target() const { return target_; }
   const std::shared_ptr<Compiler>& compiler() const { return compiler_; }
 
@@ -49,5 +50,14 @@ class Context {
   std::mutex mutex_;
   std::unordered_map<std::string, Module> modules_;
 };
+
+/// Owns a driver handle, and releases it inside its context.
+template <class Handle>
+std::shared_ptr<Handle> own(Handle* handle, CUresult (*release)(Handle*), std::shared_ptr<Context> context) {
+  return {handle, [release, context = std::move(context)](Handle* owned) {
+            const Context::Scope scope(*context);
+            release(owned);
+          }};
+}
 
 }  // namespace netrun::backend::cuda

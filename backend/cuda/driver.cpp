@@ -37,8 +37,11 @@ void check(CUresult result, std::string_view action) {
   if (result == CUDA_SUCCESS) return;
   const char* cause = nullptr;
   driver().cuGetErrorString(result, &cause);
-  throw Error(fmt::format("cannot {}: {} (CUDA error {})", action, cause != nullptr ? cause : "unknown cause",
-                          static_cast<int>(result)));
+  const std::string message =
+      fmt::format("cannot {}: {} (CUDA error {})", action, cause != nullptr ? cause : "unknown cause",
+                  static_cast<int>(result));
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) throw OutOfMemory(message);
+  throw Error(message);
 }
 
 }  // namespace netrun::backend::cuda

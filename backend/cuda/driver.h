@@ -32,7 +32,7 @@ namespace netrun::backend::cuda {
   X(cuInit)                        \
   X(cuLaunchKernelEx)              \
   X(cuMemAlloc)                    \
-  X(cuMemcpyDtoDAsync)             \
+  X(cuMemcpyAsync)                 \
   X(cuMemcpyDtoHAsync)             \
   X(cuMemcpyHtoDAsync)             \
   X(cuMemFree)                     \
@@ -40,12 +40,17 @@ namespace netrun::backend::cuda {
   X(cuModuleGetFunction)           \
   X(cuModuleLoadData)              \
   X(cuModuleUnload)                \
+  X(cuPointerGetAttributes)        \
   X(cuStreamBeginCapture)          \
   X(cuStreamCreate)                \
   X(cuStreamDestroy)               \
   X(cuStreamEndCapture)            \
   X(cuStreamGetCaptureInfo)        \
+  X(cuStreamGetDevice)             \
+  X(cuStreamGetId)                 \
+  X(cuStreamIsCapturing)           \
   X(cuStreamSynchronize)           \
+  X(cuStreamWaitEvent)             \
   X(cuTensorMapEncodeIm2col)       \
   X(cuTensorMapEncodeTiled)
 

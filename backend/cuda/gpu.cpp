@@ -1,6 +1,7 @@
 #include "backend/cuda/gpu.h"
 
 #include <fmt/format.h>
+#include <link.h>
 #include <netrun/error.h>
 #include <unistd.h>
 
@@ -70,14 +71,19 @@ class TargetDevice : public Device {
 /// Runs as well.
 class Gpu : public TargetDevice {
  public:
-  explicit Gpu(const std::shared_ptr<Context>& context)
-      : TargetDevice(context->target(), context->compiler()), context_(context) {}
+  Gpu(const std::shared_ptr<Context>& context, int ordinal, Allocate allocate)
+      : TargetDevice(context->target(), context->compiler()),
+        context_(context),
+        ordinal_(ordinal),
+        allocate_(std::move(allocate)) {}
 
   std::string name() const override { return context_->name(); }
   bool can_run() const override { return true; }
+  std::optional<int> ordinal() const override { return ordinal_; }
 
   Buffer allocate(std::size_t bytes) override {
     const Context::Scope scope(*context_);
+    if (allocate_) return allocate_(bytes);
     CUdeviceptr address = 0;
     check(driver().cuMemAlloc(&address, std::max<std::size_t>(bytes, 1)),
           fmt::format("allocate {} bytes on the GPU", bytes));
@@ -92,7 +98,17 @@ class Gpu : public TargetDevice {
 
  private:
   std::shared_ptr<Context> context_;
+  int ordinal_;
+  Allocate allocate_;
 };
+
+/// Looks through the loaded libraries alone, where `dlopen` would search the disk.
+bool is_driver_loaded() {
+  const auto is_driver = [](dl_phdr_info* library, std::size_t, void*) {
+    return std::string_view(library->dlpi_name).find("/libcuda.so") != std::string_view::npos ? 1 : 0;
+  };
+  return dl_iterate_phdr(is_driver, nullptr) != 0;
+}
 
 }  // namespace
 
@@ -107,8 +123,26 @@ bool has_gpu() {
   }
 }
 
-std::shared_ptr<Device> open_device(int ordinal) {
-  return std::make_shared<Gpu>(std::make_shared<Context>(ordinal));
+std::shared_ptr<Device> open_device(int ordinal, Allocate allocate) {
+  return std::make_shared<Gpu>(std::make_shared<Context>(ordinal), ordinal, std::move(allocate));
+}
+
+std::optional<GpuMemory> find_gpu_memory(const void* address) {
+  if (!is_driver_loaded()) return std::nullopt;
+  unsigned kind = 0;
+  int ordinal = 0;
+  unsigned is_managed = 0;
+  CUdeviceptr start = 0;
+  std::size_t size = 0;
+  std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                   CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                   CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  std::array<void*, names.size()> values{&kind, &ordinal, &is_managed, &start, &size};
+  const auto pointer = reinterpret_cast<CUdeviceptr>(address);
+  // It fails only if nobody has started the driver, and then no memory is a GPU's.
+  const CUresult result = driver().cuPointerGetAttributes(names.size(), names.data(), values.data(), pointer);
+  if (result != CUDA_SUCCESS || (kind != CU_MEMORYTYPE_DEVICE && is_managed == 0)) return std::nullopt;
+  return GpuMemory{ordinal, is_managed != 0, start + size - pointer};
 }
 
 std::shared_ptr<Device> open_target(const std::string& architecture) {

@@ -15,13 +15,18 @@ namespace netrun {
 /// A checked network with its weights, on no device yet. Immutable, and cheap to copy.
 class Network {
  public:
-  /// Reads a script, or an engine file, whose tactics `build` then reuses where they fit.
+  /// Reads a script, or an engine file, whose tactics `build` then reuses. Other weights refit an engine.
   static Network from_file(const std::filesystem::path& path, const ScriptOptions& options = {});
   /// The script's paths are relative to the working directory.
   static Network from_string(const std::string& script, const ScriptOptions& options = {});
 
   const std::vector<Diagnostic>& warnings() const;
   const Signature& signature() const;
+  /// In the script's order, at one shape, whose other dimensions take their first `@tune` values.
+  std::vector<LayerInfo> layers(const Dims& given = {}) const;
+
+  /// A copy in which float tensors, named as in `layers`, have these dynamic ranges; `nullopt` clears one.
+  Network with_ranges(const std::map<std::string, std::optional<DynamicRange>>& ranges) const;
 
   /// A value for every dimension: from the shapes of `inputs`, else `given`, else its first `@tune` value,
   /// else its lower bound. Values that the network cannot run on are an `Error`.

@@ -2,6 +2,7 @@
 
 #include <netrun/device.h>
 #include <netrun/error.h>
+#include <netrun/reports.h>
 #include <netrun/tensor.h>
 
 #include <cstddef>
@@ -16,14 +17,13 @@
 
 namespace netrun {
 
-/// The values of dimensions, by name.
-using Dims = std::map<std::string, std::int64_t>;
-
 struct ScriptOptions {
   /// Replace the script's `const` settings, and are spelt as in a script.
   std::map<std::string, std::string> settings;
   /// Replaces the script's weights: a path, an `hf://` address or `random`.
   std::optional<std::string> weights;
+  /// Replaces them with tensors in memory, whose elements are shared and must not change afterwards.
+  std::optional<Tensors> weight_tensors;
   /// Replaces the script's `precision`.
   std::optional<std::string> precision;
   /// Of `random` weights.
@@ -38,18 +38,29 @@ struct BuildOptions {
   Dims dims;
   /// Among `netrun`, `cudnn`, `cublas` and `onednn`; empty allows all.
   std::vector<std::string> providers;
+  /// Rules out the tactics that need more bytes of workspace.
+  std::optional<std::size_t> max_workspace;
   /// The most to spend on tuning each shape, by default several seconds. 0 trusts the cost model.
   std::optional<double> tune_seconds;
   /// A tactics file whose choices to replay.
   std::filesystem::path tactics;
+  /// The folder of tuned choices, by default in netrun's cache. With an empty path none is read or kept.
+  std::optional<std::filesystem::path> timing_cache;
   /// Of the data that the tuner runs on.
   std::uint64_t seed = 0;
 
-  /// `stage` is `compiling` or `tuning`.
-  std::function<void(std::string_view stage, std::size_t done, std::size_t total)> on_progress;
+  /// Sees one step with each of its tactics, and returns the positions of those that may be used. A fused
+  /// step that is left with none runs as its parts, which are offered too; for any other that is an `Error`.
+  std::function<std::vector<std::size_t>(const Dims&, const std::vector<StepInfo>& candidates)>
+      select_tactics;
+  /// Is told each plan's steps, with their measured times if the device can run.
+  std::function<void(const Dims&, const std::vector<StepInfo>& winners)> on_tactics_chosen;
+
+  /// `stage` is `planning`, `compiling` or `tuning`. Returning false makes the call throw `Cancelled`.
+  std::function<bool(std::string_view stage, std::size_t done, std::size_t total)> on_progress;
   std::function<void(const Diagnostic&)> on_warning;
-  /// Is told, in one line, of each candidate that the tuner timed.
-  std::function<void(std::string_view)> on_trial;
+  /// Is told, a line at a time, where each plan came from and what the tuner timed.
+  std::function<void(std::string_view)> on_log;
 };
 
 struct VerifyOptions {

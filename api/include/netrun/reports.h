@@ -1,18 +1,26 @@
 #pragma once
 
-#include <netrun/options.h>
+#include <netrun/error.h>
 #include <netrun/type.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 // Plain descriptions of networks, plans and measurements.
 
 namespace netrun {
+
+/// The values of dimensions, by name.
+using Dims = std::map<std::string, std::int64_t>;
+
+/// The least and the greatest value that a float tensor is expected to hold.
+using DynamicRange = std::pair<double, double>;
 
 struct DimensionInfo {
   std::string name;
@@ -58,14 +66,40 @@ struct TensorInfo {
   bool is_execution_tensor = true;
   /// One stored item serves the whole batch.
   bool is_broadcast = false;
-  /// The least and the greatest value of its dynamic range.
-  std::optional<std::pair<double, double>> range;
+  std::optional<DynamicRange> range;
 };
 
 struct SourceLine {
   std::string file;
   int line = 0;
   std::string text;
+};
+
+/// A tensor of the network as the script made it, before any device has laid it out.
+struct ValueInfo {
+  /// Unique. An input or output has its own name, and any other tensor a number too, as in `y%12`.
+  std::string name;
+  Type type = Type::f32;
+  std::vector<std::int64_t> shape;
+  std::optional<DynamicRange> range;
+};
+
+/// Constants of the language, such as padding modes, are given by name.
+using Argument = std::variant<bool, std::int64_t, double, std::string, std::vector<std::int64_t>>;
+
+/// One use of a library layer, or one of the script's own formulas or operators.
+struct LayerInfo {
+  /// Its `@name`, else the name of its result.
+  std::string name;
+  /// Such as `Conv`, `max_pool` or `formula`.
+  std::string kind;
+  SourceLine source;
+  std::vector<std::string> metadata;
+  /// Those that are not tensors. Windows, strides and pads have an entry for each spatial axis, and
+  /// `pre_pad` and `post_pad` are what the padding mode came to.
+  std::map<std::string, Argument> arguments;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
 };
 
 /// One launch.
@@ -78,6 +112,9 @@ struct StepInfo {
   std::string tactic;
   Type precision = Type::f32;
   std::size_t workspace = 0;
+  /// What it adds to a run by the cost model, and by the clock where it was timed.
+  double estimated_us = 0;
+  std::optional<double> measured_us;
   /// The `@metadata` of all that was fused into it.
   std::vector<std::string> metadata;
   std::vector<TensorInfo> inputs;

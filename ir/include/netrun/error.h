@@ -37,4 +37,16 @@ class Error : public std::runtime_error {
   std::vector<Diagnostic> diagnostics_;
 };
 
+/// The device has no room for an allocation. All that was made before still works.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The host's progress callback asked to stop.
+class Cancelled : public Error {
+ public:
+  Cancelled() : Error("the build was cancelled") {}
+};
+
 }  // namespace netrun
