@@ -87,6 +87,10 @@ class Device {
 
   /// Nothing if the call should be inlined. Entries for constant inputs are ignored: tactics pack those.
   virtual std::optional<CallLayouts> claim(const ir::Graph& graph, const ir::Node& call) const = 0;
+  /// Of the products at these positions, which `precision` allows in 8 bits, those that should use them.
+  virtual std::vector<int> choose_eight_bits(const ir::Graph& /*graph*/, std::vector<int> allowed) const {
+    return allowed;
+  }
   /// Quick, and in any order. Never empty for one formula, or for one claimed call in its layouts.
   virtual std::vector<Tactic> offer(const Step& step) const = 0;
 
