@@ -56,7 +56,9 @@ bool follows_convolution(const ir::Graph& graph, ir::ValueId value) {
 std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& call, const Target& target) {
   if (call.outputs.size() != 1) return std::nullopt;
   const Type type = graph.values[call.outputs[0]].type;
-  if (type != Type::f32 && type != Type::f16 && type != Type::bf16) return std::nullopt;
+  const bool sums_bytes = target.is_hopper() && type == Type::i32 && !call.inputs.empty() &&
+                          graph.values[call.inputs[0]].type == Type::i8;
+  if (!sums_bytes && type != Type::f32 && type != Type::f16 && type != Type::bf16) return std::nullopt;
   if (ir::as_matmul(graph, call)) return layouts_by(ir::padded_rows, graph, call);
   if (ir::as_conv(graph, call)) return layouts_by(ir::channels_last, graph, call);
   if (target.is_hopper() && is_fusable_attention(graph, call)) return attention_layouts(call);

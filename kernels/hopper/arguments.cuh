@@ -3,7 +3,8 @@
 
 namespace hopper {
 
-/// A block of K is one 128-byte swizzled row of 16-bit elements.
+/// A block of K is one 128-byte swizzled row. Channels are counted here for 16-bit elements; 8-bit ones
+/// come twice as many.
 constexpr int kBlockChannels = 64;
 constexpr int kBlockBytes = 128;
 /// One wgmma covers a slab of rows and a step of K.
@@ -17,6 +18,9 @@ constexpr int kGroupThreads = kGroupWarps * kWarpThreads;
 /// A thread finishes a run of this many neighbouring columns at once, and four runs make a chunk.
 constexpr int kRunColumns = 8;
 constexpr int kChunkColumns = 32;
+
+/// wgmma keeps only some 14 bits of a sum of fp8 products, so a longer K is added up in segments this long.
+constexpr int kSegmentBlocks = 8;
 
 /// What the loading warpgroup keeps when it hands its registers over.
 constexpr int kLoaderRegisters = 32;
@@ -72,6 +76,7 @@ struct GemmArguments {
   const char* weights = nullptr;
   unsigned weight_block_bytes = 0;
   unsigned rows = 0;
+  /// Blocks that share their weights count as one, with a taller tile.
   unsigned row_tiles = 0;
   unsigned column_tiles = 0;
   int blocks = 0;

@@ -84,12 +84,25 @@ __device__ inline u32 in_block(u32 address, u32 rank) {
   return mapped;
 }
 
-/// Stores four floats in another block, and counts their bytes on its barrier.
-__device__ inline void send(u32 to, const f32* values, Barrier arrived) {
+/// Every warp arrives once on this barrier in each of the cluster's `kBlocks` blocks.
+template <int kBlocks>
+__device__ void arrive_in_each_block(Barrier barrier) {
+  if constexpr (kBlocks == 1) {
+    barrier.arrive_once_per_warp();
+  } else if (lane_index() < kBlocks) {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(barrier.address, lane_index()))
+                 : "memory");
+  }
+}
+
+/// Stores four sums in another block, and counts their bytes on its barrier.
+template <class Sum>
+__device__ void send(u32 to, const Sum* values, Barrier arrived) {
   asm volatile(
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
           to),
-      "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(arrived.address)
+      "r"(bit_cast<u32>(values[0])), "r"(bit_cast<u32>(values[1])), "r"(bit_cast<u32>(values[2])),
+      "r"(bit_cast<u32>(values[3])), "r"(arrived.address)
       : "memory");
 }
 

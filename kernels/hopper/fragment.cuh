@@ -25,9 +25,9 @@ __device__ inline u32 fragment_row(int half) {
 /// The run within a tile that this thread holds of a chunk.
 __device__ inline u32 fragment_run(int chunk) { return chunk * kChunkRuns + threadIdx.x % kChunkRuns; }
 
-template <int kCount>
-__device__ Run fragment_sums(const f32 (&sums)[kCount], int chunk, int half) {
-  Run run;
+template <class Sum, int kCount>
+__device__ Vector<Sum, kRunColumns> fragment_sums(const Sum (&sums)[kCount], int chunk, int half) {
+  Vector<Sum, kRunColumns> run;
 #pragma unroll
   for (int i = 0; i < kRunColumns; ++i) run[i] = sums[16 * chunk + 4 * (i / 2) + 2 * half + i % 2];
   return run;
@@ -64,14 +64,14 @@ __device__ typename Fused::PerElement load_element(const Fused& fused, u32 row, 
 }
 
 /// Computes and stores the part of a run, in a real row, that lies inside the result.
-template <class Fused, int kCount>
-__device__ void finish(const Fused& fused, u32 row, u32 run, const Vector<f32, kCount>& sums,
+template <class Fused, class Sum, int kCount>
+__device__ void finish(const Fused& fused, u32 row, u32 run, const Vector<Sum, kCount>& sums,
                        const typename Fused::PerColumn& per_column,
                        const typename Fused::PerElement& per_element) {
   constexpr int kPieces = kCount / Fused::kLanes;
 #pragma unroll
   for (int piece = 0; piece < kPieces; ++piece) {
-    Vector<f32, Fused::kLanes> part;
+    Vector<Sum, Fused::kLanes> part;
 #pragma unroll
     for (int i = 0; i < Fused::kLanes; ++i) part[i] = sums[piece * Fused::kLanes + i];
     const u32 at = run * kPieces + piece;

@@ -16,7 +16,7 @@ __device__ void multiply_block(TileSums<Config>& sums, SharedTile input, SharedT
                                bool accumulate) {
   wgmma_fence();
 #pragma unroll
-  for (int step = 0; step < kBlockSteps; ++step) {
+  for (int step = 0; step < Config::kSteps; ++step) {
 #pragma unroll
     for (int slab = 0; slab < Config::kSlabs; ++slab) {
       wgmma<typename Config::Element>(sums[slab], input.at(slab * kSlabRows, step), weights.at(0, step),
@@ -41,17 +41,18 @@ class TileProduct {
         stage_(nth * work_.blocks(), arguments.stages),
         slot_(nth * work_.blocks() * work_.taps(), Config::kWeightRing ? arguments.halo.weight_stages : 1) {}
 
-  __device__ void start(TileSums<Config>& sums) {
+  /// Starts the sums afresh, over these blocks of K.
+  __device__ void start(TileSums<Config>& sums, int first_block, int end_block) {
 #pragma unroll 1
-    for (int block = 0; block < work_.blocks(); ++block) {
+    for (int block = first_block; block < end_block; ++block) {
       const SharedTile input = inputs_.at(stage_.index * (memory_.input_bytes() / kBlockBytes), 0);
       memory_.full(stage_.index).wait(stage_.parity);
-      multiply_tap(sums, input, block, 0);
-      if (block > 0) memory_.empty(last_stage_).arrive_once_per_warp();
+      multiply_tap(sums, input, block, 0, block > first_block);
+      if (block > first_block) memory_.release(last_stage_);
       // The swizzle is a function of the address, so a tap may start at any row.
 #pragma unroll 2
       for (int tap = 1; tap < work_.taps(); ++tap)
-        multiply_tap(sums, input.at(arguments_.halo.tap_rows[tap], 0), block, tap);
+        multiply_tap(sums, input.at(arguments_.halo.tap_rows[tap], 0), block, tap, true);
       last_stage_ = stage_.index;
       stage_.advance(arguments_.stages);
     }
@@ -61,14 +62,33 @@ class TileProduct {
     wgmma_wait<0>();
 #pragma unroll
     for (auto& slab : sums) pin(slab);
-    if constexpr (Config::kWeightRing) memory_.weights_empty(last_slot_).arrive_once_per_warp();
-    memory_.empty(last_stage_).arrive_once_per_warp();
+    if constexpr (Config::kWeightRing) memory_.release_weights(last_slot_);
+    memory_.release(last_stage_);
+  }
+
+  /// Adds up all but the last segment of K, and starts that one.
+  __device__ void start_in_segments(TileSums<Config>& sums, TileSums<Config>& totals) {
+    int block = 0;
+#pragma unroll 1
+    for (; block + kSegmentBlocks < work_.blocks(); block += kSegmentBlocks) {
+      start(sums, block, block + kSegmentBlocks);
+      complete_into(totals, sums);
+    }
+    start(sums, block, work_.blocks());
+  }
+
+  __device__ void complete_into(TileSums<Config>& totals, TileSums<Config>& sums) const {
+    complete(sums);
+#pragma unroll
+    for (int slab = 0; slab < Config::kSlabs; ++slab) {
+#pragma unroll
+      for (int i = 0; i < Config::kColumns / 2; ++i) totals[slab][i] += sums[slab][i];
+    }
   }
 
  private:
   /// Afterwards all earlier batches have ended.
-  __device__ void multiply_tap(TileSums<Config>& sums, SharedTile input, int block, int tap) {
-    const bool follows = block > 0 || tap > 0;
+  __device__ void multiply_tap(TileSums<Config>& sums, SharedTile input, int block, int tap, bool follows) {
     int slot = Config::kHalo || arguments_.resident_weights ? block * work_.taps() + tap : stage_.index;
     if constexpr (Config::kWeightRing) {
       slot = slot_.index;
@@ -77,7 +97,7 @@ class TileProduct {
     multiply_block<Config>(sums, input, weights_.at(slot * Config::kColumns, 0), follows);
     wgmma_wait<1>();
     if constexpr (Config::kWeightRing) {
-      if (follows) memory_.weights_empty(last_slot_).arrive_once_per_warp();
+      if (follows) memory_.release_weights(last_slot_);
       last_slot_ = slot;
       slot_.advance(arguments_.halo.weight_stages);
     }
@@ -104,16 +124,26 @@ __device__ void multiply_tiles(const GemmArguments& arguments, const Fused& fuse
 #pragma unroll 1
   for (u32 nth = team; work.has_tile(nth); nth += Config::kTeams, turn_parity ^= 1) {
     TileProduct<Config> product(arguments, memory, nth, warp / kGroupWarps % Config::kGroups);
-    const auto epilogue = start_epilogue(fused, work, work.tile(nth), memory);
-    memory.weights_resident().wait(0);
-    // Besides keeping the tensor cores to one team, this stops a team from mistaking an earlier phase of
+    // Besides keeping the tensor cores to one team, turns stop a team from mistaking an earlier phase of
     // a stage's barrier for its own.
-    if constexpr (Config::kTeams > 1) memory.turn(team).wait(turn_parity);
+    const auto take_turn = [&](auto start_product) {
+      memory.weights_resident().wait(0);
+      if constexpr (Config::kTeams > 1) memory.turn(team).wait(turn_parity);
+      start_product();
+      if constexpr (Config::kTeams > 1) memory.turn((team + 1) % Config::kTeams).arrive_once_per_warp();
+    };
     TileSums<Config> sums;
-    product.start(sums);
-    if constexpr (Config::kTeams > 1) memory.turn((team + 1) % Config::kTeams).arrive_once_per_warp();
-    product.complete(sums);
-    epilogue.finish_tile(sums);
+    if constexpr (Config::kSegmented) {
+      TileSums<Config> totals = {};
+      take_turn([&] { product.start_in_segments(sums, totals); });
+      product.complete_into(totals, sums);
+      start_epilogue(fused, work, work.tile(nth), memory).finish_tile(totals);
+    } else {
+      const auto epilogue = start_epilogue(fused, work, work.tile(nth), memory);
+      take_turn([&] { product.start(sums, 0, work.blocks()); });
+      product.complete(sums);
+      epilogue.finish_tile(sums);
+    }
   }
 }
 
@@ -123,10 +153,10 @@ __device__ void gemm(const GemmArguments& arguments, const Fused& fused) {
   extern __shared__ __align__(kBarrierBytes) char shared_memory[];
 
   allow_next_step();
-  if (blockIdx.x / Config::kSplit >= arguments.workers) return wait_for_previous_step();
+  if (blockIdx.x / Config::kCluster >= arguments.workers) return wait_for_previous_step();
   const GemmMemory<Config> memory(shared_memory, arguments);
   memory.init_barriers();
-  if constexpr (Config::kSplit > 1) cluster_arrive();
+  if constexpr (Config::kCluster > 1) cluster_arrive();
 
   const u32 warp = warp_index();
   if (warp >= kLoaderWarp) {

@@ -1,5 +1,5 @@
-// The two ways in which `gemm` finishes a tile. Each is made before the product starts, and loads what the
-// generated code needs while that runs.
+// The two ways in which `gemm` finishes a tile. Each loads what the generated code needs when it is made,
+// which is before the product starts if the registers allow.
 #pragma once
 
 #include "kernels/dependency.cuh"
@@ -8,7 +8,7 @@
 namespace hopper {
 
 template <class Config>
-using TileSums = Sums<Config::kColumns>[Config::kSlabs];
+using TileSums = Sums<Config::kColumns, typename Config::Sum>[Config::kSlabs];
 
 /// The row within its tile of one of this thread's `2 * kSlabs` rows.
 template <class Config>
@@ -112,6 +112,8 @@ class SplitEpilogue {
 
  private:
   static constexpr int kOwnRows = 2 * Config::kSlabs;
+  using Sum = typename Config::Sum;
+  using Run = Vector<Sum, kRunColumns>;
   // An item is one run of one row of the strip.
   static constexpr int kThreads = Config::kGroups * kGroupThreads;
   static constexpr int kStripRows = Config::kRows / Config::kSplit;
@@ -124,7 +126,7 @@ class SplitEpilogue {
   __device__ u32 run() const { return tile_.first_column / kRunColumns + threadIdx.x % Config::kRuns; }
 
   /// The two halves of a run lie apart, so that neighbouring lanes use different banks.
-  __device__ const float4* slot(u32 sender, int half, u32 item) const {
+  __device__ const uint4* slot(u32 sender, int half, u32 item) const {
     return memory_.partials() + (2 * sender + half) * kStripItems + item;
   }
 
@@ -136,7 +138,7 @@ class SplitEpilogue {
         const Run partial = fragment_sums(sums[nth / 2], chunk, nth % 2);
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-          const u32 offset = (half * kStripItems + chunk * kChunkRuns) * sizeof(float4);
+          const u32 offset = (half * kStripItems + chunk * kChunkRuns) * sizeof(uint4);
           send(destinations_[nth] + offset, &partial[4 * half], arrivals_[nth]);
         }
       }
@@ -147,9 +149,8 @@ class SplitEpilogue {
     Run total;
 #pragma unroll
     for (int sender = 0; sender < Config::kSplit; ++sender) {
-      const float4 low = *slot(sender, 0, item);
-      const float4 high = *slot(sender, 1, item);
-      const Run partial{{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+      const uint4 halves[] = {*slot(sender, 0, item), *slot(sender, 1, item)};
+      const Run partial = bit_cast<Run>(halves);
 #pragma unroll
       for (int i = 0; i < kRunColumns; ++i) total[i] = sender == 0 ? partial[i] : total[i] + partial[i];
     }

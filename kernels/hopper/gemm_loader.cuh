@@ -8,7 +8,7 @@
 namespace hopper {
 
 /// Walks the blocks of K for one tile's rows: channels, then taps, then sources.
-template <int kAxes>
+template <class Element, int kAxes>
 class InputCursor {
  public:
   __device__ InputCursor(const Source* sources, u32 row, int block) : row_(row) {
@@ -33,7 +33,7 @@ class InputCursor {
 
   /// Not to be called on the last block.
   __device__ void advance() {
-    channel_ += kBlockChannels;
+    channel_ += kChannels;
     if (channel_ < source_->channels) return;
     channel_ = 0;
 #pragma unroll
@@ -47,10 +47,12 @@ class InputCursor {
   }
 
  private:
+  static constexpr int kChannels = kBlockBytes / sizeof(Element);
+
   __device__ void enter(const Source* source, u32 block) {
     source_ = source;
-    const u32 tap_blocks = (source->channels + kBlockChannels - 1) / kBlockChannels;
-    channel_ = block % tap_blocks * kBlockChannels;
+    const u32 tap_blocks = (source->channels + kChannels - 1) / kChannels;
+    channel_ = block % tap_blocks * kChannels;
     u32 tap = block / tap_blocks;
     u32 position = row_;
 #pragma unroll
@@ -81,6 +83,7 @@ class GemmLoader {
   __device__ void run() const {
     const int staged = min(work_.blocks(), arguments_.stages);
     const int staged_weights = Config::kHalo ? min(weight_blocks(), arguments_.halo.weight_stages) : staged;
+    if constexpr (Config::kSharers > 1) cluster_wait();
     fill_stages(staged, staged_weights);
     if (!elect_one()) return;
     if constexpr (Config::kWeightRing) {
@@ -91,7 +94,7 @@ class GemmLoader {
   }
 
  private:
-  using Cursor = InputCursor<Config::kSpatialAxes>;
+  using Cursor = InputCursor<typename Config::Element, Config::kSpatialAxes>;
 
   __device__ int weight_blocks() const { return work_.blocks() * work_.taps(); }
   __device__ bool stages_hold_weights() const { return !Config::kHalo && !arguments_.resident_weights; }
@@ -104,6 +107,19 @@ class GemmLoader {
 
   __device__ u32 stage_bytes() const {
     return memory_.input_bytes() + (stages_hold_weights() ? Config::kWeightBytes : 0);
+  }
+
+  __device__ void load_weights(int slot, const char* from, Barrier arrived) const {
+    load_bytes_together<Config::kSharers>(memory_.weights(slot), from, Config::kWeightBytes, arrived);
+  }
+
+  /// A block may not end while its partners can still release its stages.
+  __device__ void outlast_partners(Stage next, int stages) const {
+    if constexpr (Config::kSharers == 1) return;
+#pragma unroll 1
+    for (int count = 0; count < stages; ++count, next.advance(stages))
+      (Config::kWeightRing ? memory_.weights_empty(next.index) : memory_.empty(next.index))
+          .wait(next.parity ^ 1);
   }
 
   /// The first blocks, a lane for each. All but reading the input is done while the step before still runs.
@@ -134,9 +150,8 @@ class GemmLoader {
       const char* from = weights(tile, slot / work_.taps(), slot % work_.taps());
       if (resident || slot < staged) {
         const Barrier stage_full = Config::kHalo ? memory_.weights_full(slot) : memory_.full(slot);
-        load_bytes(memory_.weights(slot), from, Config::kWeightBytes,
-                   resident ? memory_.weights_resident() : stage_full);
-      } else if (slot % arguments_.row_tiles == tile.first_row / Config::kRows) {
+        load_weights(slot, from, resident ? memory_.weights_resident() : stage_full);
+      } else if (slot % (arguments_.row_tiles * Config::kSharers) == tile.first_row / Config::kRows) {
         // The row tiles of one column tile share this work.
         prefetch_to_l2(from, Config::kWeightBytes);
       }
@@ -163,15 +178,14 @@ class GemmLoader {
 #pragma unroll 1
       while (true) {
         load_input(input, stage);
-        if (stages_hold_weights())
-          load_bytes(memory_.weights(stage.index), next_weights, Config::kWeightBytes,
-                     memory_.full(stage.index));
+        if (stages_hold_weights()) load_weights(stage.index, next_weights, memory_.full(stage.index));
         stage.advance(arguments_.stages);
         if (++block == blocks) break;
         input.advance();
         next_weights += arguments_.weight_block_bytes;
       }
     }
+    outlast_partners(stage, arguments_.stages);
   }
 
   /// The same where each block of the input is followed by a block of weights for each tap.
@@ -195,11 +209,12 @@ class GemmLoader {
           const Barrier full = memory_.weights_full(slot.index);
           memory_.weights_empty(slot.index).wait(slot.parity ^ 1);
           full.arrive_and_expect(Config::kWeightBytes);
-          load_bytes(memory_.weights(slot.index), weights(tile, block, tap), Config::kWeightBytes, full);
+          load_weights(slot.index, weights(tile, block, tap), full);
           slot.advance(arguments_.halo.weight_stages);
         }
       }
     }
+    outlast_partners(slot, arguments_.halo.weight_stages);
   }
 
   const GemmArguments& arguments_;

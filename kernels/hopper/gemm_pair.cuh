@@ -41,10 +41,15 @@ class GemmPair {
   // The stages of the input are numbered first, then those of the weights.
   static constexpr int kInputStages = PairGeometry::kInputStages;
   static constexpr int kStages = kInputStages + kGeometry.weight_stages;
-  static constexpr int kPartChunks = kBlockChannels / kChunkColumns;
-  static constexpr int kPartRuns = kBlockChannels / kRunColumns;
-  static constexpr int kPartBytes = kBlockChannels * kBlockBytes;
+  static constexpr int kPartColumns = kGeometry.part_columns;
+  static constexpr int kPartChunks = kPartColumns / kChunkColumns;
+  static constexpr int kPartRuns = kPartColumns / kRunColumns;
+  static constexpr int kRunWords = kRunColumns * sizeof(Element) / sizeof(u32);
+  static constexpr int kPartBytes = kPartColumns * kBlockBytes;
 
+  using Sum = typename Operands<Element>::Sum;
+  using PartSums = Sums<kPartColumns, Sum>;
+  using Totals = Sums<kGeometry.columns, Sum>;
   /// What the first tail reads for one part, by half and chunk.
   using Elements = typename First::PerElement[2][kPartChunks];
 
@@ -71,7 +76,7 @@ class GemmPair {
     Stage slot(0, kGeometry.weight_stages);
 #pragma unroll 1
     for (u32 number = blockIdx.x; number < tiles(); number += gridDim.x, stage.advance(kInputStages)) {
-      InputCursor<kGeometry.spatial_axes> cursor(arguments_.sources, first_row(number), 0);
+      InputCursor<Element, kGeometry.spatial_axes> cursor(arguments_.sources, first_row(number), 0);
       const Barrier arrived = claim(stage.index, stage.parity, kGeometry.input_bytes());
 #pragma unroll 1
       for (int block = 0; block < kGeometry.blocks; ++block) {
@@ -121,7 +126,7 @@ class GemmPair {
     for (u32 number = blockIdx.x; number < tiles(); number += gridDim.x, stage.advance(kInputStages)) {
       const u32 row = first_row(number) + group_row;
       const SharedTile rows = SharedTile(input(stage.index)).at(group_row, 0);
-      Sums<kGeometry.columns> totals;
+      Totals totals;
       full(stage.index).wait(stage.parity);
 #pragma unroll 1
       for (int first_part = 0; first_part < kGeometry.parts; first_part += kGeometry.ahead) {
@@ -132,12 +137,12 @@ class GemmPair {
         for (int nth = 0; nth < kGeometry.ahead; ++nth, slot.advance(kGeometry.weight_stages)) {
           const SharedTile part_weights(weights(slot.index));
           full(kInputStages + slot.index).wait(slot.parity);
-          Sums<kBlockChannels> sums;
+          PartSums sums;
           multiply_first(sums, rows, part_weights);
           RegisterTile middle[kBlockSteps];
           finish_first(sums, row, first_part + nth, columns, nth, elements[nth], middle);
           load_elements(next_row, next_part + nth, elements[nth]);
-          multiply_second(totals, middle, part_weights.at(kGeometry.blocks * kBlockChannels, 0),
+          multiply_second(totals, middle, part_weights.at(kGeometry.blocks * kPartColumns, 0),
                           first_part + nth > 0);
           empty(kInputStages + slot.index).arrive_once_per_warp();
         }
@@ -147,19 +152,19 @@ class GemmPair {
     }
   }
 
-  __device__ static void multiply_first(Sums<kBlockChannels>& sums, SharedTile rows, SharedTile weights) {
+  __device__ static void multiply_first(PartSums& sums, SharedTile rows, SharedTile weights) {
     wgmma_fence();
 #pragma unroll
-    for (int step = 0; step < kGeometry.blocks * kBlockSteps; ++step) {
-      const int block = step / kBlockSteps;
-      wgmma<Element>(sums, rows.at(block * kRows, step % kBlockSteps),
-                     weights.at(block * kBlockChannels, step % kBlockSteps), step > 0);
+    for (int nth = 0; nth < kGeometry.blocks * kGeometry.steps; ++nth) {
+      const int block = nth / kGeometry.steps;
+      const int step = nth % kGeometry.steps;
+      wgmma<Element>(sums, rows.at(block * kRows, step), weights.at(block * kPartColumns, step), nth > 0);
     }
     wgmma_complete(sums);
   }
 
-  /// A thread's sums, rounded and paired, are its part of the next product's left operand.
-  __device__ void finish_first(const Sums<kBlockChannels>& sums, u32 slab_row, int part,
+  /// A thread's sums, rounded and packed, are its part of the next product's left operand.
+  __device__ void finish_first(const PartSums& sums, u32 slab_row, int part,
                                const ColumnConstants<First>& columns, int nth, const Elements& elements,
                                RegisterTile (&middle)[kBlockSteps]) const {
 #pragma unroll
@@ -175,15 +180,15 @@ class GemmPair {
               first_.compute(row, run, fragment_sums(sums, chunk, half), per_column, elements[half][chunk]));
           if constexpr (kGeometry.stores_middle) first_.store(row, run, values);
         }
-        const auto pairs = bit_cast<Vector<u32, 4>>(values);
+        const auto words = bit_cast<Vector<u32, kRunWords>>(values);
 #pragma unroll
-        for (int pair = 0; pair < 4; ++pair)
-          middle[2 * chunk + pair / 2].words[2 * (pair % 2) + half] = pairs[pair];
+        for (int word = 0; word < kRunWords; ++word)
+          middle[(kRunWords * chunk + word) / 2].words[2 * (word % 2) + half] = words[word];
       }
     }
   }
 
-  __device__ static void multiply_second(Sums<kGeometry.columns>& totals, RegisterTile (&middle)[kBlockSteps],
+  __device__ static void multiply_second(Totals& totals, RegisterTile (&middle)[kBlockSteps],
                                          SharedTile weights, bool accumulate) {
 #pragma unroll
     for (RegisterTile& tile : middle) pin(tile);
@@ -194,7 +199,7 @@ class GemmPair {
     wgmma_complete(totals);
   }
 
-  __device__ void finish_second(const Sums<kGeometry.columns>& totals, u32 slab_row) const {
+  __device__ void finish_second(const Totals& totals, u32 slab_row) const {
     const ColumnConstants<Second> columns(second_, 0, kGeometry.columns / kRunColumns);
 #pragma unroll
     for (int chunk = 0; chunk < kGeometry.columns / kChunkColumns; ++chunk) {

@@ -10,22 +10,31 @@ namespace hopper {
 enum class Feed { blocks, halo, halo_and_weight_ring };
 
 /// A team of `kGroups` warpgroups, with `kSlabs` slabs each, computes a tile. `kTeams` teams take tiles in
-/// turn, so that one multiplies while the others store. `kSplit` blocks of a cluster share a tile's K.
+/// turn, so that one multiplies while the others store. The blocks of a cluster either split a tile's K
+/// (`kSplit`), or compute tiles one above the other and load their weights together (`kSharers`).
 /// `kRegisters`, unless 0, is what each multiplying thread gets once the loader has given up its own.
+/// Only the first `kSteps` steps of a block hold channels. `kSegmented` is explained at `kSegmentBlocks`.
 template <class Element_, int kSpatialAxes_, int kSlabs_, int kColumns_, int kGroups_, int kTeams_,
-          int kSplit_, int kRegisters_, Feed kFeed_>
+          int kSplit_, int kSharers_, int kRegisters_, Feed kFeed_, int kSteps_, bool kSegmented_>
 struct GemmConfig {
   using Element = Element_;
+  using Sum = typename Operands<Element>::Sum;
   static constexpr int kSpatialAxes = kSpatialAxes_;
   static constexpr int kSlabs = kSlabs_;
   static constexpr int kColumns = kColumns_;
   static constexpr int kGroups = kGroups_;
   static constexpr int kTeams = kTeams_;
   static constexpr int kSplit = kSplit_;
+  static constexpr int kSharers = kSharers_;
   static constexpr int kRegisters = kRegisters_;
   static constexpr bool kHalo = kFeed_ != Feed::blocks;
   static constexpr bool kWeightRing = kFeed_ == Feed::halo_and_weight_ring;
+  static constexpr int kSteps = kSteps_;
+  static constexpr bool kSegmented = kSegmented_;
 
+  static constexpr int kCluster = kSplit * kSharers;
+  /// The blocks that must have read a stage before it is filled again.
+  static constexpr int kStageReaders = kHalo ? 1 : kSharers;
   static constexpr int kRows = kGroups * kSlabs * kSlabRows;
   static constexpr int kRuns = kColumns / kRunColumns;
   static constexpr int kChunks = kColumns / kChunkColumns;
@@ -35,7 +44,8 @@ struct GemmConfig {
   static constexpr int kPartialBytes = kSplit > 1 ? kRows * kColumns * sizeof(f32) : 0;
 
   static_assert(kColumns % kChunkColumns == 0 && kRows <= 256);
-  static_assert(kSplit == 1 || kTeams == 1, "a cluster computes one tile");
+  static_assert(kSplit == 1 || kTeams * kSharers == 1, "such a cluster computes one tile");
+  static_assert(!kSegmented || !kHalo);
 };
 
 /// A place in the ring of stages.
@@ -70,23 +80,28 @@ class GemmMemory {
   __device__ u32 input_bytes() const {
     return Config::kHalo ? arguments_.halo.stage_rows * kBlockBytes : Config::kInputBytes;
   }
-  __device__ float4* partials() const { return reinterpret_cast<float4*>(memory_ + kBarrierBytes); }
+  __device__ uint4* partials() const { return reinterpret_cast<uint4*>(memory_ + kBarrierBytes); }
   __device__ u32 input(int stage) const {
     return base_ + kBarrierBytes + Config::kPartialBytes + stage * input_bytes();
   }
   /// A slot is a stage, or for resident weights a block of K.
   __device__ u32 weights(int slot) const { return input(arguments_.stages) + slot * Config::kWeightBytes; }
 
+  __device__ void release(int stage) const { arrive_in_each_block<Config::kStageReaders>(empty(stage)); }
+  __device__ void release_weights(int stage) const {
+    arrive_in_each_block<Config::kSharers>(weights_empty(stage));
+  }
+
   /// Called by the whole thread block.
   __device__ void init_barriers() const {
     const int thread = threadIdx.x;
     if (Config::kWeightRing && thread < arguments_.halo.weight_stages) {
       weights_full(thread).init(1);
-      weights_empty(thread).init(Config::kTeamWarps);
+      weights_empty(thread).init(Config::kTeamWarps * Config::kSharers);
     }
     if (thread < arguments_.stages) {
       full(thread).init(1);
-      empty(thread).init(Config::kTeamWarps);
+      empty(thread).init(Config::kTeamWarps * Config::kStageReaders);
     }
     if (Config::kTeams > 1 && thread < Config::kTeams) turn(thread).init(Config::kTeamWarps);
     if (thread == 0) weights_resident().init(1);
@@ -150,12 +165,13 @@ class GemmWork {
   __device__ Tile tile(u32 nth) const {
     const u32 row_tile = number(nth) / arguments_.column_tiles;
     const u32 column_tile = number(nth) - row_tile * arguments_.column_tiles;
-    return {(arguments_.backwards ? arguments_.row_tiles - 1 - row_tile : row_tile) * Config::kRows,
+    const u32 ordered = arguments_.backwards ? arguments_.row_tiles - 1 - row_tile : row_tile;
+    return {(ordered * Config::kSharers + blockIdx.x % Config::kSharers) * Config::kRows,
             column_tile * Config::kColumns};
   }
 
  private:
-  __device__ u32 number(u32 nth) const { return blockIdx.x / Config::kSplit + nth * arguments_.workers; }
+  __device__ u32 number(u32 nth) const { return blockIdx.x / Config::kCluster + nth * arguments_.workers; }
 
   const GemmArguments& arguments_;
 };

@@ -11,10 +11,12 @@ struct PairGeometry {
   static constexpr int kInputStages = 2;
 
   int spatial_axes = 0;
-  /// Of the first product's K.
+  /// Of the first product's K. Only the first `steps` of each hold channels.
   int blocks = 0;
+  int steps = kBlockSteps;
   /// The first product's columns come in parts of one block, which are the second one's K.
   int parts = 0;
+  int part_columns = 0;
   /// How many parts ahead the first tail's operands are loaded. It divides `parts`.
   int ahead = 1;
   /// Of the second product, rounded up to whole chunks.
@@ -24,7 +26,7 @@ struct PairGeometry {
 
   constexpr int input_bytes() const { return blocks * kRows * kBlockBytes; }
   /// A stage holds both products' weights for one part.
-  constexpr int weight_bytes() const { return (blocks * kBlockChannels + columns) * kBlockBytes; }
+  constexpr int weight_bytes() const { return (blocks * part_columns + columns) * kBlockBytes; }
   constexpr int shared_bytes() const {
     return kBarrierBytes + kInputStages * input_bytes() + weight_stages * weight_bytes();
   }

@@ -21,6 +21,23 @@ __device__ inline void load_bytes(u32 to, const void* from, u32 bytes, Barrier a
       : "memory");
 }
 
+/// Each of the cluster's `kBlocks` blocks loads a share of the bytes, and all get all of them.
+template <int kBlocks>
+__device__ void load_bytes_together(u32 to, const char* from, u32 bytes, Barrier arrived) {
+  if constexpr (kBlocks == 1) {
+    load_bytes(to, from, bytes, arrived);
+  } else {
+    const u32 share = bytes / kBlocks;
+    const u32 start = blockIdx.x % kBlocks * share;
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], "
+        "%2, "
+        "[%3], %4;" ::"r"(to + start),
+        "l"(from + start), "r"(share), "r"(arrived.address), "h"(u16{(1 << kBlocks) - 1})
+        : "memory");
+  }
+}
+
 __device__ inline void load_matrix(u32 to, const TensorMap& map, int column, int row, Barrier arrived) {
   asm volatile(
       "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4}], "

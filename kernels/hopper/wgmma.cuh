@@ -1,4 +1,4 @@
-// Warpgroup matrix products: sums[64, kColumns] += a[64, 16] * b[kColumns, 16], on f16 or bf16.
+// Warpgroup matrix products: sums[64, kColumns] += a[64, k] * b[kColumns, k], where k spans 32 bytes.
 #pragma once
 
 #include "kernels/hopper/arguments.cuh"
@@ -35,17 +35,47 @@ struct RegisterTile {
 };
 
 /// A thread's part of the sums.
-template <int kColumns>
-using Sums = f32[kColumns / 2];
+template <int kColumns, class Sum = f32>
+using Sums = Sum[kColumns / 2];
 
+/// The parts of the instruction that depend on the operands' type. Its last ones scale and transpose them.
 template <class T>
-struct OperandTypes {
-  static constexpr char kText[] = "f16.f16";
+struct Operands {
+  using Sum = f32;
+  static constexpr char kTypes[] = "k16.f32.f16.f16";
+  static constexpr char kWarpTypes[] = "f16.f16";
+  static constexpr char kFromShared[] = ", 1, 1, 0, 0";
+  static constexpr char kFromRegisters[] = ", 1, 1, 0";
+  static constexpr char kTransposed[] = ", 1, 1, 1";
 };
 template <>
-struct OperandTypes<bf16> {
-  static constexpr char kText[] = "bf16.bf16";
+struct Operands<bf16> : Operands<f16> {
+  static constexpr char kTypes[] = "k16.f32.bf16.bf16";
+  static constexpr char kWarpTypes[] = "bf16.bf16";
 };
+template <>
+struct Operands<fp8> {
+  using Sum = f32;
+  static constexpr char kTypes[] = "k32.f32.e4m3.e4m3";
+  static constexpr char kFromShared[] = ", 1, 1";
+  static constexpr char kFromRegisters[] = ", 1, 1";
+};
+template <>
+struct Operands<i8> {
+  using Sum = i32;
+  static constexpr char kTypes[] = "k32.s32.s8.s8";
+  static constexpr char kFromShared[] = " ";
+  static constexpr char kFromRegisters[] = " ";
+};
+
+template <class T, bool kTransposed>
+__device__ constexpr auto& register_form() {
+  if constexpr (kTransposed) {
+    return Operands<T>::kTransposed;
+  } else {
+    return Operands<T>::kFromRegisters;
+  }
+}
 
 // Inline assembly takes no arrays, so each width spells out its registers. The numbers after the width are
 // those of the operands that follow the sums.
@@ -58,34 +88,35 @@ struct OperandTypes<bf16> {
 #define NETRUN_LIST_192 NETRUN_LIST_160 ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
 #define NETRUN_LIST_224 NETRUN_LIST_192 ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111"
 #define NETRUN_LIST_256 NETRUN_LIST_224 ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-#define NETRUN_FOUR(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
-#define NETRUN_SIXTEEN(i) NETRUN_FOUR(i), NETRUN_FOUR(i + 4), NETRUN_FOUR(i + 8), NETRUN_FOUR(i + 12)
-#define NETRUN_SUMS_32 NETRUN_SIXTEEN(0)
-#define NETRUN_SUMS_64 NETRUN_SUMS_32, NETRUN_SIXTEEN(16)
-#define NETRUN_SUMS_96 NETRUN_SUMS_64, NETRUN_SIXTEEN(32)
-#define NETRUN_SUMS_128 NETRUN_SUMS_96, NETRUN_SIXTEEN(48)
-#define NETRUN_SUMS_160 NETRUN_SUMS_128, NETRUN_SIXTEEN(64)
-#define NETRUN_SUMS_192 NETRUN_SUMS_160, NETRUN_SIXTEEN(80)
-#define NETRUN_SUMS_224 NETRUN_SUMS_192, NETRUN_SIXTEEN(96)
-#define NETRUN_SUMS_256 NETRUN_SUMS_224, NETRUN_SIXTEEN(112)
-#define NETRUN_HEAD(n, types, keep)                                 \
-  "{.reg .pred keep; setp.ne.b32 keep, %" #keep ", 0;"              \
-  "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.%" #types " {" NETRUN_LIST_##n "}, "
-#define NETRUN_WGMMA(n, types, keep, right, a0, a1, a2, a3, turned)                                        \
-  template <class T>                                                                                       \
-  __device__ void wgmma(Sums<n>& sums, SharedTile a, SharedTile b, bool accumulate) {                      \
-    asm volatile(NETRUN_HEAD(n, types, keep) "%" #a0 ", %" #right ", keep, 1, 1, 0, 0;}"                   \
-                 : NETRUN_SUMS_##n                                                                         \
-                 : "C"(OperandTypes<T>::kText), "r"(u32{accumulate}), "l"(b.descriptor), "l"(a.descriptor));     \
-  }                                                                                                        \
-  template <class T, bool kTransposed = false>                                                             \
-  __device__ void wgmma(Sums<n>& sums, const RegisterTile& a, SharedTile b, bool accumulate) {             \
-    asm volatile(NETRUN_HEAD(n, types, keep) "{%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}, %" #right          \
-                                             ", keep, 1, 1, %" #turned ";}"                                \
-                 : NETRUN_SUMS_##n                                                                         \
-                 : "C"(OperandTypes<T>::kText), "r"(u32{accumulate}), "l"(b.descriptor), "r"(a.words[0]),        \
-                   "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "n"(int{kTransposed}));              \
+#define NETRUN_FOUR(as, i) as(sums[i]), as(sums[i + 1]), as(sums[i + 2]), as(sums[i + 3])
+#define NETRUN_SIXTEEN(as, i) NETRUN_FOUR(as, i), NETRUN_FOUR(as, i + 4), NETRUN_FOUR(as, i + 8), NETRUN_FOUR(as, i + 12)
+#define NETRUN_SUMS_32(as) NETRUN_SIXTEEN(as, 0)
+#define NETRUN_SUMS_64(as) NETRUN_SUMS_32(as), NETRUN_SIXTEEN(as, 16)
+#define NETRUN_SUMS_96(as) NETRUN_SUMS_64(as), NETRUN_SIXTEEN(as, 32)
+#define NETRUN_SUMS_128(as) NETRUN_SUMS_96(as), NETRUN_SIXTEEN(as, 48)
+#define NETRUN_SUMS_160(as) NETRUN_SUMS_128(as), NETRUN_SIXTEEN(as, 64)
+#define NETRUN_SUMS_192(as) NETRUN_SUMS_160(as), NETRUN_SIXTEEN(as, 80)
+#define NETRUN_SUMS_224(as) NETRUN_SUMS_192(as), NETRUN_SIXTEEN(as, 96)
+#define NETRUN_SUMS_256(as) NETRUN_SUMS_224(as), NETRUN_SIXTEEN(as, 112)
+#define NETRUN_TEXT(n, types, form, keep, left, right)                     \
+  "{.reg .pred keep; setp.ne.b32 keep, %" #keep ", 0;"                     \
+  "wgmma.mma_async.sync.aligned.m64n" #n "%" #types " {" NETRUN_LIST_##n "}, " left ", %" #right ", keep %" #form ";}"
+#define NETRUN_WGMMA_OF(Sum, as, n, types, form, keep, right, a0, a1, a2, a3)                                   \
+  template <class T>                                                                                            \
+  __device__ void wgmma(Sums<n, Sum>& sums, SharedTile a, SharedTile b, bool accumulate) {                      \
+    asm volatile(NETRUN_TEXT(n, types, form, keep, "%" #a0, right)                                              \
+                 : NETRUN_SUMS_##n(as)                                                                          \
+                 : "C"(Operands<T>::kTypes), "C"(Operands<T>::kFromShared), "r"(u32{accumulate}),               \
+                   "l"(b.descriptor), "l"(a.descriptor));                                                       \
+  }                                                                                                             \
+  template <class T, bool kTransposed = false>                                                                  \
+  __device__ void wgmma(Sums<n, Sum>& sums, const RegisterTile& a, SharedTile b, bool accumulate) {             \
+    asm volatile(NETRUN_TEXT(n, types, form, keep, "{%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}", right)           \
+                 : NETRUN_SUMS_##n(as)                                                                          \
+                 : "C"(Operands<T>::kTypes), "C"(register_form<T, kTransposed>()), "r"(u32{accumulate}),        \
+                   "l"(b.descriptor), "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]));      \
   }
+#define NETRUN_WGMMA(...) NETRUN_WGMMA_OF(f32, "+f", __VA_ARGS__) NETRUN_WGMMA_OF(i32, "+r", __VA_ARGS__)
 NETRUN_WGMMA(32, 16, 17, 18, 19, 20, 21, 22, 23)
 NETRUN_WGMMA(64, 32, 33, 34, 35, 36, 37, 38, 39)
 NETRUN_WGMMA(96, 48, 49, 50, 51, 52, 53, 54, 55)
@@ -113,14 +144,20 @@ __device__ void pin(f32 (&sums)[kCount]) {
   for (f32& sum : sums) asm volatile("" : "+f"(sum)::"memory");
 }
 
+template <int kCount>
+__device__ void pin(i32 (&sums)[kCount]) {
+#pragma unroll
+  for (i32& sum : sums) asm volatile("" : "+r"(sum)::"memory");
+}
+
 __device__ inline void pin(RegisterTile& tile) {
 #pragma unroll
   for (u32& word : tile.words) asm volatile("" : "+r"(word)::"memory");
 }
 
 /// Ends a batch and waits for it.
-template <int kCount>
-__device__ void wgmma_complete(f32 (&sums)[kCount]) {
+template <class Sum, int kCount>
+__device__ void wgmma_complete(Sum (&sums)[kCount]) {
   wgmma_commit();
   wgmma_wait<0>();
   pin(sums);
@@ -143,7 +180,7 @@ __device__ void multiply_tile(f32* upper, f32* lower, const RegisterTile& a, u32
       "{%0, %1, %2, %3};"
       : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])
       : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b_low), "r"(b_high),
-        "C"(OperandTypes<Element>::kText));
+        "C"(Operands<Element>::kWarpTypes));
 }
 
 }  // namespace hopper

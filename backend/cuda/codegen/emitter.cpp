@@ -157,7 +157,7 @@ Run Emitter::State::emit_here(const Expr& expr) {
   if (const Expr x = argument_of_gelu(expr); x && is_narrow) return emit_function("gelu", x, 9);
   if (const Expr x = argument_of_one_plus_erf(expr); x && (is_narrow || compute_type(x->type) != x->type))
     return emit_function("one_plus_erf", x, 10);
-  if (expr->op == Op::cast && is_byte(expr->type) && compute_type(expr->arguments[0]->type) == Type::f32)
+  if (expr->op == Op::convert && is_byte(expr->type) && compute_type(expr->arguments[0]->type) == Type::f32)
     return emit_cast_to_bytes(expr);
   if (const Expr exponent = exponent_of_logistic(expr); exponent && is_narrow)
     return emit_logistic(expr->arguments[0], exponent);

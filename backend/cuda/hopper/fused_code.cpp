@@ -50,6 +50,13 @@ class TensorTable {
   std::vector<ir::ValueId> values_;
 };
 
+/// Storing a result rounds it, so a last cast to fp8 need not do so first.
+ir::Expr left_to_store(const ir::Expr& body) {
+  const bool rounds_f32 = body->op == ir::Op::cast && body->type == Type::fp8 &&
+                          compute_type(body->arguments[0]->type) == Type::f32;
+  return rounds_f32 ? ir::convert(body->arguments[0], Type::fp8) : body;
+}
+
 /// The same memory as one row, to be read by offset.
 Operand flattened(const Operand& operand) {
   const ir::Value& value = operand.value;
@@ -106,10 +113,10 @@ class TailWriter {
       : region_(region), lanes_(lanes), at_(product.rows, product.columns, product.column_axis, lanes) {
     const ir::ValueId sums = product.factors[0].output;
     // Operand 0 stands for the sums, which are in no tensor.
-    operands_.push_back({"", {.type = product.type}});
-    sums_ = ir::read(0, product.type, std::span<const ir::Extent>{});
-    const ir::Expr body =
-        ir::element_at(product.tail.formula, at_.subscripts(ir::shape_of(product.tail.formula.indices)));
+    operands_.push_back({"", {.type = region.values[sums].type}});
+    sums_ = ir::read(0, region.values[sums].type, std::span<const ir::Extent>{});
+    const ir::Expr body = left_to_store(
+        ir::element_at(product.tail.formula, at_.subscripts(ir::shape_of(product.tail.formula.indices))));
     body_ = ir::rewrite(body, [&](const ir::Expr& expr) {
       if (expr->op != ir::Op::read) return expr;
       const ir::ValueId value = product.tail.operands[expr->operand];
@@ -226,11 +233,11 @@ class TailWriter {
     }
     const std::string result = emitter.compute(body_);
     return fmt::format(
-        "__device__ auto compute(u32 row, u32 run, const Vector<f32, kLanes>& sums, const PerColumn& "
+        "__device__ auto compute(u32 row, u32 run, const Vector<{}, kLanes>& sums, const PerColumn& "
         "per_column,\n"
         "                        const PerElement& per_element) const {{\n"
         "[[maybe_unused]] const Fault fault{{fault_flag, fault_code}};\n{}return {};\n}}\n",
-        emitter.code(), result);
+        compute_name(sums_->type), emitter.code(), result);
   }
 
   const ir::Graph& region_;
@@ -246,15 +253,33 @@ class TailWriter {
   std::map<ir::Expr, std::string> moments_;
 };
 
+/// From the pooled `values`.
+std::string compute_after_pool(const Product& product, std::span<const ir::Extent> subscripts,
+                               Emitter& emitter) {
+  const ir::Expr body = left_to_store(ir::element_at(product.after_pool->formula, subscripts));
+  ir::visit(body, [&](const ir::Expr& expr) {
+    if (expr->op == ir::Op::read && product.after_pool->operands[expr->operand] == product.pool->output)
+      emitter.provide(expr, "values");
+  });
+  return emitter.compute(body);
+}
+
 std::string write_store(const Product& product, TensorTable& tensors, int lanes) {
   const Operand output = tensors.operand(product.output);
   const ir::Shape& shape = output.value.shape;
   const Coordinates at(ir::volume(shape).value() / product.columns, product.columns, product.column_axis,
                        lanes);
-  Emitter emitter({}, at.lane());
+  std::vector<Operand> operands;
+  if (product.after_pool) {
+    for (const ir::ValueId value : product.after_pool->operands)
+      operands.push_back(value == product.pool->output ? Operand{} : tensors.operand(value));
+  }
+  Emitter emitter(operands, at.lane());
   at.bind(emitter);
-  emitter.store(flattened(output), std::vector{at.offset(output.value, at.subscripts(shape))}, "values");
-  std::string code = emitter.code();
+  const std::string values =
+      product.after_pool ? compute_after_pool(product, at.subscripts(shape), emitter) : "values";
+  emitter.store(flattened(output), std::vector{at.offset(output.value, at.subscripts(shape))}, values);
+  std::string code = "[[maybe_unused]] const Fault fault{fault_flag, fault_code};\n" + emitter.code();
   if (product.statistics) {
     code += fmt::format("hopper::store_statistics<{}>({}, row, run, runs, values);\n",
                         storage_name(output.value.type), tensors.operand(*product.statistics).pointer);
@@ -360,9 +385,10 @@ std::optional<FusedCode> generate_tail(const ir::Graph& region, const Product& p
 }
 
 std::optional<FusedCode> generate_fused(const ir::Graph& region, const Product& product, int pixel_channels) {
-  if (ir::has_reduction(product.tail.formula.body) ||
-      (product.prologue && ir::has_reduction(product.prologue->formula.body)))
-    return std::nullopt;
+  const auto reduces = [](const std::optional<BoundFormula>& bound) {
+    return bound && ir::has_reduction(bound->formula.body);
+  };
+  if (reduces(product.tail) || reduces(product.prologue) || reduces(product.after_pool)) return std::nullopt;
   const int lanes = product.columns % hopper::kRunColumns == 0 ? hopper::kRunColumns : 1;
   FusedCode code{.runs = static_cast<unsigned>(product.columns / lanes)};
   TensorTable tensors(region, code);

@@ -55,12 +55,13 @@ struct Load {
 
 Load load_of(const GemmProblem& problem, const GemmTiling& tiling, const Target& target) {
   const double split = tiling.shape.split;
+  const double cluster = tiling.shape.cluster();
   const double workers = tiling.workers;
   const double tiles = tiling.row_tiles * tiling.column_tiles;
   const double own_tiles = std::ceil(tiles / workers);
   const double tile_blocks = std::ceil(problem.blocks / split) * problem.halo_taps;
-  return {.thread_blocks = std::ceil(workers * split / target.multiprocessors),
-          .tiles = std::max(own_tiles, std::ceil(tiles * split / target.multiprocessors)),
+  return {.thread_blocks = std::ceil(workers * cluster / target.multiprocessors),
+          .tiles = std::max(own_tiles, std::ceil(tiles * cluster / target.multiprocessors)),
           .tile_blocks = tile_blocks,
           .own_blocks = tile_blocks * own_tiles};
 }
@@ -72,11 +73,13 @@ double clocks_for_block(const GemmProblem& problem, const GemmTiling& tiling, co
   const double staged = has_weight_ring ? tiling.weight_stages : tiling.stages * problem.halo_taps;
   const double ahead = tiling.own_places < tiling.share ? std::min(1.0, staged / load.own_blocks) : 0;
   const double rows = 1.0 * tiling.stage_rows / problem.halo_taps;
-  const double loaded = (rows + (tiling.resident_weights ? 0 : 1 - ahead) * columns) * hopper::kBlockBytes;
-  const double shared = loaded + slabs * (hopper::kSlabRows + columns) * hopper::kBlockBytes;
+  const double streamed = (tiling.resident_weights ? 0 : 1 - ahead) * columns;
+  const double loaded = (rows + streamed / tiling.shape.sharers) * hopper::kBlockBytes;
+  const double products = slabs * problem.steps / hopper::kBlockSteps;
+  const double shared = (rows + streamed + products * (hopper::kSlabRows + columns)) * hopper::kBlockBytes;
   const double in_flight = std::max(1.0, staged - 1) * load.thread_blocks;
   const double refill = staged < load.own_blocks ? load_clocks / in_flight : 0;
-  return soft_max(block_clocks + std::max(slabs * columns * clocks_per_column, shared / shared_rate),
+  return soft_max(block_clocks + std::max(products * columns * clocks_per_column, shared / shared_rate),
                   soft_max(loaded / load_rate, refill));
 }
 
@@ -106,7 +109,7 @@ double estimate_us(const GemmProblem& problem, const GemmTiling& tiling, const T
   const double bytes = problem.input_bytes + problem.element_bytes * problem.rows * problem.columns;
   const double memory_us =
       std::max(0.0, bytes - cached_share * target.l2_bytes) / (memory_speedup * target.limits.bytes_per_us);
-  return latency_us + (tiling.shape.split > 1 ? cluster_us + member_us * tiling.shape.split : 0) +
+  return latency_us + (tiling.shape.cluster() > 1 ? cluster_us + member_us * tiling.shape.cluster() : 0) +
          crowding_us(problem, tiling) + soft_max(busy_us(problem, tiling, load), memory_us);
 }
 

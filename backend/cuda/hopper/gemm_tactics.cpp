@@ -26,6 +26,8 @@ struct Gemm {
 GemmProblem describe_problem(const ir::Graph& region, const Product& product, const FusedCode& fused) {
   GemmProblem problem{.rows = product.rows,
                       .columns = product.columns,
+                      .steps = used_steps(product),
+                      .has_short_sums = product.type == Type::fp8,
                       .column_registers = fused.column_registers,
                       .element_registers = fused.element_registers,
                       .element_bytes = fused.element_bytes,
@@ -59,12 +61,13 @@ std::string kernel_source(const Gemm& gemm, const GemmTiling& tiling) {
 {}
 extern "C" __global__ void __launch_bounds__({}, {})
 kernel(const __grid_constant__ hopper::GemmArguments arguments, const __grid_constant__ Fused fused) {{
-  hopper::gemm<hopper::GemmConfig<{}, {}, {}, {}, {}, {}, {}, {}, hopper::Feed::{}>>(arguments, fused);
+  hopper::gemm<hopper::GemmConfig<{}, {}, {}, {}, {}, {}, {}, {}, {}, hopper::Feed::{}, {}, {}>>(arguments, fused);
 }}
 )",
                      gemm.fused.text, tiling.threads, tiling.blocks_per_multiprocessor,
                      storage_name(gemm.product.type), axes, shape.slabs, shape.columns, shape.groups,
-                     shape.teams, shape.split, tiling.registers, feed_of(tiling));
+                     shape.teams, shape.split, shape.sharers, tiling.registers, feed_of(tiling),
+                     gemm.problem.steps, tiling.segmented);
 }
 
 hopper::GemmArguments kernel_arguments(const Gemm& gemm, const GemmTiling& tiling, const Bindings& bindings) {
@@ -103,7 +106,7 @@ Tactic make_tactic(const std::shared_ptr<const Gemm>& gemm, const GemmTiling& ti
   tactic.bind = [gemm, tiling](const Bindings& bindings, Stream& stream) {
     const LaunchShape shape{.grid = {static_cast<unsigned>(tiling.grid), 1, 1},
                             .threads = static_cast<unsigned>(tiling.threads),
-                            .cluster = static_cast<unsigned>(tiling.shape.split),
+                            .cluster = static_cast<unsigned>(tiling.shape.cluster()),
                             .shared_bytes = tiling.shared_bytes};
     return bind_kernel(
         stream, kernel_source(*gemm, tiling), shape,

@@ -36,20 +36,25 @@ std::vector<TileShape> all_shapes() {
           slabs * teams == 1 && groups * columns <= 128 && std::has_single_bit<unsigned>(columns);
       for (int split = 1; split <= (can_split ? 8 : 1); split *= 2)
         shapes.push_back({slabs, columns, groups, teams, split});
+      if (columns >= 128 && slabs * groups * teams > 1)
+        shapes.push_back({slabs, columns, groups, teams, 1, 2});
     }
   }
   return shapes;
 }
 
-int registers_needed(const GemmProblem& problem, const TileShape& shape) {
+int registers_needed(const GemmProblem& problem, const GemmTiling& tiling) {
+  const TileShape& shape = tiling.shape;
   const int sums = shape.slabs * shape.columns / 2;
   const int runs = static_cast<int>(ceil_div(sums / hopper::kRunColumns, shape.split));
-  return sums + runs * problem.element_registers + 2 * problem.column_registers + working_registers;
+  const int tail = runs * problem.element_registers + 2 * problem.column_registers;
+  // A segmented product's tail loads late, into the registers of the segment's sums.
+  return sums + (tiling.segmented ? std::max(sums, tail) : tail) + working_registers;
 }
 
 /// Sets the threads and their registers. False if the tile does not fit.
 bool assign_registers(const GemmProblem& problem, GemmTiling& tiling) {
-  const int needed = registers_needed(problem, tiling.shape);
+  const int needed = registers_needed(problem, tiling);
   const int groups = tiling.shape.warpgroups();
   const int warps = groups * hopper::kGroupWarps + 1;
   if (needed <= registers_each(warps)) {
@@ -70,8 +75,7 @@ bool assign_registers(const GemmProblem& problem, GemmTiling& tiling) {
 bool leaves_registers(const GemmProblem& problem, const GemmTiling& tiling) {
   constexpr int small_block = 80;
   const int fullest_quarter = tiling.shape.warpgroups() + 1;
-  return tiling.registers == 0 &&
-         fullest_quarter * registers_needed(problem, tiling.shape) + small_block <= 512;
+  return tiling.registers == 0 && fullest_quarter * registers_needed(problem, tiling) + small_block <= 512;
 }
 
 /// Sets the workers and the grid. False if the tiles do not suit the shape.
@@ -80,15 +84,16 @@ bool share_out_tiles(GemmTiling& tiling, const Target& target) {
   const std::int64_t tiles = tiling.row_tiles * tiling.column_tiles;
   const std::int64_t slots = std::int64_t{target.multiprocessors} * tiling.own_places;
   if (shape.split > 1 && tiles * shape.split > slots) return false;
-  tiling.workers = std::min(tiles, slots);
+  tiling.workers = std::min(tiles, slots / shape.sharers);
   // A thread block stays in one column tile if the tiles that it skips are whole rows.
   if (tiling.resident_weights) tiling.workers -= tiling.workers % tiling.column_tiles;
   // Steps start long before their turn, wherever there is room, so a narrow one would make the next ones
   // pile up on the multiprocessors that it leaves free. Equal places on all of them keep the spread even.
-  tiling.grid = std::max<std::int64_t>(tiling.workers, target.multiprocessors / shape.split) * shape.split;
+  tiling.grid =
+      std::max<std::int64_t>(tiling.workers, target.multiprocessors / shape.cluster()) * shape.cluster();
   if (shape.split > 2)
     tiling.grid = std::max<std::int64_t>(tiling.workers * shape.split, tiling.grid / 8 * 8);
-  const bool needs_all_places = tiling.workers * shape.split > slots - target.multiprocessors;
+  const bool needs_all_places = tiling.workers * shape.cluster() > slots - target.multiprocessors;
   return tiling.workers > 0 && needs_all_places && ceil_div(tiles, tiling.workers) >= shape.teams;
 }
 
@@ -127,17 +132,26 @@ bool fill_memory(const GemmProblem& problem, GemmTiling& tiling, const Target& t
 
 void add_tilings(const GemmProblem& problem, const TileShape& shape, const Target& target,
                  std::vector<GemmTiling>& tilings) {
-  GemmTiling tiling{.shape = shape,
-                    .row_tiles = ceil_div(problem.rows, shape.rows()),
-                    .column_tiles = ceil_div(problem.columns, shape.columns)};
+  GemmTiling tiling{
+      .shape = shape,
+      .segmented = problem.has_short_sums &&
+                   ceil_div(problem.blocks, shape.split) * problem.halo_taps > hopper::kSegmentBlocks,
+      .row_tiles = ceil_div(problem.rows, std::int64_t{shape.rows()} * shape.sharers),
+      .column_tiles = ceil_div(problem.columns, shape.columns)};
   const bool narrower_would_do =
       tiling.column_tiles * (shape.columns - hopper::kChunkColumns) >= problem.columns;
-  if (narrower_would_do || shape.split > problem.blocks || !assign_registers(problem, tiling)) return;
+  // Loading weights together only pays where loads crowd each other.
+  const bool is_idle_pair =
+      shape.sharers > 1 && 3 * tiling.row_tiles * tiling.column_tiles < target.multiprocessors;
+  if (narrower_would_do || is_idle_pair || shape.split > problem.blocks ||
+      (tiling.segmented && problem.has_halo()) || !assign_registers(problem, tiling))
+    return;
   for (const auto& [share, own_places] : {std::pair{1, 1}, {2, 1}, {2, 2}, {3, 1}}) {
     // Room for a neighbour is of no use without the registers for it.
     if (own_places > tiling.blocks_per_multiprocessor || (share > 1 && !leaves_registers(problem, tiling)))
       continue;
     for (const bool resident : {false, true}) {
+      if (resident && shape.sharers > 1) continue;
       tiling.share = share;
       tiling.own_places = own_places;
       tiling.resident_weights = resident;
@@ -153,9 +167,9 @@ void add_tilings(const GemmProblem& problem, const TileShape& shape, const Targe
 int TileShape::rows() const { return slabs * groups * hopper::kSlabRows; }
 
 std::string GemmTiling::name() const {
-  return fmt::format("wgmma_{}x{}_g{}t{}k{}_p{}of{}{}{}", shape.rows(), shape.columns, shape.groups,
+  return fmt::format("wgmma_{}x{}_g{}t{}k{}_p{}of{}{}{}{}", shape.rows(), shape.columns, shape.groups,
                      shape.teams, shape.split, own_places, share, has_halo() ? "_halo" : "",
-                     resident_weights ? "_resident" : "");
+                     resident_weights ? "_resident" : "", shape.sharers > 1 ? "_paired" : "");
 }
 
 std::vector<GemmTiling> gemm_tilings(std::span<const GemmProblem> forms, const Target& target) {

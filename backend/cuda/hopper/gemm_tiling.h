@@ -19,6 +19,10 @@ struct GemmProblem {
   std::int64_t blocks = 0;
   int halo_taps = 1;
   int halo_rows = 0;
+  /// Of each block, those that hold channels.
+  int steps = 0;
+  /// The tensor cores keep too few bits to add up a long K.
+  bool has_short_sums = false;
   /// Of the inputs as they lie in memory, however often windows read them.
   double input_bytes = 0;
   /// As in `FusedCode`.
@@ -37,13 +41,16 @@ struct TileShape {
   int groups = 1;
   int teams = 1;
   int split = 1;
+  int sharers = 1;
 
   int rows() const;
+  int cluster() const { return split * sharers; }
   int warpgroups() const { return groups * teams; }
 };
 
 struct GemmTiling {
   TileShape shape;
+  bool segmented = false;
   /// For `setmaxnreg`, or 0.
   int registers = 0;
   int threads = 0;

@@ -21,8 +21,8 @@ using hopper::PairGeometry;
 // What fits in registers and shared memory beside the rest.
 constexpr std::int64_t most_blocks = 3;
 constexpr std::int64_t most_columns = 128;
-constexpr int most_parts_ahead = 4;
-constexpr int most_held_registers = 150;
+constexpr int most_columns_ahead = hopper::kWarpThreads * hopper::kRunColumns;
+constexpr int most_held_registers = 182;
 constexpr int most_weight_stages = 8;
 constexpr unsigned threads = (PairGeometry::kGroups + 1) * hopper::kGroupThreads;
 
@@ -82,18 +82,22 @@ std::optional<Pair> match_pair(const ir::Graph& region) {
 }
 
 std::optional<PairGeometry> geometry_of(const ir::Graph& region, const Pair& pair, const Target& target) {
+  const int part_columns = block_channels(pair.second.factors[0].weights);
   PairGeometry geometry{.spatial_axes = static_cast<int>(pair.first.factors[0].axes.size()),
-                        .parts = static_cast<int>(pair.first.columns / hopper::kBlockChannels),
+                        .steps = used_steps(pair.first),
+                        .parts = static_cast<int>(pair.first.columns / part_columns),
+                        .part_columns = part_columns,
                         .columns = static_cast<int>(padded_columns(pair.second.columns)),
                         .stores_middle = region.outputs.size() > 1};
   std::int64_t blocks = 0;
   for (const Factor& factor : pair.first.factors) blocks += block_count(factor.weights);
-  if (blocks > most_blocks) return std::nullopt;
+  const bool sums_are_short = pair.first.type == Type::fp8 && geometry.parts > hopper::kSegmentBlocks;
+  if (blocks > most_blocks || pair.first.columns % part_columns != 0 || sums_are_short) return std::nullopt;
   geometry.blocks = static_cast<int>(blocks);
 
-  const int runs_in_part = 2 * hopper::kBlockChannels / hopper::kChunkColumns;
-  const int held = geometry.columns / 2 + pair.first_tail.column_registers;
-  for (int ahead = 2; ahead <= most_parts_ahead; ++ahead) {
+  const int runs_in_part = 2 * part_columns / hopper::kChunkColumns;
+  const int held = (geometry.columns + part_columns) / 2 + pair.first_tail.column_registers;
+  for (int ahead = 2; ahead * part_columns <= most_columns_ahead; ++ahead) {
     // Addresses that change from one round of parts to the next need registers too.
     const int addresses = geometry.parts > ahead ? 8 * ahead : 0;
     const bool fits =
@@ -103,14 +107,15 @@ std::optional<PairGeometry> geometry_of(const ir::Graph& region, const Pair& pai
   const std::int64_t free = shared_bytes_each(1, target) - geometry.shared_bytes();
   geometry.weight_stages =
       static_cast<int>(std::min<std::int64_t>(free / geometry.weight_bytes(), most_weight_stages));
-  return geometry;
+  return geometry.weight_stages >= 2 ? std::optional(geometry) : std::nullopt;
 }
 
 double estimate_us(const Pair& pair, const Target& target) {
   constexpr double latency_us = 3.5;
   const PairGeometry& geometry = pair.geometry;
   const double part_clocks =
-      500 + 250 * geometry.blocks + 4 * geometry.columns + 60 * pair.first_tail.element_operations;
+      500 + 4 * geometry.columns +
+      geometry.part_columns * (geometry.blocks * geometry.steps + 0.94 * pair.first_tail.element_operations);
   const auto tiles =
       static_cast<double>(ceil_div(ceil_div(pair.first.rows, PairGeometry::kRows), target.multiprocessors));
   const double row_bytes = geometry.blocks * hopper::kBlockBytes +
@@ -126,12 +131,13 @@ std::string kernel_source(const Pair& pair) {
 {}{}
 extern "C" __global__ void __launch_bounds__({}, 1) kernel(const __grid_constant__ hopper::PairArguments arguments,
     const __grid_constant__ First first, const __grid_constant__ Second second) {{
-  hopper::gemm_pair<{}, hopper::PairGeometry{{{}, {}, {}, {}, {}, {}, {}}}>(arguments, first, second);
+  hopper::gemm_pair<{}, hopper::PairGeometry{{{}, {}, {}, {}, {}, {}, {}, {}, {}}}>(arguments, first, second);
 }}
 )",
                      pair.first_tail.text, pair.second_tail.text, threads, storage_name(pair.first.type),
-                     geometry.spatial_axes, geometry.blocks, geometry.parts, geometry.ahead, geometry.columns,
-                     geometry.weight_stages, geometry.stores_middle);
+                     geometry.spatial_axes, geometry.blocks, geometry.steps, geometry.parts,
+                     geometry.part_columns, geometry.ahead, geometry.columns, geometry.weight_stages,
+                     geometry.stores_middle);
 }
 
 /// The constants are the first tail's, the second tail's, and the two products' weights.
@@ -162,8 +168,7 @@ Launch bind_pair(const Pair& pair, const std::string& source, int multiprocessor
 
 std::vector<Tactic> pair_tactics(const ir::Graph& region, const Target& target) {
   std::optional<Pair> pair = match_pair(region);
-  if (!pair || pair->first.columns % hopper::kBlockChannels != 0 || pair->second.columns > most_columns)
-    return {};
+  if (!pair || pair->second.columns > most_columns) return {};
   // With fewer tiles than multiprocessors, two steps that spread their columns out are quicker.
   if (pair->first.rows < std::int64_t{PairGeometry::kRows} * target.multiprocessors ||
       pair->first.rows > most_rows)

@@ -42,7 +42,8 @@ bool can_pool(const ir::Graph& region, const Product& product) {
   const auto is_small = [](const ir::WindowAxis& axis) {
     return std::max({axis.window, axis.stride, axis.dilation}) <= largest_pool_window;
   };
-  return product.columns % hopper::kRunColumns == 0 && region.values[product.output].type == product.type &&
+  return product.columns % hopper::kRunColumns == 0 &&
+         region.values[product.pool->output].type == product.type &&
          std::ranges::all_of(product.pool->axes, is_small);
 }
 
@@ -50,7 +51,8 @@ bool can_pool(const ir::Graph& region, const Product& product) {
 std::optional<PatchGeometry> match_geometry(const ir::Graph& region, const Product& product) {
   const Factor& conv = product.factors[0];
   if (product.factors.size() != 1 || conv.axes.size() != 2 || product.columns > most_columns) return {};
-  if (conv.weights.channels > 8 || conv.axes[1].dilation != 1 || (product.pool && !can_pool(region, product)))
+  if (size_of(product.type) != 2 || conv.weights.channels > 8 || conv.axes[1].dilation != 1 ||
+      (product.pool && !can_pool(region, product)))
     return {};
   for (const ir::WindowAxis& axis : conv.axes) {
     if (axis.input == 0 || std::max({axis.window, axis.stride, axis.dilation}) > most_steps) return {};

@@ -46,8 +46,8 @@ const ir::ExprNode* enclosing_sum(const ir::Expr& root, const ir::Expr& term) {
   const ir::ExprNode* sum = term.get();
   while (users.count(sum) == 1) {
     const ir::ExprNode* user = users.find(sum)->second;
-    if ((user->op != ir::Op::add && user->op != ir::Op::convert) || compute_type(user->type) != Type::f32)
-      break;
+    const bool keeps_all = compute_type(user->type) == Type::f32 || user->type == sum->type;
+    if ((user->op != ir::Op::add && user->op != ir::Op::convert) || !keeps_all) break;
     sum = user;
   }
   return sum;
@@ -82,6 +82,14 @@ bool reads_by_row(const BoundFormula& bound, ir::ValueId value) {
   });
 }
 
+bool maps_in_place(const ir::Graph& region, const ir::Node& node, ir::ValueId value) {
+  const BoundFormula tail{*node.as<ir::Formula>(), node.inputs};
+  const std::vector<ir::Expr> reads = reads_of(tail, value);
+  return region.values[node.outputs[0]].shape == region.values[value].shape && !reads.empty() &&
+         std::ranges::all_of(
+             reads, [&](const auto& read) { return ir::reads_in_place(read, tail.formula.indices); });
+}
+
 /// Takes a region's nodes in order, and says whether each fits the pattern.
 class Matcher {
  public:
@@ -89,7 +97,8 @@ class Matcher {
 
   bool add(const ir::Node& node) {
     if (node.as<ir::Constant>() != nullptr) return true;
-    if (product_.pool || product_.statistics) return false;
+    if (product_.after_pool || product_.statistics) return false;
+    if (product_.pool) return node.as<ir::Formula>() != nullptr && add_after_pool(node);
     if (const auto moments = ir::as_row_moments(region_, node)) return add_moments(*moments);
     if (const auto statistics = ir::as_row_statistics(node)) return add_statistics(*statistics);
     if (node.as<ir::Formula>() != nullptr)
@@ -111,10 +120,14 @@ class Matcher {
     };
     if (!std::ranges::all_of(product_.moments, is_for_tail)) return {};
     const ir::Value& result = region_.values[factors[0].output];
-    if (result.type != Type::f16 && result.type != Type::bf16) return {};
+    product_.type = factors[0].weights.tensor.type();
+    const auto has_these_types = [&](const Factor& factor) {
+      return region_.values[factor.input].type == product_.type &&
+             region_.values[factor.output].type == product_type(product_.type);
+    };
+    if (!std::ranges::all_of(factors, has_these_types)) return {};
     if (!has_tail_) product_.tail = identity_formula(region_, factors[0].output);
     if (factors.size() > 1 && !merge_terms(product_.tail, factors[0].output, factors[1].output)) return {};
-    product_.type = result.type;
     product_.column_axis = factors[0].axes.empty() ? static_cast<int>(result.shape.size()) - 1 : 1;
     product_.columns = result.shape[product_.column_axis].value();
     product_.rows = ir::volume(result.shape).value() / product_.columns;
@@ -171,6 +184,17 @@ class Matcher {
     return true;
   }
 
+  bool add_after_pool(const ir::Node& node) {
+    const auto is_stored = [&](ir::ValueId value) {
+      return value == product_.output || is_port(value) || ir::constant_of(region_, value) != nullptr;
+    };
+    if (!maps_in_place(region_, node, product_.output) || !std::ranges::all_of(node.inputs, is_stored))
+      return false;
+    product_.after_pool = {*node.as<ir::Formula>(), node.inputs};
+    product_.output = node.outputs[0];
+    return true;
+  }
+
   bool is_port(ir::ValueId value) const {
     return std::ranges::count(region_.inputs, value, &ir::Port::value) > 0;
   }
@@ -195,11 +219,13 @@ std::optional<Factor> as_factor(const ir::Graph& region, const ir::Node& node) {
 }
 
 bool is_tail_of(const ir::Graph& region, const ir::Node& node, const Factor& factor) {
-  const BoundFormula tail{*node.as<ir::Formula>(), node.inputs};
-  const std::vector<ir::Expr> reads = reads_of(tail, factor.output);
-  return region.values[node.outputs[0]].shape == region.values[factor.output].shape && !reads.empty() &&
-         std::ranges::all_of(
-             reads, [&](const auto& read) { return ir::reads_in_place(read, tail.formula.indices); });
+  return maps_in_place(region, node, factor.output);
+}
+
+std::optional<Type> product_type(Type type) {
+  if (type == Type::f16 || type == Type::bf16) return type;
+  if (type == Type::i8) return Type::i32;
+  return type == Type::fp8 ? std::optional(Type::f32) : std::nullopt;
 }
 
 std::optional<Product> match_product(const ir::Graph& region) {

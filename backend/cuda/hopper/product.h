@@ -17,6 +17,8 @@ struct Weights {
   std::int64_t channel_stride = 0;
   /// Their left operand is another product's sums in registers, whose channels are shuffled as columns are.
   bool follows_sums = false;
+
+  int element_bytes() const { return static_cast<int>(size_of(tensor.type())); }
 };
 
 /// One convolution or matmul, seen as a matrix with a row for each output position.
@@ -38,8 +40,10 @@ struct BoundFormula {
   std::vector<ir::ValueId> operands;
 };
 
-/// A region that the tensor cores can compute: [prologue], the sum of one or two factors, tail, [pool].
+/// A region that the tensor cores can compute: [prologue], the sum of one or two factors, tail, [pool,
+/// [formula]].
 struct Product {
+  /// Of the operands. 16-bit floats give their own type, i8 gives i32, and fp8 gives f32.
   Type type = Type::f16;
   std::int64_t rows = 0;
   std::int64_t columns = 0;
@@ -51,12 +55,17 @@ struct Product {
   /// Its reads of the first factor's output stand for the sum of all factors, and it reads no other's.
   BoundFormula tail;
   std::optional<ir::MaxPool> pool;
+  /// Reads the pool's result in place, as a quantization does.
+  std::optional<BoundFormula> after_pool;
   /// The tail reads these only at its own row, and they never reach memory.
   std::vector<ir::RowMoments> moments;
   /// The row statistics of `output`, which are the region's second result.
   std::optional<ir::ValueId> statistics;
   ir::ValueId output = -1;
 };
+
+/// The type that the tensor cores give for operands of `type`, if they take those.
+std::optional<Type> product_type(Type type);
 
 std::optional<Product> match_product(const ir::Graph& region);
 

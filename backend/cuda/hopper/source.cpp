@@ -13,8 +13,7 @@
 namespace netrun::backend::cuda {
 namespace {
 
-constexpr int element_bytes = 2;
-constexpr int aligned_channels = 16 / element_bytes;
+constexpr int row_alignment = 16;
 constexpr std::int64_t largest_stride = 8;
 /// In one tiled load; an im2col load takes more.
 constexpr int most_matrix_rows = 256;
@@ -34,8 +33,13 @@ bool fits_im2col(const ir::WindowAxis& axis, std::size_t axes) {
 }
 
 std::uint64_t pixel_bytes(const Factor& factor) {
-  return (factor.weights.channels + aligned_channels - 1) / aligned_channels * aligned_channels *
-         element_bytes;
+  return (factor.weights.channels * factor.weights.element_bytes() + row_alignment - 1) / row_alignment *
+         row_alignment;
+}
+
+/// The maps move bits and fill with zeros, so only the elements' size matters.
+CUtensorMapDataType map_type(int element_bytes) {
+  return element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
 }
 
 std::int64_t input_positions(const Factor& factor) {
@@ -51,9 +55,8 @@ hopper::TensorMap as_argument(const CUtensorMap& map) {
   return copy;
 }
 
-/// The box is one thick on the axes that it leaves out. The maps move bits and fill with zeros, so one
-/// element type serves f16 and bf16.
-hopper::TensorMap box_map(void* address, std::span<const std::uint64_t> extents,
+/// The box is one thick on the axes that it leaves out.
+hopper::TensorMap box_map(void* address, int element_bytes, std::span<const std::uint64_t> extents,
                           std::span<const std::uint64_t> pitches, std::span<const int> box,
                           CUtensorMapSwizzle swizzle) {
   const std::vector<cuuint32_t> steps(extents.size(), 1);
@@ -61,7 +64,7 @@ hopper::TensorMap box_map(void* address, std::span<const std::uint64_t> extents,
   std::ranges::copy(box, sizes.begin());
   CUtensorMap map;
   check(driver().cuTensorMapEncodeTiled(
-            &map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, extents.size(), address, extents.data(), pitches.data(),
+            &map, map_type(element_bytes), extents.size(), address, extents.data(), pitches.data(),
             sizes.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe a tensor to the GPU");
@@ -71,7 +74,8 @@ hopper::TensorMap box_map(void* address, std::span<const std::uint64_t> extents,
 hopper::TensorMap matrix_map(const Factor& factor, void* address, int tile_rows) {
   const std::array extents{static_cast<std::uint64_t>(factor.weights.channels),
                            static_cast<std::uint64_t>(input_positions(factor))};
-  return tiled_map(address, extents, std::array{pixel_bytes(factor)}, tile_rows);
+  return box_map(address, factor.weights.element_bytes(), extents, std::array{pixel_bytes(factor)},
+                 std::array{block_channels(factor.weights), tile_rows}, CU_TENSOR_MAP_SWIZZLE_128B);
 }
 
 hopper::TensorMap window_map(const Factor& factor, void* address, int tile_rows) {
@@ -91,10 +95,10 @@ hopper::TensorMap window_map(const Factor& factor, void* address, int tile_rows)
   steps.push_back(1);
   CUtensorMap map;
   check(driver().cuTensorMapEncodeIm2col(
-            &map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, extents.size(), address, extents.data(), pitches.data(),
-            lower.data(), upper.data(), hopper::kBlockChannels, tile_rows, steps.data(),
-            CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-            CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+            &map, map_type(factor.weights.element_bytes()), extents.size(), address, extents.data(),
+            pitches.data(), lower.data(), upper.data(), block_channels(factor.weights), tile_rows,
+            steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe a convolution's input to the GPU");
   return as_argument(map);
 }
@@ -103,13 +107,14 @@ hopper::TensorMap window_map(const Factor& factor, void* address, int tile_rows)
 
 hopper::TensorMap tiled_map(void* address, std::span<const std::uint64_t> extents,
                             std::span<const std::uint64_t> pitches, int tile_rows) {
-  return box_map(address, extents, pitches, std::array{hopper::kBlockChannels, tile_rows},
+  return box_map(address, 2, extents, pitches, std::array{hopper::kBlockChannels, tile_rows},
                  CU_TENSOR_MAP_SWIZZLE_128B);
 }
 
 bool can_load(const ir::Graph& region, const Factor& factor) {
   const ir::Value& input = region.values[factor.input];
   const int rank = static_cast<int>(input.shape.size());
+  const int aligned_channels = row_alignment / factor.weights.element_bytes();
   const ir::Layout wanted = factor.axes.empty() ? ir::padded_rows(rank, aligned_channels)
                                                 : ir::channels_last(rank, aligned_channels);
   const auto fits = [&](const ir::WindowAxis& axis) { return fits_im2col(axis, factor.axes.size()); };
@@ -145,7 +150,7 @@ hopper::TensorMap patch_map(const Factor& factor, void* address, const std::arra
                                           static_cast<cuuint64_t>(factor.images)};
   const cuuint64_t pitch = pixel_bytes(factor);
   const std::array<cuuint64_t, 3> pitches{pitch, pitch * width, pitch * width * height};
-  return box_map(address, extents, pitches, box, CU_TENSOR_MAP_SWIZZLE_NONE);
+  return box_map(address, factor.weights.element_bytes(), extents, pitches, box, CU_TENSOR_MAP_SWIZZLE_NONE);
 }
 
 }  // namespace netrun::backend::cuda

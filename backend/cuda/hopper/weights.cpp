@@ -10,33 +10,38 @@
 namespace netrun::backend::cuda {
 namespace {
 
-using hopper::kBlockChannels;
+using hopper::kBlockBytes;
 
 /// A tile may hang over the last column, and so read on into the next block, or past the last.
 constexpr std::int64_t widest_tile = 256;
 
 std::int64_t blocks_in_tap(const Weights& weights) {
-  return (weights.channels + kBlockChannels - 1) / kBlockChannels;
+  return (weights.channels + block_channels(weights) - 1) / block_channels(weights);
 }
 
-/// Column 8 * thread + 2 * pair + e of a chunk goes where wgmma gives it to that thread as that pair.
-std::int64_t slot_of(std::int64_t column) {
-  const std::int64_t thread = column / 8 % 4;
-  const std::int64_t pair = column / 2 % 4;
-  return column / hopper::kChunkColumns * hopper::kChunkColumns + 8 * pair + 2 * thread + column % 2;
+/// A thread's run of eight goes where wgmma gives it to that thread, or takes it from there: in pieces of
+/// `piece` neighbours, between those of the other three threads.
+std::int64_t slot_of(std::int64_t position, std::int64_t piece) {
+  const std::int64_t thread = position / 8 % 4;
+  const std::int64_t nth = position % 8 / piece;
+  return position / hopper::kChunkColumns * hopper::kChunkColumns + (4 * nth + thread) * piece +
+         position % piece;
 }
 
-void pack_column(const Weights& weights, std::int64_t column, std::int64_t block_size,
-                 std::uint16_t* first_block) {
-  const std::uint16_t* from =
-      weights.tensor.elements<std::uint16_t>().data() + column * weights.column_stride;
-  const std::int64_t slot = slot_of(column);
-  const std::int64_t swizzle = slot % 8 * 8;
+template <class Bits>
+void pack_column(const Weights& weights, std::int64_t column, std::int64_t block_bytes,
+                 std::byte* first_block) {
+  constexpr std::int64_t channels = kBlockBytes / sizeof(Bits);
+  const Bits* from = weights.tensor.elements<Bits>().data() + column * weights.column_stride;
+  const std::int64_t block_size = block_bytes / sizeof(Bits);
+  const std::int64_t slot = slot_of(column, 2);
+  const std::int64_t swizzle = slot % 8 * (channels / 8);
   for (std::int64_t tap = 0; tap < weights.taps; ++tap) {
-    std::uint16_t* row = first_block + tap * blocks_in_tap(weights) * block_size + slot * kBlockChannels;
+    Bits* row =
+        reinterpret_cast<Bits*>(first_block) + tap * blocks_in_tap(weights) * block_size + slot * channels;
     for (std::int64_t channel = 0; channel < weights.channels; ++channel) {
-      const std::int64_t place = weights.follows_sums ? slot_of(channel) : channel;
-      row[place / kBlockChannels * block_size + (place % kBlockChannels ^ swizzle)] =
+      const std::int64_t place = weights.follows_sums ? slot_of(channel, 4 / sizeof(Bits)) : channel;
+      row[place / channels * block_size + (place % channels ^ swizzle)] =
           from[channel * weights.channel_stride + tap];
     }
   }
@@ -46,21 +51,32 @@ void pack_column(const Weights& weights, std::int64_t column, std::int64_t block
 
 std::int64_t block_count(const Weights& weights) { return weights.taps * blocks_in_tap(weights); }
 
+int block_channels(const Weights& weights) { return kBlockBytes / weights.element_bytes(); }
+
+int used_steps(const Product& product) {
+  constexpr int step_bytes = kBlockBytes / hopper::kBlockSteps;
+  std::int64_t bytes = 0;
+  for (const Factor& factor : product.factors)
+    bytes = std::max(bytes, factor.weights.channels * factor.weights.element_bytes());
+  return static_cast<int>(std::min<std::int64_t>(bytes + step_bytes - 1, kBlockBytes) / step_bytes);
+}
+
 std::int64_t padded_columns(std::int64_t columns) {
   return (columns + hopper::kChunkColumns - 1) / hopper::kChunkColumns * hopper::kChunkColumns;
 }
 
 Tensor pack_weights(const std::vector<Weights>& factors, std::int64_t columns) {
-  const std::int64_t block_size = padded_columns(columns) * kBlockChannels;
+  const std::int64_t block_bytes = padded_columns(columns) * kBlockBytes;
   std::int64_t blocks = 0;
   for (const Weights& weights : factors) blocks += block_count(weights);
-  Tensor packed(Type::u16, {blocks * block_size + widest_tile * kBlockChannels});
-  std::uint16_t* to = packed.elements<std::uint16_t>().data();
+  Tensor packed(Type::u8, {blocks * block_bytes + widest_tile * kBlockBytes});
+  std::byte* to = packed.elements<std::byte>().data();
   for (const Weights& weights : factors) {
+    const auto pack = weights.element_bytes() == 1 ? pack_column<std::uint8_t> : pack_column<std::uint16_t>;
     ir::parallel_for(columns, hopper::kChunkColumns, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t column = begin; column < end; ++column) pack_column(weights, column, block_size, to);
+      for (std::int64_t column = begin; column < end; ++column) pack(weights, column, block_bytes, to);
     });
-    to += block_count(weights) * block_size;
+    to += block_count(weights) * block_bytes;
   }
   return packed;
 }

@@ -10,6 +10,12 @@ namespace netrun::backend::cuda {
 /// The blocks of K that `weights` take: for each tap, its channels padded to whole blocks.
 std::int64_t block_count(const Weights& weights);
 
+/// How many channels one block of K holds.
+int block_channels(const Weights& weights);
+
+/// The steps of a block that hold channels in any of the factors.
+int used_steps(const Product& product);
+
 /// `columns` rounded up to whole chunks.
 std::int64_t padded_columns(std::int64_t columns);
 
