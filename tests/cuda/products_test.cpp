@@ -34,6 +34,20 @@ TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
 
   TEST_CASE("persistent tiles match the reference") { check_every_tactic(large_script(), "wgmma"); }
 
+  TEST_CASE("blocks that load their weights together match the reference") {
+    check_every_tactic(paired_script(), "paired");
+  }
+
+  TEST_CASE("int8 products match the reference") {
+    check_every_tactic(bytes_script("i8", 9), "wgmma");
+    check_every_tactic(byte_pairs_script("i8"), "pair");
+  }
+
+  TEST_CASE("fp8 products match the reference") {
+    check_every_tactic(bytes_script("fp8", 10), "wgmma");
+    check_every_tactic(byte_pairs_script("fp8"), "pair");
+  }
+
   TEST_CASE("a chain of overlapping steps gives the same bits on every run") {
     check_overlap_changes_nothing("resnet50.net", {{"batch", 2}});
   }

@@ -114,6 +114,53 @@ output residual = relu(Linear(rows, w.b, 264) + skip)
 )";
 }
 
+std::string paired_script() {
+  return random_weights + R"(input rows: f16[8300, 456]
+input x: f16[5, 136, 47, 43] @format(hwc8)
+output plain = Linear(rows, w.a, 520) |> gelu
+output windows = x |> Conv(w.b, 136, 3, pad = 1) |> relu @format(hwc8)
+)";
+}
+
+namespace {
+
+std::string quantized_layers(const std::string& type) {
+  return random_weights + fmt::format(R"(const byte = {}
+layer real(q) = dequantize(q, 1 / 32)
+layer stored(x) = quantize(x, 1 / 32, byte)
+layer rounded(w, shape) = dequantize(quantize(param(w.weight, shape), 1 / 512, byte), 1 / 512)
+layer QConv(q: [_, c, *_], w, n, window, stride = 1) =
+  conv(real(q), rounded(w, [n, c, window, window]), param(w.bias, [n]), stride, pad = window // 2)
+layer QLinear(q: [_, k], w, n) = matmul(real(q), rounded(w, [k, n])) + param(w.bias, [n])
+)",
+                                      type);
+}
+
+}  // namespace
+
+std::string bytes_script(const std::string& type, std::uint32_t seed) {
+  Dice dice(seed);
+  return quantized_layers(type) + fmt::format(R"(input image: f16[2, 3, {}]
+input rows: f32[{}, {}]
+pooled = image |> Conv(w.stem, 56, 7, 2, pad = 3) |> relu |> max_pool(3, stride = 2, pad = 1) |> stored
+wide = QConv(pooled, w.a, 200, 3) |> relu |> stored
+narrow = QConv(wide, w.b, {}, 3, 2) |> relu |> stored
+joined = relu(QConv(narrow, w.c, 136, 1) + QConv(wide, w.d, 136, 1, 2)) |> stored
+output residual = relu(QConv(joined, w.e, 136, 3) + real(joined)) |> stored
+output long: f16 = QLinear(stored(rows), w.f, 203) |> gelu
+)",
+                                              dice.list(2, 40, 90), dice(100, 300), dice(2100, 2500),
+                                              dice(9, 90));
+}
+
+std::string byte_pairs_script(const std::string& type) {
+  return quantized_layers(type) + R"(input rows: f32[35003, 50]
+input skip: f32[35003, 256]
+output middle = relu(QLinear(stored(rows), w.a, 256) + real(stored(skip))) |> stored
+output narrow = QLinear(middle, w.b, 56) |> relu |> stored
+)";
+}
+
 std::string depthwise_script(const std::string& type, std::uint32_t seed) {
   Dice dice(seed);
   std::string script = random_weights + R"(

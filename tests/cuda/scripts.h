@@ -35,6 +35,12 @@ std::string stems_script(const std::string& type, std::uint32_t seed);
 std::string matmuls_script(const std::string& type, std::uint32_t seed);
 /// More tiles than multiprocessors, so that thread blocks persist and teams take turns.
 std::string large_script();
+/// So many tiles that blocks can pair up, with an odd one left over.
+std::string paired_script();
+/// Products of `type`, i8 or fp8: narrow, windowed, with a shortcut, with a long K, and after a pooled stem.
+std::string bytes_script(const std::string& type, std::uint32_t seed);
+/// `pairs_script` in 8 bits.
+std::string byte_pairs_script(const std::string& type);
 /// Eight depthwise convolutions, with and without 1x1 convolutions around them and a mean after them.
 std::string depthwise_script(const std::string& type, std::uint32_t seed);
 /// Two 1x1 convolutions of formulas, and two pairs of products of a few rows.

@@ -113,8 +113,9 @@ class TailWriter {
       : region_(region), lanes_(lanes), at_(product.rows, product.columns, product.column_axis, lanes) {
     const ir::ValueId sums = product.factors[0].output;
     // Operand 0 stands for the sums, which are in no tensor.
-    operands_.push_back({"", {.type = region.values[sums].type}});
-    sums_ = ir::read(0, region.values[sums].type, std::span<const ir::Extent>{});
+    const Type sum_type = product_type(product.type).value_or(product.type);
+    operands_.push_back({"", {.type = sum_type}});
+    sums_ = ir::read(0, sum_type, std::span<const ir::Extent>{});
     const ir::Expr body = left_to_store(
         ir::element_at(product.tail.formula, at_.subscripts(ir::shape_of(product.tail.formula.indices))));
     body_ = ir::rewrite(body, [&](const ir::Expr& expr) {
