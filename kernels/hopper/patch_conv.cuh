@@ -7,8 +7,8 @@
 #pragma once
 
 #include "kernels/dependency.cuh"
-#include "kernels/hopper/fragment.cuh"
 #include "kernels/hopper/patch_geometry.cuh"
+#include "kernels/hopper/pooling.cuh"
 #include "kernels/hopper/tma.cuh"
 
 namespace hopper {
@@ -173,7 +173,7 @@ class PatchConv {
           result(pixel, run) =
               is_real && run < fused_.runs
                   ? cast_lanes<Element, kRunColumns>(fused_.compute(row, run, own, per_column, per_element))
-                  : lowest();
+                  : lowest_run<Element>();
         } else if (is_real) {
           finish(fused_, row, run, own, per_column, per_element);
         }
@@ -199,26 +199,6 @@ class PatchConv {
       fused_.store((tile.image * kY.pool.output + tile.y + y) * kX.pool.output + tile.x + x, run, best);
     }
   }
-
-  __device__ static Result lowest() {
-    Result values;
-#pragma unroll
-    for (Element& value : values.lanes) value = Element(__int_as_float(0xFF800000));
-    return values;
-  }
-
-  /// Two lanes to an instruction. NaN passes through.
-  __device__ static Result larger(Result a, Result b) {
-#pragma unroll
-    for (int i = 0; i < kRunColumns; i += 2) {
-      const auto pair = __hmax2_nan(pair_of(a[i], a[i + 1]), pair_of(b[i], b[i + 1]));
-      a[i] = pair.x;
-      a[i + 1] = pair.y;
-    }
-    return a;
-  }
-  __device__ static __half2 pair_of(f16 a, f16 b) { return {a, b}; }
-  __device__ static __nv_bfloat162 pair_of(bf16 a, bf16 b) { return {a, b}; }
 
   const Fused& fused_;
   char* memory_;

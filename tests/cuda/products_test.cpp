@@ -25,7 +25,7 @@ TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
 
   TEST_CASE("first convolutions match the reference") {
     check_every_tactic(stems_script("f16", 5), "patch");
-    check_every_tactic(stems_script("bf16", 6), "patch");
+    check_every_tactic(stems_script("bf16", 6), "strips");
   }
 
   TEST_CASE("pairs of products match the reference") { check_chosen_tactics(pairs_script(), "pair"); }

@@ -76,6 +76,8 @@ output pooled = image |> Conv(w.a, 64, 7, 2, pad = 3) |> relu |> max_pool(3, str
 scaled = (cast(transpose(photo, [0, 3, 1, 2]), {0}) - 128) / 64
 output shifted = scaled |> Conv(w.b, 24, [5, 3], 2, pre_pad = [1, 2], post_pad = [0, 1])
   |> max_pool([2, 3], stride = [2, 1], pad = 1, pad_mode = explicit_round_up)
+output halved = image |> Conv(w.d, 40, [3, 5], [1, 2], pad = 1) |> max_pool([2, 3], stride = 2, pad_mode = explicit_round_up)
+output narrow = scaled |> Conv(w.e, 32, 3) |> relu |> max_pool([3, 2], stride = 2)
 output plain = planes |> Conv(w.c, 37, 3, pad = 1, dilation = [2, 1]) |> sigmoid
 )",
                                       type, dice.list(2, 20, 90), dice.list(2, 20, 90), dice.list(2, 5, 40));

@@ -37,14 +37,11 @@ hopper::PatchAxis patch_axis(const Product& product, std::size_t axis) {
   return {static_cast<int>(conv.input), to_device(conv), to_device(pool)};
 }
 
-/// The pool takes whole runs of the product's own type.
 bool can_pool(const ir::Graph& region, const Product& product) {
   const auto is_small = [](const ir::WindowAxis& axis) {
     return std::max({axis.window, axis.stride, axis.dilation}) <= largest_pool_window;
   };
-  return product.columns % hopper::kRunColumns == 0 &&
-         region.values[product.pool->output].type == product.type &&
-         std::ranges::all_of(product.pool->axes, is_small);
+  return pools_whole_runs(region, product) && std::ranges::all_of(product.pool->axes, is_small);
 }
 
 /// All but the tile, if the kernel suits the product.
@@ -117,24 +114,14 @@ std::vector<PatchTiling> patch_tilings(PatchGeometry geometry, const FusedCode& 
 
 /// K runs over the window's rows, each padded to whole steps, then its pixels, then their channels.
 Packing patch_weights(const Product& product, const PatchGeometry& geometry) {
-  const Weights& weights = product.factors[0].weights;
-  const auto pack = [weights, geometry, columns = product.columns] {
-    const std::int64_t depth = geometry.depth();
-    const std::int64_t width = geometry.x.conv.window;
-    const Tensor matrix(Type::u16, {columns, depth});
-    const std::span from = weights.tensor.elements<std::uint16_t>();
-    for (std::int64_t i = 0; i < std::ssize(from); ++i) {
-      const std::int64_t tap = i % weights.taps;
-      const std::int64_t k = tap / width * geometry.row_steps() * hopper::kStepChannels +
-                             tap % width * geometry.channels + i / weights.taps % weights.channels;
-      matrix.elements<std::uint16_t>()[i / weights.column_stride * depth + k] = from[i];
-    }
-    return pack_weights({{matrix, depth, 1, depth, 1}}, columns);
+  const auto place = [geometry](std::int64_t channel, std::int64_t tap) {
+    const int width = geometry.x.conv.window;
+    return tap / width * geometry.row_steps() * hopper::kStepChannels + tap % width * geometry.channels +
+           channel;
   };
-  return {{weights.tensor},
-          fmt::format("wgmma patch {}x{}x{} in {} channels", weights.channels, geometry.y.conv.window,
-                      geometry.x.conv.window, geometry.channels),
-          pack};
+  return rearranged_packing(
+      product, fmt::format("patches {} wide in {} channels", geometry.x.conv.window, geometry.channels),
+      geometry.depth(), place);
 }
 
 std::string initializer(const hopper::PatchAxis& axis) {

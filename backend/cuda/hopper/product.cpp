@@ -236,6 +236,11 @@ std::optional<Product> match_product(const ir::Graph& region) {
   return matcher.finish();
 }
 
+bool pools_whole_runs(const ir::Graph& region, const Product& product) {
+  return product.pool && product.columns % hopper::kRunColumns == 0 && size_of(product.type) == 2 &&
+         region.values[product.pool->output].type == product.type;
+}
+
 BoundFormula identity_formula(const ir::Graph& region, ir::ValueId value) {
   const ir::Value& source = region.values[value];
   const std::vector<ir::Symbol> indices = ir::make_indices(source.shape);

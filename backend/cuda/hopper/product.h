@@ -69,6 +69,9 @@ std::optional<Type> product_type(Type type);
 
 std::optional<Product> match_product(const ir::Graph& region);
 
+/// Whether the product's pool takes whole runs of its own 16-bit type.
+bool pools_whole_runs(const ir::Graph& region, const Product& product);
+
 /// A convolution without groups, or a matmul, whose weights are constant.
 std::optional<Factor> as_factor(const ir::Graph& region, const ir::Node& node);
 

@@ -17,5 +17,7 @@ std::vector<Tactic> pair_tactics(const ir::Graph& region, const Target& target);
 std::vector<Tactic> gemm_tactics(const ir::Graph& region, const Product& product, const Target& target);
 /// On `kernels/hopper/patch_conv.cuh`.
 std::vector<Tactic> patch_tactics(const ir::Graph& region, const Product& product, const Target& target);
+/// On `kernels/hopper/strip_conv.cuh`.
+std::vector<Tactic> strip_tactics(const ir::Graph& region, const Product& product, const Target& target);
 
 }  // namespace netrun::backend::cuda

@@ -94,4 +94,19 @@ Packing weight_packing(const Product& product) {
   return packing;
 }
 
+Packing rearranged_packing(const Product& product, std::string_view order, std::int64_t depth,
+                           std::function<std::int64_t(std::int64_t channel, std::int64_t tap)> place) {
+  const Weights& weights = product.factors[0].weights;
+  const auto pack = [weights, depth, place = std::move(place), columns = product.columns] {
+    const Tensor matrix(Type::u16, {columns, depth});
+    const std::span from = weights.tensor.elements<std::uint16_t>();
+    for (std::int64_t i = 0; i < std::ssize(from); ++i) {
+      const std::int64_t k = place(i / weights.taps % weights.channels, i % weights.taps);
+      matrix.elements<std::uint16_t>()[i / weights.column_stride * depth + k] = from[i];
+    }
+    return pack_weights({{matrix, depth, 1, depth, 1}}, columns);
+  };
+  return {{weights.tensor}, fmt::format("wgmma {}x{} as {}", weights.channels, weights.taps, order), pack};
+}
+
 }  // namespace netrun::backend::cuda

@@ -27,4 +27,9 @@ Tensor pack_weights(const std::vector<Weights>& factors, std::int64_t columns);
 /// The product's weights, to be packed so.
 Packing weight_packing(const Product& product);
 
+/// The same for one convolution whose K is `depth` long, with each channel of each tap at its `place`.
+/// `order` tells such arrangements apart.
+Packing rearranged_packing(const Product& product, std::string_view order, std::int64_t depth,
+                           std::function<std::int64_t(std::int64_t channel, std::int64_t tap)> place);
+
 }  // namespace netrun::backend::cuda
