@@ -1,6 +1,7 @@
 """Runs each script in the manual, and checks the values that its `# gives` comments state."""
 
 import re
+import runpy
 
 import pytest
 
@@ -21,3 +22,8 @@ def test_script(netrun, name):
     results = netrun.evaluate(script, {}, claims, "--device", "cpu", *weights)
     for output, values in claims.items():
         assert results[output].ravel().tolist() == [float(value) for value in values.split(",")], output
+
+
+def test_library_reference_is_current():
+    script = runpy.run_path(ROOT / "scripts/library_reference.py")
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "run scripts/library_reference.py"
