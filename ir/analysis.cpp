@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/control.h"
 #include "ir/plugin/call.h"
 
 namespace netrun::ir {
@@ -78,10 +79,14 @@ bool uses_dimensions(const Graph& graph, const Node& node) {
   if (std::ranges::any_of(node.inputs, is_ranged) || std::ranges::any_of(node.outputs, is_ranged))
     return true;
   if (const auto* formula = node.as<Formula>()) return any_node(formula->body, has_ranged_extent);
-  const auto* call = node.as<Call>();
-  return call != nullptr && std::ranges::any_of(call->definition->nodes, [&](const Node& inner) {
-           return uses_dimensions(*call->definition, inner);
-         });
+  if (const auto* loop = node.as<Loop>(); loop != nullptr && loop->count.value_or(0).uses_dimensions())
+    return true;
+  if (const auto* branch = node.as<Branch>();
+      branch != nullptr && any_node(branch->condition, has_ranged_extent))
+    return true;
+  return std::ranges::any_of(graphs_in(node), [](const auto& inner) {
+    return std::ranges::any_of(inner->nodes, [&](const Node& each) { return uses_dimensions(*inner, each); });
+  });
 }
 
 std::vector<bool> constant_values(const Graph& graph) {
@@ -89,7 +94,7 @@ std::vector<bool> constant_values(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     const bool all =
         std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return constant[id]; }) &&
-        !uses_dimensions(graph, node) && !is_plugin(node);
+        !has_effect(node) && !uses_dimensions(graph, node) && !is_plugin(node);
     for (const ValueId output : node.outputs) constant[output] = all;
   }
   return constant;

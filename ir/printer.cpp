@@ -7,6 +7,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "ir/control.h"
+
 namespace netrun::ir {
 namespace {
 
@@ -147,6 +149,9 @@ class GraphPrinter {
 
   std::string print() {
     for (const Dimension& dimension : graph_.dimensions) print_dimension(dimension);
+    for (const Node& node : graph_.nodes) {
+      if (const auto* measure = node.as<Measure>()) names_.bind(measure->symbol);
+    }
     for (const Check& check : graph_.checks) {
       text_ +=
           fmt::format("assert {}{}\n", ExprPrinter(names_, {}).print(check.condition), label(check.message));
@@ -192,6 +197,7 @@ class GraphPrinter {
     if (node.as<Constant>() != nullptr) text_ += "constant";
     if (const auto* formula = node.as<Formula>()) text_ += formula_text(*formula, inputs);
     if (const auto* call = node.as<Call>()) text_ += call_text(*call, inputs);
+    if (!is_fusable(node) && node.as<Constant>() == nullptr) text_ += special_text(node, inputs);
     if (node.allows_tf32) text_ += " @precision(tf32)";
     if (!anonymous_ && !node.name.empty()) text_ += fmt::format(" @name({:?})", node.name);
     text_ += '\n';
@@ -220,6 +226,36 @@ class GraphPrinter {
     std::string text = fmt::format("{}({})", call.layer, fmt::join(arguments, ", "));
     if (anonymous_ && call.definition)
       text += " {\n" + GraphPrinter(*call.definition, true, names_).print() + "}";
+    return text;
+  }
+
+  std::vector<std::string> settings_of(const Primitive& primitive) const {
+    std::vector<std::string> settings;
+    if (primitive.axis != 0) settings.push_back(fmt::format("axis = {}", primitive.axis));
+    if (primitive.combine) settings.emplace_back(to_string(*primitive.combine));
+    if (primitive.reverse) settings.emplace_back("reverse");
+    if (primitive.exclusive) settings.emplace_back("exclusive");
+    if (!anonymous_ && !primitive.message.empty()) settings.push_back(fmt::format("{:?}", primitive.message));
+    return settings;
+  }
+
+  /// A primitive, or a node of control flow with its bodies.
+  std::string special_text(const Node& node, const std::vector<std::string>& inputs) const {
+    std::vector<std::string> arguments = inputs;
+    if (const auto* primitive = node.as<Primitive>())
+      std::ranges::copy(settings_of(*primitive), std::back_inserter(arguments));
+    if (const auto* branch = node.as<Branch>())
+      arguments.push_back("if " + ExprPrinter(names_, inputs).print(branch->condition));
+    if (const auto* loop = node.as<Loop>()) {
+      arguments.push_back(fmt::format("carried = {}", loop->carried));
+      if (loop->count) arguments.push_back("count = " + names_.text(*loop->count));
+      if (loop->is_conditional) arguments.emplace_back("conditional");
+    }
+    if (const auto* measure = node.as<Measure>()) arguments.push_back("as " + names_.text(measure->symbol));
+    if (const auto* stage = node.as<Stage>()) arguments.push_back(names_.text(stage->extents));
+    std::string text = fmt::format("{}({})", operation_name(node), fmt::join(arguments, ", "));
+    for (const auto& body : graphs_in(node))
+      text += " {\n" + GraphPrinter(*body, anonymous_, names_).print() + "}";
     return text;
   }
 

@@ -3,7 +3,7 @@
 //   symbols    [name, min, max] for a dimension or [name, extent] for an index, in order of creation
 //   sources    [path, text]
 //   locations  [source, line, column, layer, caller], with null for what is missing
-//   graphs     the definitions of calls, and last the graph itself
+//   graphs     the definitions of calls and the bodies of branches and loops, and last the graph itself
 //
 // An extent is an integer or [offset, [coefficient, factor...]...], and a factor is a symbol's position or
 // [kind, left, right]. An expression is a table of [op, type, arguments, detail] that ends with its root.
@@ -21,6 +21,8 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "ir/control.h"
+#include "ir/primitives.h"
 #include "ir/verifier.h"
 
 namespace netrun::ir {
@@ -77,7 +79,9 @@ class SymbolTable {
     for (const Dimension& dimension : graph.dimensions) add(dimension.symbol);
     for (const Check& check : graph.checks) add(check.condition);
     for (const Node& node : graph.nodes) {
-      if (const auto* call = node.as<Call>()) add(*call->definition);
+      for (const auto& inner : graphs_in(node)) add(*inner);
+      if (const auto* measure = node.as<Measure>()) add(measure->symbol);
+      if (const auto* branch = node.as<Branch>()) add(branch->condition);
       if (const auto* formula = node.as<Formula>()) {
         for (const Symbol& index : formula->indices) add(index);
         add(formula->body);
@@ -203,14 +207,37 @@ class Writer {
     return std::get<bool>(attribute);
   }
 
-  Json encode_call(const Call& call) {
-    if (!definition_positions_.contains(call.definition.get())) {
-      graphs_.push_back(encode_graph(*call.definition));
-      definition_positions_[call.definition.get()] = graphs_.size() - 1;
+  Json encode_inner(const Graph& graph) {
+    if (!definition_positions_.contains(&graph)) {
+      graphs_.push_back(encode_graph(graph));
+      definition_positions_[&graph] = graphs_.size() - 1;
     }
+    return definition_positions_[&graph];
+  }
+
+  static Json encode_primitive(const Primitive& primitive) {
+    return Json::array({to_string(primitive.kind), primitive.axis,
+                        primitive.combine ? Json(to_string(*primitive.combine)) : Json(), primitive.reverse,
+                        primitive.exclusive, primitive.message});
+  }
+
+  /// A stage is never stored: only `specialize` makes one.
+  void encode_control(const Node& node, Json& entry) {
+    if (const auto* branch = node.as<Branch>()) {
+      entry["branch"] = Json::array(
+          {encode_expr(branch->condition), encode_inner(*branch->then), encode_inner(*branch->otherwise)});
+    }
+    if (const auto* loop = node.as<Loop>()) {
+      entry["loop"] = Json::array({encode_inner(*loop->body), loop->carried,
+                                   loop->count ? encode_extent(*loop->count) : Json(), loop->is_conditional});
+    }
+    if (const auto* measure = node.as<Measure>()) entry["measure"] = encode_symbol(measure->symbol);
+  }
+
+  Json encode_call(const Call& call) {
     Json attributes = Json::object();
     for (const auto& [name, attribute] : call.attributes) attributes[name] = encode_attribute(attribute);
-    return Json::array({call.layer, attributes, definition_positions_[call.definition.get()]});
+    return Json::array({call.layer, attributes, encode_inner(*call.definition)});
   }
 
   Json encode_node(const Node& node) {
@@ -221,6 +248,8 @@ class Writer {
     if (const auto* formula = node.as<Formula>())
       entry["formula"] = Json::array({encode_symbols(formula->indices), encode_expr(formula->body)});
     if (const auto* call = node.as<Call>()) entry["call"] = encode_call(*call);
+    if (const auto* primitive = node.as<Primitive>()) entry["primitive"] = encode_primitive(*primitive);
+    encode_control(node, entry);
     if (!node.name.empty()) entry["name"] = node.name;
     if (!node.metadata.empty()) entry["metadata"] = node.metadata;
     if (node.allows_tf32) entry["tf32"] = true;
@@ -246,6 +275,7 @@ class Writer {
                {"at", encode_location(port.location)}};
     if (port.is_broadcast) entry["broadcast"] = true;
     if (port.on_host) entry["host"] = true;
+    if (port.alias) entry["alias"] = *port.alias;
     if (port.contents) entry["contents"] = encode_shape(*port.contents);
     return entry;
   }
@@ -392,6 +422,27 @@ class Reader {
     return attribute.get<double>();
   }
 
+  static Primitive decode_primitive(const Json& parts) {
+    return {
+        .kind = decode_name(parts.at(0), parse_primitive),
+        .axis = parts.at(1),
+        .combine = parts.at(2).is_null() ? std::nullopt : std::optional(decode_name(parts.at(2), parse_op)),
+        .reverse = parts.at(3),
+        .exclusive = parts.at(4),
+        .message = parts.at(5)};
+  }
+
+  Branch decode_branch(const Json& parts) const {
+    return {decode_expr(parts.at(0)), entry_at(graphs_, parts.at(1)), entry_at(graphs_, parts.at(2))};
+  }
+
+  Loop decode_loop(const Json& parts) const {
+    return {.body = entry_at(graphs_, parts.at(0)),
+            .carried = parts.at(1),
+            .count = parts.at(2).is_null() ? std::nullopt : std::optional(decode_extent(parts.at(2))),
+            .is_conditional = parts.at(3)};
+  }
+
   Node decode_node(const Json& entry) const {
     Node node{.inputs = entry.at("in"),
               .outputs = entry.at("out"),
@@ -404,6 +455,14 @@ class Reader {
       node.operation = Constant{entry_at(constants_, entry["constant"])};
     } else if (entry.contains("formula")) {
       node.operation = Formula{decode_symbols(entry["formula"].at(0)), decode_expr(entry["formula"].at(1))};
+    } else if (entry.contains("primitive")) {
+      node.operation = decode_primitive(entry["primitive"]);
+    } else if (entry.contains("branch")) {
+      node.operation = decode_branch(entry["branch"]);
+    } else if (entry.contains("loop")) {
+      node.operation = decode_loop(entry["loop"]);
+    } else if (entry.contains("measure")) {
+      node.operation = Measure{entry_at(symbols_, entry["measure"])};
     } else {
       const Json& parts = entry.at("call");
       Call call{.layer = parts.at(0), .definition = entry_at(graphs_, parts.at(2))};
@@ -436,7 +495,8 @@ class Reader {
             .is_broadcast = entry.value("broadcast", false),
             .on_host = entry.value("host", false),
             .contents =
-                entry.contains("contents") ? std::optional(decode_shape(entry["contents"])) : std::nullopt};
+                entry.contains("contents") ? std::optional(decode_shape(entry["contents"])) : std::nullopt,
+            .alias = entry.contains("alias") ? std::optional(entry["alias"].get<int>()) : std::nullopt};
   }
 
   Graph decode_graph(const Json& entry) const {

@@ -10,7 +10,9 @@
 #include <unordered_set>
 
 #include "ir/analysis.h"
+#include "ir/control.h"
 #include "ir/guards.h"
+#include "ir/primitives.h"
 
 namespace netrun::ir {
 namespace {
@@ -58,6 +60,22 @@ bool may_be_equal(const Value& a, const Value& b) {
   return a.type == b.type &&
          std::equal(a.shape.begin(), a.shape.end(), b.shape.begin(), b.shape.end(),
                     [](const Extent& x, const Extent& y) { return x == y || !(x - y).constant(); });
+}
+
+bool match(std::span<const Value> a, std::span<const Value> b) {
+  return std::ranges::equal(a, b, may_be_equal);
+}
+
+std::vector<Value> values_of(const Graph& graph, const std::vector<ValueId>& ids) {
+  std::vector<Value> values;
+  for (const ValueId id : ids) values.push_back(graph.values[id]);
+  return values;
+}
+
+std::vector<Value> values_of(const Graph& graph, const std::vector<Port>& ports) {
+  std::vector<Value> values;
+  for (const Port& port : ports) values.push_back(graph.values[port.value]);
+  return values;
 }
 
 /// Follows a formula at one point of its index space, looking for a read that is out of range.
@@ -139,14 +157,35 @@ class Verifier {
       }
       dimensions_.insert(dimension.symbol);
     }
-    for (const Check& check : top_.checks) {
-      verify_expr(check.condition, {}, {});
-      require(check.condition->type == Type::boolean, "a check is not boolean");
+    scope_.dimensions = top_.dimensions;
+    for (const Symbol& symbol : measured_symbols(top_)) {
+      require(!symbol.is_index() && symbol.range().min >= 0 && symbol.range().min <= symbol.range().max,
+              "a measured extent has no range");
+      require(names.insert(symbol.name()).second, "two dimensions have one name");
+      dimensions_.insert(symbol);
+      scope_.dimensions.push_back({symbol});
     }
-    verify_graph(top_);
+    verify_body(top_);
+    for (const Port& port : top_.outputs) {
+      if (!port.alias) continue;
+      require(*port.alias >= 0 && *port.alias < std::ssize(top_.inputs) &&
+                  may_be_equal(top_.values[port.value], top_.values[top_.inputs[*port.alias].value]),
+              "an output does not suit the input that it aliases");
+    }
   }
 
  private:
+  /// Its checks hold while it is verified.
+  void verify_body(const Graph& graph) {
+    for (const Check& check : graph.checks) {
+      verify_expr(check.condition, {}, {});
+      require(check.condition->type == Type::boolean, "a check is not boolean");
+      scope_.checks.push_back(check);
+    }
+    verify_graph(graph);
+    scope_.checks.resize(scope_.checks.size() - graph.checks.size());
+  }
+
   void verify_graph(const Graph& graph) {
     for (const Value& value : graph.values) {
       verify_shape(value.shape);
@@ -195,6 +234,18 @@ class Verifier {
 
   void verify_node(const Graph& graph, const Node& node) {
     if (const auto* call = node.as<Call>()) return verify_call(graph, node, *call);
+    require(!node.outputs.empty(), "a node has no output");
+    if (node.as<Primitive>() != nullptr)
+      return require(has_right_operands(graph, node), "a primitive has the wrong operands");
+    if (const auto* branch = node.as<Branch>()) return verify_branch(graph, node, *branch);
+    if (const auto* loop = node.as<Loop>()) return verify_loop(graph, node, *loop);
+    if (const auto* stage = node.as<Stage>()) return verify(*stage->body);
+    if (node.as<Measure>() != nullptr) {
+      const std::vector<Value> count{{.type = Type::i64}};
+      return require(
+          match(values_of(graph, node.inputs), count) && match(values_of(graph, node.outputs), count),
+          "what is measured is not one i64");
+    }
     require(node.outputs.size() == 1, "a constant or formula needs one output");
     const Value& output = graph.values[node.outputs[0]];
     if (const auto* formula = node.as<Formula>()) {
@@ -208,19 +259,50 @@ class Verifier {
             "a constant differs from its value in type or shape");
   }
 
+  void verify_inner(const Graph& body, const std::vector<Value>& inputs, const std::vector<Value>& outputs) {
+    require(body.dimensions.empty(), "a body has dimensions");
+    verify_body(body);
+    require(match(values_of(body, body.inputs), inputs) && match(values_of(body, body.outputs), outputs),
+            "a node does not match the ports of its body");
+  }
+
+  void verify_branch(const Graph& graph, const Node& node, const Branch& branch) {
+    const std::vector<Value> inputs = values_of(graph, node.inputs);
+    const Value flag{.type = Type::boolean};
+    const bool on_data = branch.condition->op == Op::read;
+    require(!on_data || (!inputs.empty() && may_be_equal(inputs[0], flag)), "a branch has no condition");
+    verify_expr(branch.condition, std::vector(on_data ? 1 : 0, &flag), {});
+    require(branch.condition->type == Type::boolean, "a branch's condition is not boolean");
+    for (const auto& body : graphs_in(node)) verify_inner(*body, inputs, values_of(graph, node.outputs));
+  }
+
+  void verify_loop(const Graph& graph, const Node& node, const Loop& loop) {
+    std::vector<Value> inputs = values_of(graph, node.inputs);
+    std::vector<Value> outputs = values_of(graph, node.outputs);
+    const auto carried = static_cast<std::size_t>(loop.carried);
+    require(carried <= std::min(inputs.size(), outputs.size()) &&
+                match(std::span(inputs).first(carried), std::span(outputs).first(carried)),
+            "a loop's carried values do not pair up");
+    require(loop.is_conditional ? carried > 0 && may_be_equal(inputs[0], {.type = Type::boolean})
+                                : loop.count.has_value(),
+            "a loop has no end");
+    verify_shape({loop.count.value_or(0)});
+    for (Value& stack : std::span(outputs).subspan(carried)) {
+      require(!stack.shape.empty() && stack.shape[0] == loop.count, "a stack lacks a row for each round");
+      stack.shape.erase(stack.shape.begin());
+    }
+    inputs.push_back({.type = Type::i64});
+    verify_inner(*loop.body, inputs, outputs);
+  }
+
   void verify_call(const Graph& graph, const Node& node, const Call& call) {
     require(call.definition != nullptr, "a call has no definition");
     const Graph& definition = *call.definition;
     require(definition.dimensions.empty() && definition.checks.empty(),
             "a definition has dimensions or checks");
     if (verified_.insert(&definition).second) verify_graph(definition);
-    const auto pairs_up = [&](const std::vector<ValueId>& ids, const std::vector<Port>& ports) {
-      return std::equal(ids.begin(), ids.end(), ports.begin(), ports.end(),
-                        [&](ValueId id, const Port& port) {
-                          return may_be_equal(graph.values[id], definition.values[port.value]);
-                        });
-    };
-    require(pairs_up(node.inputs, definition.inputs) && pairs_up(node.outputs, definition.outputs),
+    require(match(values_of(graph, node.inputs), values_of(definition, definition.inputs)) &&
+                match(values_of(graph, node.outputs), values_of(definition, definition.outputs)),
             "a call does not match the ports of its definition");
     for (const auto& [name, attribute] : call.attributes) {
       if (const auto* extent = std::get_if<Extent>(&attribute)) verify_shape({*extent});
@@ -245,8 +327,8 @@ class Verifier {
     constexpr int random_corners = 14;
     std::mt19937_64 random;  // With its default seed, so that the verdict on a graph never varies.
     for (const std::uint64_t corner : {std::uint64_t{0}, ~std::uint64_t{0}})
-      Probe(operands, corner).run(top_, formula);
-    for (int i = 0; i < random_corners; ++i) Probe(operands, random()).run(top_, formula);
+      Probe(operands, corner).run(scope_, formula);
+    for (int i = 0; i < random_corners; ++i) Probe(operands, random()).run(scope_, formula);
   }
 
   static bool needs_probing(const ExprNode& node, std::span<const Value* const> operands) {
@@ -292,6 +374,8 @@ class Verifier {
   }
 
   const Graph& top_;
+  /// Only dimensions and checks: what holds for the node at hand.
+  Graph scope_;
   std::set<Symbol> dimensions_;
   std::set<const Graph*> verified_;
 };

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "ir/evaluator.h"
+#include "ir/evaluator/control.h"
 #include "ir/plugin/call.h"
 
 namespace netrun::ir {
@@ -31,6 +32,7 @@ std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node, std::spa
     if (const auto* constant = node.as<Constant>()) return {constant->tensor};
     if (is_opaque(node)) return evaluate_plugin(graph, node, operands);
     if (const auto* call = node.as<Call>()) return evaluate(*call->definition, operands);
+    if (node.as<Formula>() == nullptr) return evaluate_special(graph, node, operands);
     return {evaluate_formula(graph, node, operands)};
   } catch (const Error& error) {
     const Diagnostic& fault = error.diagnostics().front();
@@ -40,7 +42,7 @@ std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node, std::spa
 }
 
 Tensor checked(const Tensor& tensor, const Value& value) {
-  if (tensor.type() != value.type || to_shape(tensor.shape()) != value.shape) {
+  if (tensor.type() != value.type || (!value.measured && to_shape(tensor.shape()) != value.shape)) {
     throw std::logic_error(fmt::format("evaluating {}{} as {}{}", to_string(tensor.type()),
                                        to_string(to_shape(tensor.shape())), to_string(value.type),
                                        to_string(value.shape)));

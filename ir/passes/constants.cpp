@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/control.h"
 #include "ir/evaluator.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
@@ -13,6 +14,7 @@ namespace {
 /// A graph with no inputs whose outputs are the wanted constants.
 Graph recipe_for(const Graph& graph, const std::vector<WantedConstant>& wanted) {
   Graph recipe{.values = graph.values, .nodes = graph.nodes};
+  std::erase_if(recipe.nodes, has_effect);
   for (const WantedConstant& constant : wanted) recipe.outputs.push_back({.value = constant.value});
   recipe =
       widen_floats(inline_calls(remove_dead_nodes(recipe), [](const Graph&, const Node&) { return false; }));
@@ -28,6 +30,7 @@ Graph recipe_for(const Graph& graph, const std::vector<WantedConstant>& wanted) 
 std::optional<Tensor> existing_tensor(const Graph& graph, const Uses& uses, ValueId value) {
   const Node& node = graph.nodes[uses.producer(value)];
   if (const auto* constant = node.as<Constant>()) return constant->tensor;
+  if (node.as<Formula>() == nullptr) return std::nullopt;
   const auto& [indices, body] = std::get<Formula>(node.operation);
   const auto subscripts = body->op == Op::read ? static_subscripts(body) : std::nullopt;
   if (!subscripts) return std::nullopt;

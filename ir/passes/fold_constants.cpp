@@ -92,7 +92,7 @@ class Folder {
     }
     const Node& node = graph_.nodes[position];
     read_by_run_.insert(node.inputs.begin(), node.inputs.end());
-    if (node.as<Call>() != nullptr) read_by_call_.insert(node.inputs.begin(), node.inputs.end());
+    if (node.as<Formula>() == nullptr) read_by_call_.insert(node.inputs.begin(), node.inputs.end());
   }
 
   /// Replaces the largest constant parts of an expression by reads of new values.

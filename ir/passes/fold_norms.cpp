@@ -189,7 +189,8 @@ class NormFolder {
       return projection_at(uses_.producer(input)) && uses_.consumers(input).size() == 1 &&
              !uses_.is_output(input) && reads_only_in_place(old_, node, input);
     };
-    return std::ranges::any_of(node.inputs, is_product) && !has_reduction(node.as<Formula>()->body);
+    return node.as<Formula>() != nullptr && std::ranges::any_of(node.inputs, is_product) &&
+           !has_reduction(node.as<Formula>()->body);
   }
 
   bool can_fold(const LayerNorm& norm) const {

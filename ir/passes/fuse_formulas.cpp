@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "ir/analysis.h"
+#include "ir/control.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
 
@@ -194,7 +195,7 @@ class Fuser {
     for (std::size_t position = graph_.nodes.size(); position-- > 0;) {
       const Node& node = graph_.nodes[position];
       const auto is_live = [&](ValueId id) { return uses_.is_output(id) || !readers_[id].empty(); };
-      if (std::none_of(node.outputs.begin(), node.outputs.end(), is_live)) continue;
+      if (std::none_of(node.outputs.begin(), node.outputs.end(), is_live) && !has_effect(node)) continue;
       const Formula* formula = formula_of(node);
       const std::set<ValueId> inputs =
           formula != nullptr ? values_read(formula->body) : std::set(node.inputs.begin(), node.inputs.end());

@@ -45,6 +45,7 @@ std::optional<Range> picked_range(const Graph& graph, const Node& node) {
 
 std::optional<Range> result_range(const Graph& graph, const Node& node) {
   if (node.as<Formula>() != nullptr) return picked_range(graph, node);
+  if (node.as<Call>() == nullptr) return std::nullopt;
   Graph definition = *node.as<Call>()->definition;
   for (std::size_t i = 0; i < node.inputs.size(); ++i)
     definition.values[definition.inputs[i].value].range = graph.values[node.inputs[i]].range;

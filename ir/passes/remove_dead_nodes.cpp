@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/control.h"
 #include "ir/passes/passes.h"
 
 namespace netrun::ir {
@@ -12,7 +13,8 @@ std::vector<bool> live_nodes(const Graph& graph) {
   for (std::size_t position = graph.nodes.size(); position-- > 0;) {
     const Node& node = graph.nodes[position];
     live[position] =
-        std::any_of(node.outputs.begin(), node.outputs.end(), [&](ValueId id) { return needed[id]; });
+        std::any_of(node.outputs.begin(), node.outputs.end(), [&](ValueId id) { return needed[id]; }) ||
+        has_effect(node);
     if (!live[position]) continue;
     for (const ValueId input : node.inputs) needed[input] = true;
   }

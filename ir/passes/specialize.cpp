@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "ir/analysis.h"
+#include "ir/control.h"
 #include "ir/evaluator.h"
+#include "ir/passes/control_flow.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
 
@@ -68,6 +70,10 @@ class Specializer {
       blame(node.locations.empty() ? Location{} : node.locations[0], [&] {
         for (const ValueId output : node.outputs) apply(result.values[output]);
         if (auto* call = std::get_if<Call>(&node.operation)) apply(*call);
+        if (auto* branch = std::get_if<Branch>(&node.operation)) apply(*branch);
+        if (auto* loop = std::get_if<Loop>(&node.operation)) apply(*loop);
+        if (auto* stage = std::get_if<Stage>(&node.operation))
+          stage->extents = substitute(stage->extents, values_);
         if (node.as<Formula>() != nullptr)
           close_formula(node, apply(open_formula(node), result.values[node.outputs[0]]));
       });
@@ -95,6 +101,33 @@ class Specializer {
                               to_string(shape)));
     }
     value.shape = shape;
+    if (!value.measured) return;
+    value.measured = shape;
+    for (Extent& extent : value.shape) extent = extent.bounds().max;
+    volume(value.shape);  // Throws if it overflows.
+  }
+
+  std::shared_ptr<const Graph> apply_to_body(const Graph& body) {
+    for (const Check& check : body.checks) enforce(check);
+    return std::make_shared<const Graph>(settle_control_flow(apply(body)));
+  }
+
+  /// A body that cannot run is left alone, since its checks need not hold.
+  void apply(Branch& branch) {
+    const bool is_decided = !has_op(branch.condition, Op::read);
+    if (is_decided)
+      branch.condition = literal(holds(substitute(branch.condition, values_)) ? 1 : 0, Type::boolean);
+    if (!is_decided || branch.condition->number != 0) branch.then = apply_to_body(*branch.then);
+    if (!is_decided || branch.condition->number == 0) branch.otherwise = apply_to_body(*branch.otherwise);
+  }
+
+  void apply(Loop& loop) {
+    if (loop.count) loop.count = loop.count->substitute(values_);
+    if (loop.count && loop.count->value() > max_rounds && !loop.is_conditional) {
+      throw Error(fmt::format("this loop has {} rounds, and none may have more than {}", loop.count->value(),
+                              max_rounds));
+    }
+    if (loop.count != 0) loop.body = apply_to_body(*loop.body);
   }
 
   Formula apply(const Formula& formula, const Value& output) const {
@@ -126,16 +159,22 @@ class Specializer {
 }  // namespace
 
 void check_dimensions(const Graph& graph, const Dims& dims) {
-  const Specializer specializer(dimension_values(graph, dims));
-  for (const Check& check : graph.checks) specializer.enforce(check);
+  const Substitution values = dimension_values(graph, dims);
+  const Specializer specializer(values);
+  const auto is_set = [&](const Symbol& symbol) { return values.contains(symbol); };
+  for (const Check& check : graph.checks) {
+    // The others wait for an extent that is measured.
+    if (std::ranges::all_of(free_symbols(check.condition), is_set)) specializer.enforce(check);
+  }
 }
 
 Graph specialize(const Graph& graph, const Dims& dims) {
   check_dimensions(graph, dims);
-  return Specializer(dimension_values(graph, dims)).apply(graph);
+  return settle_control_flow(Specializer(dimension_values(graph, dims)).apply(stage_measures(graph)));
 }
 
 Graph generalize(const Graph& graph, const Dims& dims, const std::set<std::string>& ranged) {
+  if (has_control_flow(graph)) throw NotConstant("control flow is planned for one shape at a time");
   Substitution values = dimension_values(graph, dims);
   std::vector<Dimension> dimensions;
   for (const Dimension& old : graph.dimensions) {

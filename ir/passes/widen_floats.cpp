@@ -1,3 +1,4 @@
+#include "ir/control.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
 
@@ -22,8 +23,8 @@ Graph widen_floats(const Graph& graph) {
   for (Node node : graph.nodes) {
     if (auto* formula = std::get_if<Formula>(&node.operation)) {
       formula->body = rewrite(formula->body, widened);
-    } else if (auto* call = std::get_if<Call>(&node.operation)) {
-      call->definition = std::make_shared<const Graph>(widen_floats(*call->definition));
+    } else if (node.as<Constant>() == nullptr) {
+      for (auto* inner : graph_slots(node)) *inner = std::make_shared<const Graph>(widen_floats(**inner));
     } else if (const Value& value = graph.values[node.outputs[0]]; value.type != compute_type(value.type)) {
       const ValueId narrow = result.add_node(node, value);
       close_formula(node, conversion_of(result, narrow, compute_type(value.type)));

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "ir/passes/passes.h"
+
+// What `specialize` does about control flow, before and after it fixes the dimensions.
+
+namespace netrun::ir {
+
+/// Moves all that depends on a `Measure` into one `Stage` at the end, in the bodies of branches and loops
+/// too. Later measures stay in the stage's body. Only outputs are left with measured symbols in their shapes.
+Graph stage_measures(const Graph& graph);
+
+/// The values of a stage's dimensions, given those that were measured. A count out of range is an `Error`.
+Dims stage_dims(const Stage& stage, std::span<const std::int64_t> counts);
+
+/// How many of a stage's inputs are counts.
+inline std::size_t count_inputs(const Stage& stage) {
+  return stage.body->dimensions.size() - stage.extents.size();
+}
+
+/// Decides what the fixed dimensions decide, so that the run need not wait for it: a branch on a literal, a
+/// loop whose condition follows from constants or that has no rounds, and a stage whose counts are constants.
+Graph settle_control_flow(const Graph& graph);
+
+}  // namespace netrun::ir
