@@ -14,7 +14,7 @@ struct Rule {
   std::string_view name;
   /// The kinds of statement that can have it, each between spaces.
   std::string_view places;
-  /// What its arguments must be, in words and as a test. With no test, it is not supported yet.
+  /// What its arguments must be, in words and as a test.
   std::string_view takes;
   bool (*accepts)(const Value&) = nullptr;
   /// How many there are, or `many` for one or more.
@@ -48,7 +48,7 @@ constexpr Rule rules[] = {
     {"host", " input output ", "no arguments", is_text, 0},
     {"values", " input ", "the least and the greatest values, each an integer or a list of them", is_bound,
      2},
-    {"alias", " output "},
+    {"alias", " output ", "the name of an input", is_text},
     {"version", " plugin ", "one string that is not empty", is_text},
     {"namespace", " plugin ", "one string that is not empty", is_text},
     {"supports", " plugin ", "a list of types and a list of formats", is_choice, 2},
@@ -63,7 +63,6 @@ Rule rule_for(const std::string& name, const std::string& place, bool has_argume
       fail(message::misplaced_attribute, name,
            place == "assignment" ? "an assignment" : fmt::format("'{}'", place));
     }
-    if (rule.accepts == nullptr) fail(message::unsupported, '@' + name);
     return rule;
   }
   std::string hint = suggest(name, names);
@@ -86,7 +85,16 @@ Attributes Interpreter::read_attributes(const Statement& statement) {
       const Rule rule = rule_for(name, statement.declares.empty() ? "assignment" : statement.declares,
                                  !attribute.arguments.empty());
       Values arguments;
-      for (const Expression& argument : attribute.arguments) append(argument, arguments);
+      for (const Expression& argument : attribute.arguments) {
+        // An input's name has often been rebound by the time that it is aliased.
+        if (name != "alias") {
+          append(argument, arguments);
+        } else if (argument.kind == Expression::Kind::name && inputs_.contains(argument.text)) {
+          arguments.emplace_back(argument.text);
+        } else {
+          arguments.push_back(evaluate(argument).is<Poison>() ? Value(Poison{}) : None{});
+        }
+      }
       if (any_poison(arguments)) return;
       if ((rule.count == many ? arguments.empty() : std::ssize(arguments) != rule.count) ||
           !std::all_of(arguments.begin(), arguments.end(), rule.accepts)) {
@@ -172,6 +180,28 @@ std::optional<ir::Shape> Interpreter::declare_values(const std::string& name, co
     contents.emplace_back(symbol);
   }
   return contents;
+}
+
+void Interpreter::apply_alias(ir::Port& port, const TensorValue& tensor, const Attributes& attributes) {
+  const Attributes::Entry* alias = attributes.find("alias");
+  if (alias == nullptr) return;
+  attempt(alias->at, [&] {
+    const ir::Graph& graph = recorder_.graph();
+    const int position = inputs_.at(to_text(alias->arguments[0]));
+    const ir::Port input = graph.inputs[position];
+    const TensorValue buffer{input.value, graph.values[input.value].type, graph.values[input.value].shape};
+    const auto is_plain = [](const ir::Port& any) {
+      return any.formats == std::vector{Format::linear} && !any.is_broadcast && !any.on_host && !any.contents;
+    };
+    if (!is_plain(input) || !is_plain(port) ||
+        std::ranges::count(graph.outputs, std::optional(position), &ir::Port::alias) > 0)
+      fail(message::alias_attributes);
+    // The type that it would have without `precision` is no concern of the buffer's.
+    const bool type_fits = tensor.type == buffer.type || goal_ == Goal::plain_types;
+    if (!type_fits || tensor.shape != buffer.shape)
+      fail(message::alias_mismatch, describe(tensor), input.name, describe(buffer));
+    port.alias = position;
+  });
 }
 
 void Interpreter::apply_range(const Value& value, const Attributes& attributes) {

@@ -4,6 +4,7 @@
 
 #include "frontend/numbers.h"
 #include "frontend/operators.h"
+#include "frontend/primitives.h"
 #include "frontend/scalars.h"
 #include "frontend/weights.h"
 
@@ -26,8 +27,8 @@ Value length(Recorder& /*recorder*/, const Values& in) {
 Value range(Recorder& /*recorder*/, const Values& in) {
   const auto bound = [](const Value& value) {
     if (!truth_of(value) || (value.is<Extent>() && !number_of(value))) {
-      fail(failure(message::unsupported, "a range that is known only at run time"),
-           "a formula or 'arange' can run over a dimension");
+      fail(failure(message::wrong_value, "a range that makes a list", "known at build time", describe(value)),
+           "a 'for' statement, a formula or 'arange' can run over a dimension");
     }
     return as_integer(value, "each argument of range");
   };
@@ -275,9 +276,7 @@ std::vector<Builtin> make_builtins() {
         Op::atan, Op::sinh, Op::cosh, Op::tanh, Op::erf, Op::floor, Op::ceil, Op::round}) {
     all.push_back(operation(op, {"x"}));
   }
-  // A layer with no body is refused by name.
-  for (const char* name : {"put", "sort", "topk", "cumsum", "nonzero", "nms"})
-    all.push_back({name});
+  std::ranges::copy(primitive_builtins(), std::back_inserter(all));
   return all;
 }
 

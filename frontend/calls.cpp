@@ -95,7 +95,6 @@ Value Interpreter::call(const Expression& expression) {
 }
 
 Value Interpreter::call_builtin(const Builtin& builtin, const Arguments& arguments) {
-  if (!builtin.run) fail(message::unsupported, fmt::format("'{}'", builtin.name));
   Values values = builtin.parameters.empty() ? arguments.positional : Values{};
   const auto paired = pair_up(builtin.name, builtin.parameters,
                               builtin.parameters.empty() ? Values{} : arguments.positional, arguments.named);

@@ -6,6 +6,7 @@
 #include "io/file.h"
 #include "io/hub.h"
 #include "io/safetensors.h"
+#include "ir/control.h"
 
 namespace netrun::frontend {
 namespace {
@@ -14,6 +15,12 @@ bool holds_tensor(const Value& value) {
   if (const auto* list = value.as<List>())
     return std::any_of(list->items().begin(), list->items().end(), holds_tensor);
   return value.is<TensorValue>() || (value.is<Scalar>() && has_reads(value.as<Scalar>()->expr));
+}
+
+bool is_measured(const ir::Graph& graph, const ir::Shape& shape) {
+  return std::ranges::any_of(ir::measured_symbols(graph), [&](const ir::Symbol& symbol) {
+    return std::ranges::any_of(shape, [&](const ir::Extent& extent) { return extent.uses(symbol); });
+  });
 }
 
 /// Whether two imports bring the same thing under one name, as when both import a third file.
@@ -109,6 +116,7 @@ void Interpreter::declare_input(const syntax::Input& form, const Attributes& att
   ir::Shape stored = declared.shape;
   if (port.is_broadcast && stored.empty()) fail(message::broadcast_scalar, describe(declared));
   if (port.is_broadcast) stored[0] = 1;
+  inputs_[form.name.text] = static_cast<int>(recorder_.graph().inputs.size());
   TensorValue tensor = recorder_.add_input(port, declared.type, stored);
   apply_range(tensor, attributes);
   if (stored != declared.shape) {
@@ -132,7 +140,10 @@ void Interpreter::declare_output(const syntax::Output& form, const Attributes& a
   if (stored.shape.size() <= 1) port.contents = stored.contents;
   apply_range(stored, attributes);
   recorder_.name_values(stored.id, stored.id + 1, port.name);
-  if (!form.pattern.type && is_float(stored.type)) untyped_outputs_[port.name] = stored;
+  apply_alias(port, stored, attributes);
+  if (port.formats != std::vector{Format::linear} && is_measured(recorder_.graph(), stored.shape))
+    fail(message::measured_format);
+  if (!form.pattern.type && !port.alias && is_float(stored.type)) untyped_outputs_[port.name] = stored;
   recorder_.graph().outputs.push_back(std::move(port));
   assign(form.name.text, stored);
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "frontend/control_flow.h"
 #include "frontend/interpreter.h"
 #include "frontend/operators.h"
 #include "frontend/scalars.h"
@@ -89,8 +90,10 @@ bool Interpreter::comprehend(const Expression& expression, std::size_t clause, V
   }
   const Expression& current = expression.children[clause];
   if (current.kind == Kind::if_clause) {
-    const std::optional<bool> keeps = decide(current.children[0], "a comprehension's 'if'");
-    return keeps && (!*keeps || comprehend(expression, clause + 1, values));
+    const Value keeps = decide(current.children[0]);
+    if (keeps.is<Poison>()) return false;
+    if (!keeps.is<bool>()) fail_kind("the condition of a comprehension", "known at build time", keeps);
+    return !*keeps.as<bool>() || comprehend(expression, clause + 1, values);
   }
   const Value source = evaluate(current.children[1]);
   if (source.is<Poison>()) return false;
@@ -115,18 +118,7 @@ Value Interpreter::conditional(const Expression& expression) {
   if (condition.is<Poison>()) return condition;
   if (const std::optional<bool> truth = truth_of(condition))
     return evaluate(expression.children[*truth ? 1 : 2]);
-
-  Values parts{condition, evaluate(expression.children[1]), evaluate(expression.children[2])};
-  if (any_poison(parts)) return Poison{};
-  for (Value& part : parts) {
-    const TensorValue* tensor = part.as<TensorValue>();
-    if (tensor != nullptr && tensor->shape.empty()) part = recorder_.read(*tensor, {});
-    if (!is_element(part)) {
-      fail(failure(message::unsupported, "a choice between tensors or lists at run time"),
-           "'where(condition, a, b)' chooses each element");
-    }
-  }
-  return choose(recorder_, parts[0], parts[1], parts[2]);
+  return BranchRecorder(*this, condition).choose(expression.children[1], expression.children[2]);
 }
 
 Value Interpreter::member(const Expression& expression) {
@@ -170,16 +162,14 @@ Value Interpreter::subscripted(const Expression& expression) {
   return subscript(recorder_, whole, items);
 }
 
-std::optional<bool> Interpreter::decide(const Expression& condition, std::string_view construct) {
-  std::optional<bool> truth;
-  const Value value = evaluate(condition);
-  if (value.is<Poison>()) return truth;
-  attempt(condition.at, [&] {
-    truth = truth_of(value);
-    if (!truth)
-      fail(message::unsupported, fmt::format("{} that depends on a dimension or a tensor", construct));
+Value Interpreter::decide(const Expression& condition) {
+  Value value = evaluate(condition);
+  if (value.is<Poison>()) return value;
+  const bool is_sound = attempt(condition.at, [&] {
+    const std::optional<bool> truth = truth_of(value);
+    value = truth ? Value(*truth) : run_time_truth(recorder_, value);
   });
-  return truth;
+  return is_sound ? value : Poison{};
 }
 
 void Interpreter::unpack(const Expression& targets, const Value& value, const Binder& bind) {

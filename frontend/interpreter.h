@@ -37,6 +37,8 @@ struct Frame {
   /// The call, with an empty `layer` at the top level. Its line and column follow the evaluation.
   ir::Location location;
   Value result;
+  /// Inside a branch or a loop of this frame that only the run decides.
+  bool in_control_flow = false;
 };
 
 /// Binds names until it goes out of scope, and then puts back what they held.
@@ -106,7 +108,10 @@ class Interpreter {
   ir::Graph finish(const std::map<std::string, TensorValue>& like);
 
  private:
+  friend class BranchRecorder;
+  friend class LoopRecorder;
   friend class PluginRecorder;
+  friend class Session;
   using Expression = syntax::Expression;
   using Statement = syntax::Statement;
   using Binder = std::function<void(const std::string&, const Value&)>;
@@ -150,15 +155,16 @@ class Interpreter {
   Value conditional(const Expression& expression);
   Value member(const Expression& expression);
   Value subscripted(const Expression& expression);
-  /// Nothing for poison. `construct` is refused if the condition is known only at run time.
-  std::optional<bool> decide(const Expression& condition, std::string_view construct);
+  /// A build-time condition as a `bool`; any other stays as it is.
+  Value decide(const Expression& condition);
   void unpack(const Expression& targets, const Value& value, const Binder& bind);
 
   // statements.cpp
-  Flow execute(const syntax::Block& block);
-  Flow execute(const Statement& statement);
-  Flow perform(const Statement& statement);
-  Flow branch(const syntax::If& form);
+  Flow execute(std::span<const Statement> block);
+  /// `rest` is what follows the statement in its block.
+  Flow execute(const Statement& statement, std::span<const Statement> rest = {});
+  Flow perform(const Statement& statement, std::span<const Statement> rest);
+  Flow branch(const syntax::If& form, std::span<const Statement> rest);
   Flow loop(const syntax::For& form);
   Flow loop(const syntax::While& form);
   Flow check(const syntax::Assert& form);
@@ -187,6 +193,8 @@ class Interpreter {
   /// Declares a dimension for each element of the shape tensor `name`, if that has `@values`.
   std::optional<ir::Shape> declare_values(const std::string& name, const TensorValue& tensor,
                                           const Attributes& attributes);
+  /// Makes an output with `@alias` update the input that it names.
+  void apply_alias(ir::Port& port, const TensorValue& tensor, const Attributes& attributes);
   void apply_range(const Value& value, const Attributes& attributes);
   std::vector<std::int64_t> tuned_values(const Attributes& attributes, ir::Interval range);
 
@@ -218,6 +226,8 @@ class Interpreter {
   std::map<std::filesystem::path, File*> files_by_path_;
   std::deque<DeclaredWeights> weights_;
   std::vector<std::string> settings_;
+  /// The position of each input, by the name that it was declared with.
+  std::map<std::string, int> inputs_;
   std::map<std::string, TensorValue> untyped_outputs_;
   bool saw_precision_ = false;
   /// Some statements never ran, so nothing can be said about what the script lacks.

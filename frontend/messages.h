@@ -93,6 +93,29 @@ constexpr Text pattern_form = "a pattern lists its extents one by one";
 constexpr Text pattern_type = "{} must have the type {}, but is {}";
 constexpr Text pattern_shape = "{} must have the shape {}, but is {}";
 
+// Control flow and extents that only the run decides.
+constexpr Text conditional_declaration =
+    "'{}' cannot be declared inside a branch or a loop that the run decides";
+constexpr Text branch_values =
+    "{} is {} on one side of this 'if' and {} on the other, and the run decides which";
+constexpr Text branch_in_formula =
+    "a branch or a loop that the run decides cannot make tensors inside a formula";
+constexpr Text partial_return =
+    "one side of this 'if' returns, so the other must too, in it or right after it";
+constexpr Text return_in_loop = "a loop that the run decides cannot 'return'; end it with 'while'";
+constexpr Text carried_value = "'{}' must keep its type and shape in this loop, but goes from {} to {}";
+constexpr Text stack_usage = "the loop can only add one tensor to '{}' in each round, and cannot read it";
+constexpr Text unbounded_stack = "the loop adds to '{}', so its rounds need an upper bound";
+constexpr Text ragged_stack = "the items of '{}' need one shape, but {} depends on the round's data";
+constexpr Text extent_from_data = "the data of {} is not known when shapes are set, so it gives no extents";
+constexpr Text measure_in_formula = "an extent cannot be taken from data inside a formula";
+constexpr Text measure_limit = "this extent is above its limit of {}";
+constexpr Text mask_extent = "the mask has an extent of {} for an axis of {}";
+constexpr Text alias_mismatch = "the output is {}, so it cannot update the input '{}', which is {}";
+constexpr Text alias_attributes =
+    "@alias needs plain ports in the linear format, and one output for each input";
+constexpr Text measured_format = "an output whose extents depend on data has the linear format";
+
 // Plugins.
 constexpr Text result_default = "an output of a plugin has no default";
 constexpr Text result_count = "the plugin '{}' declares {} outputs, but its body returns {}";

@@ -10,26 +10,12 @@ namespace {
 
 using ir::Op;
 
-bool is_numeric(const Value& value) { return is_element(value) || value.is<TensorValue>(); }
-
-/// Whether both are the same value, as far as can be told at build time.
-bool identical(const Value& a, const Value& b) {
-  if (a.index() != b.index() || a.is<Scalar>()) return false;
-  if (const auto* tensor = a.as<TensorValue>()) return tensor->id == b.as<TensorValue>()->id;
-  if (const auto* layer = a.as<Layer>()) return layer->statement == b.as<Layer>()->statement;
-  if (const auto* list = a.as<List>()) {
-    const Values& others = b.as<List>()->items();
-    return std::equal(list->items().begin(), list->items().end(), others.begin(), others.end(), identical);
-  }
-  return to_text(a) == to_text(b);
-}
-
 Value equal(Recorder& recorder, const Value& a, const Value& b) {
   if (is_numeric(a) && is_numeric(b)) return elementwise(recorder, Op::equal, "==", {a, b});
   if (!a.is<List>() || !b.is<List>()) {
     const bool compares_elements = a.is<TensorValue>() || b.is<TensorValue>();
     if (compares_elements && !a.is<None>() && !b.is<None>()) fail_operands("==", {a, b});
-    return identical(a, b);
+    return is_same_value(a, b);
   }
   const Values& left = a.as<List>()->items();
   const Values& right = b.as<List>()->items();
@@ -90,6 +76,19 @@ Value single_truth(Recorder& recorder, const std::string& op, const Value& value
 
 }  // namespace
 
+bool is_same_value(const Value& a, const Value& b) {
+  if (a.index() != b.index()) return false;
+  if (const auto* scalar = a.as<Scalar>()) return scalar->expr == b.as<Scalar>()->expr;
+  if (const auto* tensor = a.as<TensorValue>()) return tensor->id == b.as<TensorValue>()->id;
+  if (const auto* layer = a.as<Layer>()) return layer->statement == b.as<Layer>()->statement;
+  if (const auto* list = a.as<List>()) {
+    const Values& others = b.as<List>()->items();
+    return std::equal(list->items().begin(), list->items().end(), others.begin(), others.end(),
+                      is_same_value);
+  }
+  return to_text(a) == to_text(b);
+}
+
 Value elementwise(Recorder& recorder, Op op, std::string_view name, const Values& operands) {
   if (!std::all_of(operands.begin(), operands.end(), is_numeric)) fail_operands(name, operands);
   return recorder.map(operands, [&](const Values& elements) { return apply(recorder, op, name, elements); });
@@ -121,7 +120,7 @@ Value binary_operator(Recorder& recorder, const std::string& op, const Value& a,
   if (op == "==") return equal(recorder, a, b);
   if (op == "!=" && !(is_numeric(a) && is_numeric(b)))
     return unary_operator(recorder, "not", equal(recorder, a, b));
-  if (op == "is" || op == "is not") return identical(a, b) == (op == "is");
+  if (op == "is" || op == "is not") return is_same_value(a, b) == (op == "is");
   if (op == "in") return contains(recorder, b, a);
   if (op == "not in") return unary_operator(recorder, "not", contains(recorder, b, a));
   if (op == ">" || op == ">=")

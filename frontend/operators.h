@@ -6,6 +6,9 @@
 
 namespace netrun::frontend {
 
+/// Whether both are the same value, as far as can be told at build time.
+bool is_same_value(const Value& a, const Value& b);
+
 Value unary_operator(Recorder& recorder, const std::string& op, const Value& a);
 Value binary_operator(Recorder& recorder, const std::string& op, const Value& a, const Value& b);
 

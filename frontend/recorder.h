@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <tuple>
 
 #include "frontend/contents.h"
 #include "frontend/value.h"
@@ -73,7 +74,37 @@ class Recorder {
   /// Names the values in [first, end) that have no name yet.
   void name_values(ir::ValueId first, ir::ValueId end, const std::string& name);
 
+  // bodies.cpp
+
+  /// What a side of a branch, or a round of a loop, has recorded.
+  struct Body {
+    std::vector<ir::Node> nodes;
+    std::vector<ir::Check> checks;
+  };
+
+  /// Appends a node that is neither a constant, a formula nor a call.
+  std::vector<TensorValue> add_operation(ir::Node node, const std::vector<ir::Value>& outputs);
+  void add_assertion(const Scalar& condition, std::string message);
+  /// The extent that an integer turns out to be in the run. Past `limit`, it is clamped or an error.
+  ir::Extent measure(const Value& count, const ir::Extent& limit, bool clamps);
+
+  /// A tensor that no node defines, since it is to be an input of a body.
+  TensorValue add_parameter(Type type, ir::Shape shape);
+  /// What `action` records goes to the end of `body`, and not into the graph.
+  void record(Body& body, const std::function<void()>& action);
+  /// Puts it into the graph after all.
+  void splice(const Body& body);
+  /// The body as a graph, as `ir::cut_body` makes one.
+  ir::Graph close(const Body& body, std::vector<ir::ValueId>& inputs,
+                  const std::vector<ir::ValueId>& outputs);
+
  private:
+  struct Measured {
+    ir::Extent extent;
+    /// The output of its node.
+    ir::ValueId value = -1;
+  };
+
   struct Draft {
     ir::Graph graph;
     /// Values that depend on an input.
@@ -84,6 +115,8 @@ class Recorder {
     /// Conversions already made, so that a weight that is used twice is stored once.
     std::map<std::pair<ir::ValueId, Type>, ir::ValueId> conversions;
     Contents contents;
+    /// By the arguments of `measure`, so that one count gives one extent.
+    std::map<std::tuple<ir::ValueId, ir::Extent, bool>, Measured> measures;
   };
 
   TensorValue with_contents(TensorValue tensor) const;
@@ -93,6 +126,8 @@ class Recorder {
 
   std::function<ir::Location()> where_;
   std::vector<Draft> drafts_{1};
+  /// How often each name has been given to a measured extent.
+  std::map<std::string, int> measure_names_;
 };
 
 /// Whether the expression reads any tensor.

@@ -13,6 +13,7 @@ struct Typing {
 };
 
 bool is_element(const Value& value);
+inline bool is_numeric(const Value& value) { return is_element(value) || value.is<TensorValue>(); }
 Scalar as_scalar(const Value& value, std::string_view what);
 
 /// Of an element or a tensor. A float literal is f32 and an integer one i64 until it meets something firmer.

@@ -1,3 +1,4 @@
+#include "frontend/control_flow.h"
 #include "frontend/interpreter.h"
 #include "frontend/scalars.h"
 
@@ -20,27 +21,28 @@ const syntax::Name* declared_name(const syntax::Statement::Form& form) {
 
 }  // namespace
 
-Interpreter::Flow Interpreter::execute(const syntax::Block& block) {
-  for (const Statement& statement : block) {
-    if (execute(statement) == Flow::leave) return Flow::leave;
+Interpreter::Flow Interpreter::execute(std::span<const Statement> block) {
+  for (std::size_t i = 0; i < block.size(); ++i) {
+    if (execute(block[i], block.subspan(i + 1)) == Flow::leave) return Flow::leave;
   }
   return Flow::next;
 }
 
-Interpreter::Flow Interpreter::execute(const Statement& statement) {
+Interpreter::Flow Interpreter::execute(const Statement& statement, std::span<const Statement> rest) {
   Flow flow = Flow::next;
-  return attempt(statement.at, [&] { flow = perform(statement); }) ? flow : skip({&statement, 1});
+  return attempt(statement.at, [&] { flow = perform(statement, rest); }) ? flow : skip({&statement, 1});
 }
 
-Interpreter::Flow Interpreter::perform(const Statement& statement) {
+Interpreter::Flow Interpreter::perform(const Statement& statement, std::span<const Statement> rest) {
   const Statement::Form& form = statement.form;
-  if (const auto* choice = std::get_if<syntax::If>(&form)) return branch(*choice);
+  if (const auto* choice = std::get_if<syntax::If>(&form)) return branch(*choice, rest);
   if (const auto* each = std::get_if<syntax::For>(&form)) return loop(*each);
   if (const auto* repeat = std::get_if<syntax::While>(&form)) return loop(*repeat);
   if (const auto* assertion = std::get_if<syntax::Assert>(&form)) return check(*assertion);
 
   const Attributes attributes = read_attributes(statement);
   if (!statement.declares.empty()) {
+    if (frame_->in_control_flow) fail(message::conditional_declaration, statement.declares);
     declare(statement, attributes);
     return Flow::next;
   }
@@ -77,17 +79,24 @@ Interpreter::Flow Interpreter::perform(const Statement& statement) {
   return Flow::next;
 }
 
-Interpreter::Flow Interpreter::branch(const syntax::If& form) {
-  if (const std::optional<bool> truth = decide(form.condition, "an 'if'"))
-    return execute(*truth ? form.then : form.otherwise);
+Interpreter::Flow Interpreter::branch(const syntax::If& form, std::span<const Statement> rest) {
+  const Value condition = decide(form.condition);
+  if (const auto* truth = condition.as<bool>()) return execute(*truth ? form.then : form.otherwise);
+  if (!condition.is<Poison>())
+    return BranchRecorder(*this, condition).run(form, rest) ? Flow::leave : Flow::next;
   const Flow first = skip(form.then);
   return skip(form.otherwise) == Flow::leave ? Flow::leave : first;
 }
 
 Interpreter::Flow Interpreter::loop(const syntax::For& form) {
-  const Value source = evaluate(form.list);
+  LoopRecorder recorder(*this, form.body, form.condition ? &*form.condition : nullptr);
+  const std::optional<Value> list = recorder.take_source(form);
+  if (!list) {
+    std::move(recorder).run();
+    return Flow::next;
+  }
+  const Value& source = *list;
   if (source.is<Poison>()) return skip(form.body);
-  if (source.is<TensorValue>()) fail(message::unsupported, "a loop over a tensor");
   TemporaryNames names(*frame_->variables);
   for (const Value& item : as_list(source, "what 'for' runs over")) {
     unpack(form.targets, item, [&](const std::string& name, const Value& value) { names.bind(name, value); });
@@ -98,9 +107,10 @@ Interpreter::Flow Interpreter::loop(const syntax::For& form) {
 
 Interpreter::Flow Interpreter::loop(const syntax::While& form) {
   for (int round = 0; round < max_while_rounds; ++round) {
-    const std::optional<bool> goes_on = decide(form.condition, "a 'while'");
-    if (!goes_on) return skip(form.body);
-    if (!*goes_on) return Flow::next;
+    const Value goes_on = decide(form.condition);
+    if (goes_on.is<Poison>()) return skip(form.body);
+    if (!goes_on.is<bool>()) LoopRecorder(*this, form.body, &form.condition).run();
+    if (truth_of(goes_on) != true) return Flow::next;
     if (execute(form.body) == Flow::leave) return Flow::leave;
   }
   abort(failure(message::endless_loop, max_while_rounds));
@@ -113,13 +123,21 @@ Interpreter::Flow Interpreter::check(const syntax::Assert& form) {
   if (condition.is<Poison>() || truth_of(condition) == true) return Flow::next;
   const bool on_data =
       condition.is<TensorValue>() || (condition.is<Scalar>() && has_reads(condition.as<Scalar>()->expr));
-  if (on_data) fail(message::unsupported, "an assertion on a tensor's values");
+  const auto problem = [&] {
+    const Value text = form.message ? evaluate(*form.message) : Poison{};
+    return text.is<Poison>() ? failure(message::failed_assertion) : Failure{to_text(text)};
+  };
+  // Where the run decides whether it is reached, even one that is false at build time has not failed yet.
+  if (on_data || frame_->in_control_flow) {
+    attempt(form.condition.at, [&] {
+      recorder_.add_assertion(run_time_truth(recorder_, truth_of(condition) ? Value(false) : condition),
+                              problem().message);
+    });
+    return Flow::next;
+  }
 
   const bool holds = attempt(form.condition.at, [&] {
-    recorder_.require(to_condition(truth_of(condition) ? Value(false) : condition).expr, [&] {
-      const Value text = form.message ? evaluate(*form.message) : Poison{};
-      return text.is<Poison>() ? failure(message::failed_assertion) : Failure{to_text(text)};
-    });
+    recorder_.require(to_condition(truth_of(condition) ? Value(false) : condition).expr, problem);
   });
   if (holds) return Flow::next;
   // What follows an assertion relies on it.

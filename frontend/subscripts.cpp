@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "frontend/builtins.h"
+#include "frontend/control_flow.h"
+#include "frontend/primitives.h"
 #include "frontend/scalars.h"
 #include "frontend/weights.h"
 
@@ -51,6 +53,7 @@ Range resolve(Recorder& recorder, const Subscript& slice, const Extent& length) 
   const Extent high = length + low;
   const auto end = [&](const Value& given, const Extent& fallback) {
     if (given.is<None>()) return fallback;
+    if (is_count_from_data(given)) return ir::minimum(recorder.measure(given, length, /*clamps=*/true), high);
     return ir::maximum(low,
                        ir::minimum(from_start(recorder, as_extent(given, "a slice's end"), length), high));
   };
@@ -108,10 +111,22 @@ Value positions(Recorder& recorder, const Value& index, const Extent& length) {
 }
 
 void check_integer(const Value& index) {
-  const bool numeric = is_element(index) || index.is<TensorValue>();
-  if (index.is<TensorValue>() && typing_of(index).type == Type::boolean)
-    fail(message::unsupported, "subscripting with a mask");
-  if (!numeric || !is_integer(typing_of(index).type)) fail_kind("a subscript", "an integer", index);
+  if (!is_numeric(index) || !is_integer(typing_of(index).type)) fail_kind("a subscript", "an integer", index);
+}
+
+/// As in NumPy, a mask stands for the positions of its true elements on as many axes as it has.
+std::vector<Subscript> without_masks(Recorder& recorder, const std::vector<Subscript>& items) {
+  std::vector<Subscript> result;
+  for (const Subscript& item : items) {
+    const TensorValue* mask = item.kind == Kind::value ? item.value.as<TensorValue>() : nullptr;
+    if (mask == nullptr || mask->type != Type::boolean || mask->shape.empty()) {
+      result.push_back(item);
+      continue;
+    }
+    for (std::size_t axis = 0; Value& positions : true_positions(recorder, *mask))
+      result.push_back({.value = std::move(positions), .mask_extent = mask->shape[axis++]});
+  }
+  return result;
 }
 
 /// Builds `x[...]` as a formula. Integer tensors among the subscripts broadcast together, and their axes
@@ -129,6 +144,10 @@ class Selection {
       if (adds_axis(item)) continue;
       const Extent& axis = *length++;
       if (!picks(item)) continue;
+      recorder.require_equal(item.mask_extent.value_or(axis), axis, [&] {
+        return failure(message::mask_extent, ir::to_string(item.mask_extent.value_or(0)),
+                       ir::to_string(axis));
+      });
       if (const auto* list = item.value.as<List>()) {
         item.value = make_tensor(recorder, positions(recorder, item.value, axis),
                                  list->items().empty() ? std::optional(Type::i64) : std::nullopt);
@@ -192,7 +211,7 @@ class Selection {
 Value subscript(Recorder& recorder, const Value& whole, const std::vector<Subscript>& items) {
   if (whole.is<Scalar>() && items.empty()) return whole;
   if (whole.is<TensorValue>() || whole.is<Scalar>())
-    return Selection(recorder, recorder.as_tensor(whole, {}), items).build();
+    return Selection(recorder, recorder.as_tensor(whole, {}), without_masks(recorder, items)).build();
   if (!whole.is<List>() && !whole.is<Scope>())
     fail_kind("what is subscripted", "a tensor, a list or a weight scope", whole);
   if (items.size() != 1 || items[0].kind == Kind::ellipsis)

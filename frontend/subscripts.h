@@ -13,6 +13,8 @@ struct Subscript {
   Value value;
   Value stop;
   Value step;
+  /// For positions that came from a mask: its extent, which the axis must have too.
+  std::optional<ir::Extent> mask_extent;
 };
 
 /// Subscripts a tensor as NumPy does, a list as Python does, or a weight scope.

@@ -55,8 +55,9 @@ const ir::Shape* contents_of(const Value& value, std::size_t rank) {
   const TensorValue* tensor = value.as<TensorValue>();
   if (tensor == nullptr || !is_integer(tensor->type)) return nullptr;
   if (!tensor->contents) {
-    fail(failure(message::unsupported, "taking extents from a tensor's data"),
-         "an input with '@values(min, max)' is a shape tensor, and so is integer arithmetic on one");
+    fail(failure(message::extent_from_data, describe(value)),
+         "'extent(count, limit)' waits for one integer of the run; an input with '@values(min, max)' need "
+         "not");
   }
   return tensor->shape.size() == rank ? &*tensor->contents : nullptr;
 }
