@@ -45,13 +45,14 @@ ir::Extent Recorder::measure(const Value& count, const ir::Extent& limit, bool c
   // No declared dimension can have such a name.
   const std::string label = graph().values[given.id].name;
   std::string name = '#' + (label.empty() ? "count" : label);
-  if (const int earlier = measure_names_[name]++; earlier > 0) name += fmt::format("#{}", earlier + 1);
+  if (const int earlier = measure_names_[name]++; earlier > 0) name += fmt::format(".{}", earlier + 1);
   const ir::Symbol symbol = ir::Symbol::dimension(name, {0, std::max<std::int64_t>(limit.bounds().max, 0)});
   const TensorValue result = add_operation(
       {.operation = ir::Measure{symbol}, .inputs = {define({}, {number}).id}}, {{.type = Type::i64}})[0];
   // The range of the symbol says as much for a constant limit.
-  require(ir::binary(ir::Op::less_equal, ir::integer(symbol), ir::integer(limit)),
-          [&] { return failure(message::measure_limit, ir::to_string(limit)); });
+  if (!clamps)
+    require(ir::binary(ir::Op::less_equal, ir::integer(symbol), ir::integer(limit)),
+            [&] { return failure(message::measure_limit, ir::to_string(limit)); });
   const ir::Extent extent = ir::minimum(symbol, limit);
   drafts_.back().measures.emplace(std::tuple(given.id, limit, clamps), Measured{extent, result.id});
   return extent;
