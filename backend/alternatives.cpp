@@ -125,7 +125,7 @@ class Merger {
   }
 
   /// Whether the step that ends just before `node` may compute that node's unit too, even though its result
-  /// has more readers: a reduction of it, or a call on it.
+  /// has more readers: a call on it, a reduction of it, or an elementwise function of it.
   bool is_by_product(int node) const {
     if (node == std::ssize(graph_.nodes)) return false;
     const std::vector<int>& nodes = drafts_[root_of_[node]].nodes;
@@ -134,7 +134,10 @@ class Merger {
     if (nodes.front() != node || std::any_of(&root_of_[node], &root_of_[nodes.back()], is_foreign))
       return false;
     const auto* formula = graph_.nodes[node].as<ir::Formula>();
-    return formula == nullptr || (nodes.size() == 1 && ir::has_reduction(formula->body));
+    if (formula == nullptr) return true;
+    const auto is_mapped = [&](ir::ValueId input) { return reads_in_place(graph_.nodes[node], input); };
+    return nodes.size() == 1 &&
+           (ir::has_reduction(formula->body) || std::ranges::any_of(graph_.nodes[node].inputs, is_mapped));
   }
 
   std::vector<Pair> pairs() const {

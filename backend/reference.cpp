@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/dead_rows.h"
 #include "ir/evaluator.h"
 #include "ir/passes/passes.h"
 
@@ -74,6 +75,7 @@ ir::Graph with_coarse_sums(ir::Graph graph) {
 std::vector<Reference> step_reference(const ir::Graph& region, std::span<const Tensor> inputs) {
   std::vector<Reference> references = with_tolerance_of_types(region, inputs);
   for (std::size_t i = 0; i < references.size(); ++i) {
+    references[i].tensor = without_dead_rows(region, inputs, i, references[i].tensor);
     // A result that is subnormal in its type loses more than a rounding's share.
     const Type type = region.values[region.outputs[i].value].type;
     if (type != compute_type(type)) allow_for(references[i].tensor.to(type), 1, references[i]);

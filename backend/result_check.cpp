@@ -5,6 +5,7 @@
 #include <set>
 
 #include "backend/compare.h"
+#include "backend/dead_rows.h"
 #include "backend/floor.h"
 #include "backend/reference.h"
 #include "backend/sample.h"
@@ -32,6 +33,7 @@ class Checker {
     // Otherwise a tactic that wrote nothing would pass on the results of the one before it.
     for (const ir::ValueId value : step_.outputs) rig_.memory().fill(value, poison);
     for (const Pick pick : picks) rig_.launch(pick)();
+    clear_dead_rows(step_.region, step_.inputs, step_.outputs, rig_.memory(), rig_.stream());
     Result result;
     for (std::size_t i = 0; i < samples_.size(); ++i) {
       const std::byte* buffer = rig_.memory().address(step_.outputs[i]);

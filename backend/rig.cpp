@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/dead_rows.h"
 #include "backend/random_inputs.h"
 
 namespace netrun::backend {
@@ -102,7 +103,14 @@ void Rig::reach(const Choices& choices, int unit) {
   const Window window = windows_[slots_[unit]];
   // The inputs of the last window are intact, so a later one is reached from there.
   const bool can_resume = window.begin >= reached_.begin && window.end >= reached_.end;
-  for (const Launch& each : launches_in(choices, {can_resume ? reached_.begin : 0, slots_[unit] + 1})) each();
+  for (int slot = can_resume ? reached_.begin : 0; slot <= slots_[unit]; ++slot) {
+    const int root = alternatives_->roots[slot];
+    for (const Pick pick : choices.picks(root, choices.chosen(root))) {
+      launch(pick)();
+      const Step& step = alternatives_->step(pick);
+      clear_dead_rows(step.region, step.inputs, step.outputs, memory_, *stream_);
+    }
+  }
   reached_ = window;
 }
 

@@ -5,6 +5,7 @@
 #include "backend/cuda/hopper/attention.h"
 #include "backend/cuda/hopper/norm.h"
 #include "ir/calls.h"
+#include "ir/packed_rows.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -32,6 +33,14 @@ CallLayouts attention_layouts(const ir::Node& call) {
   return layouts;
 }
 
+/// Those of the matmul or the norm before it.
+std::optional<CallLayouts> live_rows_layouts(const ir::Graph& graph, const ir::Node& call) {
+  if (!ir::volume(graph.values[call.outputs[0]].shape).constant()) return std::nullopt;
+  CallLayouts layouts = layouts_by(ir::padded_rows, graph, call);
+  layouts.inputs.back() = {};
+  return layouts;
+}
+
 bool is_norm_part(const ir::Graph& graph, const ir::Node& call) {
   return is_fusable_norm(graph, call) || ir::as_row_statistics(call) || ir::as_row_moments(graph, call);
 }
@@ -54,6 +63,7 @@ bool follows_convolution(const ir::Graph& graph, ir::ValueId value) {
 }  // namespace
 
 std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& call, const Target& target) {
+  if (ir::as_live_rows(call)) return live_rows_layouts(graph, call);
   if (call.outputs.size() != 1) return std::nullopt;
   const Type type = graph.values[call.outputs[0]].type;
   const bool sums_bytes = target.is_hopper() && type == Type::i32 && !call.inputs.empty() &&

@@ -11,7 +11,7 @@ Graph optimize(const Graph& graph, const std::function<bool(const Graph&, const 
   result = fold_norms(merge_matmuls(result));
   result = fold_constants(result);
   // Folding leaves smaller formulas, with fewer readers.
-  return fuse_formulas(result);
+  return pack_tokens(fuse_formulas(result), keep_call);
 }
 
 }  // namespace netrun::ir

@@ -3,9 +3,9 @@
 // one works out weights, the tensor cores serve the others on the multiprocessor.
 //
 // `Config` is generated. It has the types `Element` and `Mask`, the extents `kBatch`, `kHeads`, `kQueries`,
-// `kKeys`, `kSize` and `kValueSize`, the flags `kCausal`, `kMasked`, `kAdditive` and `kMaskByQuery`, with
-// `kMaskKeyStride`, and the tiling: `kGroups`, `kTileKeys`, `kStages`, `kQueryStages`, and
-// `kRegisters` as in `GemmConfig`.
+// `kKeys`, `kSize` and `kValueSize`, the flags `kPacked`, `kCausal`, `kMasked`, `kAdditive` and
+// `kMaskByQuery`, with `kMaskKeyStride`, and the tiling: `kGroups`, `kTileKeys`, `kStages`, `kQueryStages`,
+// and `kRegisters` as in `GemmConfig`. A `Tail`, if there is one, is as in fragment.cuh.
 #pragma once
 
 #include "kernels/dependency.cuh"
@@ -26,20 +26,32 @@ struct AttentionItem {
   u32 batch;
   u32 head;
   int first_query;
+  /// Among packed rows, the sentence's first.
+  int start = 0;
+  int queries = Config::kQueries;
+  int keys = Config::kKeys;
 
-  /// Items that run together share their keys; but causal ones differ in length, and the longest go first.
-  __device__ AttentionItem(u32 number, bool backwards) {
-    if (Config::kCausal || backwards) number = kCount - 1 - number;
-    const u32 nth_head = Config::kCausal ? number % kAllHeads : number / kQueryTiles;
+  /// Items that run together share their keys, unless they differ in length. Then each thread block should
+  /// get its share of every kind, and the longest causal ones go first.
+  __device__ AttentionItem(u32 number, const AttentionArguments& arguments) {
+    constexpr bool kUneven = Config::kCausal || Config::kPacked;
+    if (Config::kCausal || arguments.backwards) number = kCount - 1 - number;
+    const u32 nth_head = kUneven ? number % kAllHeads : number / kQueryTiles;
     batch = nth_head / Config::kHeads;
     head = nth_head % Config::kHeads;
-    first_query = (Config::kCausal ? number / kAllHeads : number % kQueryTiles) * kRows;
+    first_query = (kUneven ? number / kAllHeads : number % kQueryTiles) * kRows;
+    if constexpr (Config::kPacked) {
+      wait_for_previous_step();
+      start = arguments.starts[batch];
+      queries = keys = arguments.starts[batch + 1] - start;
+    }
   }
 
+  __device__ bool is_empty() const { return Config::kPacked && first_query >= queries; }
+
   __device__ int key_tiles() const {
-    if constexpr (!Config::kCausal) return kKeyTiles;
     const int visible = first_query + kRows + Config::kKeys - Config::kQueries;
-    return min(pieces(max(visible, 1), Config::kTileKeys), kKeyTiles);
+    return pieces(Config::kCausal ? min(max(visible, 1), keys) : keys, Config::kTileKeys);
   }
 };
 
@@ -91,11 +103,16 @@ class AttentionMemory {
   u32 base_;
 };
 
-/// One head of a source.
+/// One head of a source. The map of a packed one has a window of `kKeys` rows that ends at each row. In the
+/// window that ends with the sentence, whatever comes after it is out of bounds, and loads as zeros.
 class HeadLoader {
  public:
-  __device__ HeadLoader(const HeadSource& source, u32 batch, u32 head)
-      : map_(source.map), batch_(batch / source.batch_repeat), head_(head / source.head_repeat) {
+  template <class Config>
+  __device__ HeadLoader(const HeadSource& source, const AttentionItem<Config>& item)
+      : map_(source.map),
+        batch_(Config::kPacked ? item.start + item.keys : item.batch / source.batch_repeat),
+        head_(item.head / source.head_repeat),
+        shift_(Config::kKeys - item.keys) {
     settle(batch_, head_);
   }
 
@@ -103,13 +120,15 @@ class HeadLoader {
     arrived.arrive_and_expect(blocks * block_bytes);
 #pragma unroll
     for (int block = 0; block < blocks; ++block)
-      load_box(to + block * block_bytes, map_, block * kBlockChannels, first_token, head_, batch_, arrived);
+      load_box(to + block * block_bytes, map_, block * kBlockChannels, shift_ + first_token, head_, batch_,
+               arrived);
   }
 
  private:
   const TensorMap& map_;
   u32 batch_;
   u32 head_;
+  int shift_;
 };
 
 template <class Config>
@@ -122,10 +141,11 @@ __device__ void load_items(const AttentionArguments& arguments, const AttentionM
   Stage stage(0, Config::kStages);
 #pragma unroll 1
   for (u32 number = blockIdx.x; number < AttentionItem<Config>::kCount; number += gridDim.x) {
-    const AttentionItem<Config> item(number, arguments.backwards);
-    const HeadLoader queries(arguments.queries, item.batch, item.head);
-    const HeadLoader keys(arguments.keys, item.batch, item.head);
-    const HeadLoader values(arguments.values, item.batch, item.head);
+    const AttentionItem<Config> item(number, arguments);
+    if (item.is_empty()) continue;
+    const HeadLoader queries(arguments.queries, item);
+    const HeadLoader keys(arguments.keys, item);
+    const HeadLoader values(arguments.values, item);
     memory.queries_empty(query_stage.index).wait(query_stage.parity ^ 1);
     wait_for_previous_step();
     queries.load(memory.queries(query_stage.index), Memory::kKeyBlocks, Memory::kQueryBlockBytes,
@@ -171,24 +191,25 @@ class AttentionSlab {
   }
 
   /// Neighbouring lanes trade pairs, so that the four of a row fill a whole sector.
-  __device__ void store() const {
+  template <class... Tail>
+  __device__ void store(const Tail&... tail) const {
     const bool is_odd = lane_index() % 2 == 1;
     const int first_column = (is_odd ? 8 : 0) + lane_index() % 4 / 2 * 4;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const f32 factor = normalizer(softmax_.total(half));
       const int query = first_query_ + fragment_row(half);
-      Element* row = head_start<Element>(arguments_.output, item_.batch, item_.head) +
-                     query * arguments_.output.row_stride;
+      const ResultRow<Config> row = result_row(query);
 #pragma unroll
       for (int step = 0; step < pieces(Config::kValueSize, kStepChannels); ++step) {
         const f32* sums = &sums_[8 * step + 2 * half];
         const u32 low = pack<Element>(sums[0] * factor, sums[1] * factor);
         const u32 high = pack<Element>(sums[4] * factor, sums[5] * factor);
         const u32 traded = __shfl_xor_sync(~0U, is_odd ? low : high, 1);
+        const auto run = bit_cast<Vector<Element, kAttentionRunColumns>>(is_odd ? uint2{traded, high}
+                                                                                : uint2{low, traded});
         const int column = step * kStepChannels + first_column;
-        if (query < Config::kQueries && column < Config::kValueSize)
-          *reinterpret_cast<uint2*>(row + column) = is_odd ? uint2{traded, high} : uint2{low, traded};
+        if (query < item_.queries && column < Config::kValueSize) row.store(column, run, tail...);
       }
     }
   }
@@ -199,11 +220,19 @@ class AttentionSlab {
   using Memory = AttentionMemory<Config>;
   static constexpr int kColumns = pieces(Config::kValueSize, kChunkColumns) * kChunkColumns;
 
+  __device__ ResultRow<Config> result_row(u32 query) const {
+    if constexpr (!Config::kPacked) return {arguments_.output, item_.batch, item_.head, query};
+    const u32 row = item_.start + query;
+    return {arguments_.output, row / Config::kQueries, item_.head, row % Config::kQueries};
+  }
+
   template <int kWidth>
   __device__ void attend_tile(u32 queries, int tile, Stage& stage) {
-    const TileMask<Config, kWidth> mask(
-        head_start<const typename Config::Mask>(arguments_.mask, item_.batch, item_.head),
-        arguments_.mask.row_stride, first_query_ + fragment_row(0), tile * Config::kTileKeys);
+    const auto* entries = head_start<const typename Config::Mask>(
+        arguments_.mask, Config::kPacked ? 0 : item_.batch, item_.head);
+    const TileMask<Config, kWidth> mask(entries + item_.start * Config::kMaskKeyStride,
+                                        arguments_.mask.row_stride, first_query_ + fragment_row(0),
+                                        tile * Config::kTileKeys, item_.keys);
     Sums<kWidth> scores;
     memory_.keys_full(stage.index).wait(stage.parity);
     multiply_keys(scores, queries, memory_.keys(stage.index));
@@ -257,25 +286,27 @@ class AttentionSlab {
   Sums<kColumns> sums_;
 };
 
-template <class Config>
+template <class Config, class... Tail>
 __device__ void attend_items(const AttentionArguments& arguments, const AttentionMemory<Config>& memory,
-                             u32 group) {
+                             u32 group, const Tail&... tail) {
   Stage query_stage(0, Config::kQueryStages);
   Stage stage(0, Config::kStages);
 #pragma unroll 1
   for (u32 number = blockIdx.x; number < AttentionItem<Config>::kCount; number += gridDim.x) {
-    AttentionSlab<Config> slab(arguments, memory, {number, arguments.backwards}, group);
+    const AttentionItem<Config> item(number, arguments);
+    if (item.is_empty()) continue;
+    AttentionSlab<Config> slab(arguments, memory, item, group);
     wait_for_previous_step();
     memory.queries_full(query_stage.index).wait(query_stage.parity);
     slab.attend(memory.queries(query_stage.index) + group * kSlabRows * kBlockBytes, stage);
     memory.queries_empty(query_stage.index).arrive_once_per_warp();
     query_stage.advance(Config::kQueryStages);
-    slab.store();
+    slab.store(tail...);
   }
 }
 
-template <class Config>
-__device__ void attention(const AttentionArguments& arguments) {
+template <class Config, class... Tail>
+__device__ void attention(const AttentionArguments& arguments, const Tail&... tail) {
   extern __shared__ __align__(kBarrierBytes) char shared_memory[];
 
   allow_next_step();
@@ -285,14 +316,10 @@ __device__ void attention(const AttentionArguments& arguments) {
   const u32 warp = warp_index();
   const u32 group = warp / kGroupWarps;
   if (group < Config::kGroups) {
-    if constexpr (Config::kRegisters > 0) {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Config::kRegisters));
-    }
-    attend_items(arguments, memory, group);
+    if constexpr (Config::kRegisters > 0) take_registers<Config::kRegisters>();
+    attend_items(arguments, memory, group, tail...);
   } else {
-    if constexpr (Config::kRegisters > 0) {
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kLoaderRegisters));
-    }
+    if constexpr (Config::kRegisters > 0) give_up_registers<kLoaderRegisters>();
     if (warp == Config::kGroups * kGroupWarps && elect_one()) load_items(arguments, memory);
   }
 }

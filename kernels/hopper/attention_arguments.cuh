@@ -21,12 +21,18 @@ struct HeadRows {
   long long row_stride = 0;
 };
 
+/// A thread of `attention` finishes this many neighbouring columns at once.
+constexpr int kAttentionRunColumns = 4;
+
 struct AttentionArguments {
   HeadSource queries;
   HeadSource keys;
   HeadSource values;
   HeadRows mask;
+  /// With a tail, only the strides count, and give row-major positions in the tail's result.
   HeadRows output;
+  /// Of packed operands, as in ir/packed_rows.h.
+  const int* starts = nullptr;
   float scale = 1;
   /// Start from the last items, which the step before has just left in L2.
   bool backwards = false;

@@ -27,9 +27,9 @@ template <class Config, int kWidth>
 class TileMask {
  public:
   /// `mask` points at the head's entries, and `query` is this thread's upper row.
-  __device__ TileMask(const typename Config::Mask* mask, i64 row_stride, int query, int first_key)
-      : mask_(mask), row_stride_(row_stride), query_(query), first_key_(first_key) {
-    if constexpr (kByBits) {
+  __device__ TileMask(const typename Config::Mask* mask, i64 row_stride, int query, int first_key, int keys)
+      : mask_(mask), row_stride_(row_stride), query_(query), first_key_(first_key), keys_(keys) {
+    if constexpr (kByKey) {
 #pragma unroll
       for (int word = 0; word < kWords; ++word) entries_[word] = entry(0, word * kWarpThreads + lane_index());
     }
@@ -42,7 +42,9 @@ class TileMask {
   }
 
   __device__ void apply(Sums<kWidth>& scores, f32 scale) const {
-    if constexpr (kByBits) {
+    if constexpr (kByKey && Config::kAdditive) {
+      apply_biases(scores, scale);
+    } else if constexpr (kByKey) {
       apply_bits(scores);
     } else if constexpr (Config::kMasked) {
       apply_entries(scores, scale);
@@ -51,20 +53,33 @@ class TileMask {
   }
 
  private:
-  /// A boolean for each key, as padding has, costs nothing in a tile where all are true.
-  static constexpr bool kByBits = Config::kMasked && !Config::kAdditive && !Config::kMaskByQuery;
+  /// With an entry for each key, as padding has, a lane loads one of every 32 for the whole warp.
+  static constexpr bool kByKey = Config::kMasked && !Config::kMaskByQuery;
   static constexpr int kWords = kWidth / kWarpThreads;
 
   __device__ typename Config::Mask entry(int half, int key) const {
     const i64 row = Config::kMaskByQuery ? min(query_ + 8 * half, Config::kQueries - 1) * row_stride_ : 0;
-    return mask_[row + min(first_key_ + key, Config::kKeys - 1) * Config::kMaskKeyStride];
+    return mask_[row + min(first_key_ + key, keys_ - 1) * Config::kMaskKeyStride];
   }
 
   __device__ int visible_keys(int half) const {
-    if constexpr (!Config::kCausal) return Config::kKeys;
-    return min(query_ + 8 * half + 1 + Config::kKeys - Config::kQueries, Config::kKeys);
+    if constexpr (!Config::kCausal) return keys_;
+    return min(query_ + 8 * half + 1 + Config::kKeys - Config::kQueries, keys_);
   }
 
+  __device__ void apply_biases(Sums<kWidth>& scores, f32 scale) const {
+#pragma unroll
+    for (int i = 0; i < kWidth / 2; i += 4) {
+#pragma unroll
+      for (int key = i; key < i + 2; ++key) {
+        const f32 bias = __shfl_sync(~0U, cast_to<f32>(entries_[i / 16]), key_of(key % 16));
+        scores[key] = scores[key] * scale + bias;
+        scores[key + 2] = scores[key + 2] * scale + bias;
+      }
+    }
+  }
+
+  /// Costs nothing in a tile where all are true.
   __device__ void apply_bits(Sums<kWidth>& scores) const {
     bool all = true;
 #pragma unroll
@@ -93,8 +108,8 @@ class TileMask {
   }
 
   __device__ void apply_limits(Sums<kWidth>& scores) const {
-    // Without causality, only the last keys of the last tile can be missing.
-    constexpr int kFirst = Config::kCausal ? 0 : (kWidth - kChunkColumns) / 2;
+    // Otherwise only the last keys of the last tile can be missing.
+    constexpr int kFirst = Config::kCausal || Config::kPacked ? 0 : (kWidth - kChunkColumns) / 2;
 #pragma unroll
     for (int i = kFirst; i < kWidth / 2; ++i) {
       if (first_key_ + key_of(i) >= visible_keys(half_of(i))) scores[i] = kHidden;
@@ -105,7 +120,8 @@ class TileMask {
   i64 row_stride_;
   int query_;
   int first_key_;
-  bool entries_[kWords];
+  int keys_;
+  typename Config::Mask entries_[kWords];
 };
 
 /// Combines the values of the four lanes that share a row.
@@ -174,6 +190,43 @@ class RunningSoftmax {
 
 /// What makes a row's weights add up to 1. A row that saw no key has only weights of 0.
 __device__ inline f32 normalizer(f32 total) { return total == 0 ? 0 : __fdividef(1, total); }
+
+/// One query's row of the result. It goes to memory, or through the generated `Tail` if there is one.
+template <class Config>
+class ResultRow {
+ public:
+  using Element = typename Config::Element;
+
+  __device__ ResultRow(const HeadRows& rows, u32 batch, u32 head, u32 query)
+      : address_(static_cast<Element*>(rows.address)),
+        offset_(batch * rows.batch_stride + head * rows.head_stride + query * rows.row_stride) {}
+
+  __device__ u32 as_word() const { return offset_; }
+
+  __device__ ResultRow moved_by(i64 elements) const {
+    ResultRow moved = *this;
+    moved.offset_ += elements;
+    return moved;
+  }
+
+  template <int kCount>
+  __device__ void store(u32 column, const Vector<Element, kCount>& values) const {
+    store_run(address_ + offset_ + column, values);
+  }
+
+  template <int kCount, class Tail>
+  __device__ void store(u32 column, const Vector<Element, kCount>& values, const Tail& tail) const {
+    constexpr u32 kWidth = Tail::runs * kCount;
+    const u32 row = offset_ / kWidth;
+    const u32 run = (static_cast<u32>(offset_ % kWidth) + column) / kCount;
+    finish(tail, row, run, cast_lanes<f32, kCount>(values), tail.load_column(run),
+           tail.load_element(row, run));
+  }
+
+ private:
+  Element* address_;
+  u64 offset_;
+};
 
 template <class Element>
 __device__ u32 pack(f32 first, f32 second) {

@@ -6,7 +6,7 @@
 // keys that changes nothing, as both are shuffled alike. For values it leaves the lane neighbouring columns.
 //
 // `Config` is as in attention.cuh, with `kRowTiles` for a tiling, and the elements between the rows of each
-// operand in `kQueryStride`, `kKeyStride` and `kValueStride`.
+// operand in `kQueryStride`, `kKeyStride` and `kValueStride`. Its operands are not packed.
 #pragma once
 
 #include "kernels/dependency.cuh"
@@ -26,7 +26,8 @@ class ShortAttention {
         partials_(reinterpret_cast<float4*>(shared_memory)),
         summaries_(reinterpret_cast<float2*>(partials_ + kParts * kWarps * 2 * kWarpThreads)) {}
 
-  __device__ void run() {
+  template <class... Tail>
+  __device__ void run(const Tail&... tail) {
     if (batch_ >= Config::kBatch) return wait_for_previous_step();
     const u32 quad = lane_index() / 4;
     const u32 member = lane_index() % 4;
@@ -38,13 +39,13 @@ class ShortAttention {
     const Element* values =
         start_of(arguments_.values) + (first_key + 2 * member) * Config::kValueStride + quad * kPiece;
     const auto* mask = head_start<const typename Config::Mask>(arguments_.mask, batch_, head_);
-    Element* output =
-        head_start<Element>(arguments_.output, batch_, head_) + query_ * arguments_.output.row_stride;
-    settle(as_word(queries), as_word(keys), as_word(values), as_word(mask), as_word(output));
+    const ResultRow<Config> output(arguments_.output, batch_, head_, query_);
+    settle(as_word(queries), as_word(keys), as_word(values), as_word(mask), output.as_word());
     wait_for_previous_step();
 
     load_queries_and_keys(queries, keys);
-    const TileMask<Config, kShortKeys> tile_mask(mask, arguments_.mask.row_stride, query_, first_key);
+    const TileMask<Config, kShortKeys> tile_mask(mask, arguments_.mask.row_stride, query_, first_key,
+                                                 Config::kKeys);
     load_values(values);
 #pragma unroll
     for (int tile = 0; tile < Config::kRowTiles; ++tile)
@@ -52,7 +53,7 @@ class ShortAttention {
     __syncthreads();
 #pragma unroll
     for (int first = 0; first < kParts; first += kWarps) {
-      if (kParts % kWarps == 0 || first + warp_ < kParts) combine(first + warp_, output);
+      if (kParts % kWarps == 0 || first + warp_ < kParts) combine(first + warp_, output, tail...);
     }
   }
 
@@ -174,7 +175,8 @@ class ShortAttention {
   }
 
   /// Adds up what all warps have for one part, in a fixed order.
-  __device__ void combine(u32 part, Element* output) const {
+  template <class... Tail>
+  __device__ void combine(u32 part, const ResultRow<Config>& output, const Tail&... tail) const {
     const u32 eight = part / kRowParts;
     f32 peak = kHidden;
 #pragma unroll
@@ -196,8 +198,8 @@ class ShortAttention {
     const u32 column = (part % kRowParts / kStripParts * 4 + lane_index() % 4) * 2 * kPiece +
                        part % kStripParts * kRunColumns;
     if (has_query(8 * eight) && column < Config::kValueSize)
-      store_run(output + 8 * eight * arguments_.output.row_stride + column,
-                cast_lanes<Element, kRunColumns>(sums));
+      output.moved_by(8 * eight * arguments_.output.row_stride)
+          .store(column, cast_lanes<Element, kRunColumns>(sums), tail...);
   }
 
   __device__ float4& partial(u32 part, u32 warp, int half_of_run) const {
@@ -221,12 +223,12 @@ class ShortAttention {
   Vector<u32, kPiece / 2> values_[kShortKeys / 4][kStrips];
 };
 
-template <class Config>
-__device__ void short_attention(const ShortAttentionArguments& arguments) {
+template <class Config, class... Tail>
+__device__ void short_attention(const ShortAttentionArguments& arguments, const Tail&... tail) {
   extern __shared__ __align__(kBarrierBytes) char shared_memory[];
 
   allow_next_step();
-  ShortAttention<Config>(arguments, shared_memory).run();
+  ShortAttention<Config>(arguments, shared_memory).run(tail...);
 }
 
 }  // namespace hopper

@@ -7,8 +7,11 @@
 
 #include "backend/cuda/compiler.h"
 #include "backend/random_inputs.h"
+#include "backend/reference.h"
 #include "backend/verify.h"
+#include "ir/evaluator.h"
 #include "ir/parallel.h"
+#include "ir/verifier.h"
 
 namespace netrun::testing {
 namespace {
@@ -40,6 +43,26 @@ void check_tactics(const std::string& script, const std::string& kernel, bool al
 
 backend::Engine hopper_engine(ir::Graph graph) {
   return {std::move(graph), backend::cuda::open_target("sm_90"), {.providers = {"netrun"}}};
+}
+
+std::shared_ptr<const backend::Plan> hopper_plan(const std::string& script) {
+  return hopper_engine(frontend::compile_string(script).graph).plan({});
+}
+
+std::shared_ptr<const backend::Plan> check_lowering(const std::string& script) {
+  INFO(script);
+  const ir::Graph graph = frontend::compile_string(script).graph;
+  auto plan = hopper_engine(graph).plan({});
+  ir::verify(plan->graph);
+  const std::vector<Tensor> inputs = backend::random_inputs(plan->graph, 1);
+  const std::vector<Tensor> results = ir::evaluate(plan->graph, inputs);
+  const std::vector<backend::Reference> references = backend::network_reference(graph, inputs);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const backend::Difference difference = backend::compare(results[i], references[i].tensor);
+    CHECK_MESSAGE(backend::within(difference, references[i].tolerance),
+                  backend::describe(difference, references[i].tolerance));
+  }
+  return plan;
 }
 
 void add_sources(const backend::Plan& plan, std::set<std::string>& sources) {

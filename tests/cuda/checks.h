@@ -14,6 +14,10 @@ namespace netrun::testing {
 /// Plans for Hopper on our own kernels, with no GPU.
 backend::Engine hopper_engine(ir::Graph graph);
 
+std::shared_ptr<const backend::Plan> hopper_plan(const std::string& script);
+/// Also checks, with the evaluator, that lowering keeps the script's results.
+std::shared_ptr<const backend::Plan> check_lowering(const std::string& script);
+
 /// How many steps have a tactic whose name starts with `kernel`.
 std::ptrdiff_t steps_on(const backend::Plan& plan, std::string_view kernel);
 

@@ -7,7 +7,6 @@
 #include "backend/reference.h"
 #include "ir/calls.h"
 #include "ir/evaluator.h"
-#include "ir/verifier.h"
 #include "tests/cuda/checks.h"
 #include "tests/cuda/scripts.h"
 
@@ -25,6 +24,7 @@ padding[n < 2, h < 1, i < 1, j < {2}] = n == 0 and (j < 70 or noise[0, 0, j] > 0
 holes[i, j] = i % 7 != 3 and noise[1, i, j] > -0.3
 output padded = attention(q, k, v, mask = padding, scale = 0.6)
 output sparse = attention(q, k, v, mask = holes, causal = true)
+output by_key = attention(q, k, v, mask = where(noise[:2, :1][:, none] > 0, -3.0e38, noise[:2, 1:2][:, none]))
 output biased = attention(q, k, v, mask = where(noise > 0.9, -3.0e38, 3 * noise))
 )",
                      type, dice(65, 127), dice(130, 300), 8 * dice(3, 16), 8 * dice(3, 16));
@@ -51,6 +51,20 @@ output learned = attention(cast(param(w.queries, [1, 2, 5, 128]), {0}), memory, 
 const std::string many_heads_script = R"(input x: f16[31, 139, 3, 11, 32]
 qkv = transpose(x, [2, 0, 3, 1, 4])
 output y = attention(qkv[0], qkv[1], qkv[2], scale = 0.5)
+)";
+
+/// Attention that ends in 8 bits, by head or by token, or in a gate; and norms with one result or two.
+const std::string tails_script = R"(weights w = random
+input x: f16[2, 3, 70, 40]
+input gate: f16[2, 70, 120]
+layer joined(y) = y |> transpose([0, 2, 1, 3]) |> reshape([2, 70, 120])
+output bytes = cast(attention(x, x, x, scale = 0.1) * 30, i8)
+output small = cast(joined(attention(x, x, x, scale = 0.2)), fp8)
+output gated = joined(attention(x, x, x, causal = true)) * sigmoid(gate) + param(w.shift.bias, [120])
+output first = cast(LayerNorm(gate * gate, w.a), fp8)
+output both = LayerNorm(gate, w.b)
+output scaled = cast(both * param(w.scale.weight, [120]), fp8)
+output kept = gate + LayerNorm(gate, w.c)
 )";
 
 std::string norms_script(std::uint32_t seed) {
@@ -105,32 +119,11 @@ output tokens = image |> Conv(w.a, 40, [8, 16], stride = [8, 16]) |> relu |> res
 output frames = conv(wave, param(w.b.weight, [5, 1, 12]), stride = 12)
 )";
 
-std::shared_ptr<const backend::Plan> hopper_plan(const std::string& script) {
-  return hopper_engine(frontend::compile_string(script).graph).plan({});
-}
-
 /// The relative error of `graph`'s first output, with all its roundings, against the script's exact one.
 double error_of(const ir::Graph& graph, const ir::Graph& script) {
   const std::vector<Tensor> inputs = backend::random_inputs(script, 1);
   return backend::compare(ir::evaluate(graph, inputs)[0], backend::step_reference(script, inputs)[0].tensor)
       .relative_norm;
-}
-
-/// Checks that lowering keeps the script's results, and returns the plan.
-std::shared_ptr<const backend::Plan> check_lowering(const std::string& script) {
-  INFO(script);
-  const ir::Graph graph = frontend::compile_string(script).graph;
-  auto plan = hopper_engine(graph).plan({});
-  ir::verify(plan->graph);
-  const std::vector<Tensor> inputs = backend::random_inputs(plan->graph, 1);
-  const std::vector<Tensor> results = ir::evaluate(plan->graph, inputs);
-  const std::vector<backend::Reference> references = backend::network_reference(graph, inputs);
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    const backend::Difference difference = backend::compare(results[i], references[i].tensor);
-    CHECK_MESSAGE(backend::within(difference, references[i].tolerance),
-                  backend::describe(difference, references[i].tolerance));
-  }
-  return plan;
 }
 
 /// Of each matmul.
@@ -227,6 +220,13 @@ TEST_CASE("attention reads and writes views with no copy") {
   CHECK(hopper_plan(many_heads_script)->steps.size() == 1);
 }
 
+TEST_CASE("attention and norms take elementwise tails") {
+  const auto plan = check_lowering(tails_script);
+  CHECK(steps_on(*plan, "attention") == 3);
+  CHECK(steps_on(*plan, "norm") == 3);
+  CHECK(steps_on(*plan, "formula") == 1);  // which lays x out by token
+}
+
 TEST_CASE("attention that the kernel cannot take is computed by formulas") {
   const std::string script = "input x: f16[1, 2, 9, {}]\noutput y = attention(x, x, x, scale = {})\n";
   CHECK(steps_on(*hopper_plan(fmt::format(fmt::runtime(script), 32, 0.5)), "attention") == 1);
@@ -237,7 +237,8 @@ TEST_CASE("attention that the kernel cannot take is computed by formulas") {
 
 TEST_CASE("attention and norms of odd sizes compile with no spill and no lost pipelining") {
   std::set<std::string> sources;
-  for (const std::string& script : {masks_script("f16", 3), views_script("bf16", 4), norms_script(5)})
+  for (const std::string& script :
+       {masks_script("f16", 3), views_script("bf16", 4), norms_script(5), tails_script})
     add_sources(*hopper_plan(script), sources);
   check_compiles_cleanly(sources);
 }
@@ -253,6 +254,10 @@ TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
 
   TEST_CASE("persistent attention matches the reference") {
     check_every_tactic(many_heads_script, "attention");
+  }
+
+  TEST_CASE("the tails of attention and norms match the reference") {
+    check_every_tactic(tails_script, "attention");
   }
 
   TEST_CASE("layer norms match the reference") { check_every_tactic(norms_script(5), "norm"); }

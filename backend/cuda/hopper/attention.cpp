@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/analysis.h"
+#include "ir/packed_rows.h"
+#include "ir/passes/editing.h"
+
 namespace netrun::backend::cuda {
 namespace {
 
@@ -90,10 +94,70 @@ bool is_copy_of(const ir::Graph& region, const ir::Node& node, ir::ValueId value
          region.values[node.outputs[0]].shape == region.values[value].shape;
 }
 
+/// The formula `node` as a tail of `value`, if it takes each element once and keeps a head's row together.
+/// It may join the heads of each token, as the projection after it wants.
+bool add_tail(const ir::Graph& region, const ir::Node& node, ir::ValueId value, FusedAttention& attention) {
+  const auto* formula = node.as<ir::Formula>();
+  const auto is_at_hand = [&](ir::ValueId id) {
+    return id == value || ir::constant_of(region, id) != nullptr ||
+           std::ranges::count(region.inputs, id, &ir::Port::value) > 0;
+  };
+  if (formula == nullptr || ir::has_reduction(formula->body) || !std::ranges::all_of(node.inputs, is_at_hand))
+    return false;
+  const ir::Shape& own = region.values[value].shape;
+  const ir::Shape& shape = region.values[node.outputs[0]].shape;
+  if (ir::volume(shape) != ir::volume(own) || !shape.back().divisible_by(own.back().value())) return false;
+  const auto at_place = [](const std::vector<ir::Symbol>& indices) {
+    ir::Shape subscripts;
+    for (const ir::Symbol& index : indices) subscripts.push_back(index.extent() == 1 ? 0 : ir::Extent(index));
+    return subscripts;
+  };
+  const ir::Shape place = at_place(formula->indices);
+  for (const ir::Layout& order : {ir::Layout{}, ir::Layout{.order = {0, 2, 1, 3}}}) {
+    const auto strays = [&](const ir::ExprNode& read) {
+      if (read.op != ir::Op::read || node.inputs[read.operand] != value) return false;
+      const auto subscripts = ir::static_subscripts(std::make_shared<ir::ExprNode>(read));
+      return !subscripts || ir::element_offset(order, own, *subscripts) != ir::ravel(place, shape);
+    };
+    if (ir::any_node(ir::element_at(*formula, place), strays)) continue;
+    const std::vector<ir::Symbol> indices = ir::make_indices(own);
+    attention.output =
+        *as_strided(node.outputs[0], ir::element_offset(order, own, at_place(indices)), indices);
+    attention.tail = Product{.type = attention.type,
+                             .rows = ir::volume(shape).value() / shape.back().value(),
+                             .columns = shape.back().value(),
+                             .column_axis = static_cast<int>(shape.size()) - 1,
+                             .factors = {{.output = value}},
+                             .tail = {*formula, node.inputs},
+                             .output = node.outputs[0]};
+    return true;
+  }
+  return false;
+}
+
+bool add_output(const ir::Graph& region, ir::ValueId value, FusedAttention& attention) {
+  const ir::ValueId result = region.outputs[0].value;
+  if (result != value && !is_copy_of(region, region.nodes.back(), value))
+    return add_tail(region, region.nodes.back(), value, attention);
+  const std::optional<StridedView> output = whole(region, result);
+  attention.output = output.value_or(StridedView{});
+  return has_aligned_rows(output);
+}
+
+/// Whether the positions on `axis` go on evenly from one item of the batch to the next.
+bool runs_through_batch(const StridedView& view, int axis) {
+  return view.repeats[0] == 1 && view.strides[0] == view.extents[axis] * view.strides[axis];
+}
+
+std::optional<ir::Attention> as_any_attention(const ir::Graph& graph, const ir::Node& call) {
+  const std::optional<ir::PackedAttention> packed = ir::as_packed_attention(graph, call);
+  return packed ? packed->attention : ir::as_attention(graph, call);
+}
+
 }  // namespace
 
 bool is_fusable_attention(const ir::Graph& graph, const ir::Node& call) {
-  const std::optional<ir::Attention> attention = ir::as_attention(graph, call);
+  const std::optional<ir::Attention> attention = as_any_attention(graph, call);
   // The kernel takes the largest score before it scales.
   if (!attention || !std::isnormal(static_cast<float>(attention->scale)) || attention->scale < 0)
     return false;
@@ -113,27 +177,32 @@ std::optional<FusedAttention> match_attention(const ir::Graph& region) {
   const auto node = std::ranges::find_if(
       region.nodes, [&](const ir::Node& call) { return is_fusable_attention(region, call); });
   if (node == region.nodes.end() || region.outputs.size() != 1) return std::nullopt;
-  const ir::Attention call = *ir::as_attention(region, *node);
-  const ir::ValueId result = region.outputs[0].value;
-  if (result != call.output && !is_copy_of(region, region.nodes.back(), call.output)) return std::nullopt;
+  const ir::Attention call = *as_any_attention(region, *node);
 
   const auto view_of = [&](ir::ValueId value) { return trace(region, value, region.values[value].shape); };
-  const std::array views{view_of(call.queries), view_of(call.keys), view_of(call.values),
-                         whole(region, result)};
+  const std::array views{view_of(call.queries), view_of(call.keys), view_of(call.values)};
   if (!std::ranges::all_of(views, has_aligned_rows)) return std::nullopt;
-  FusedAttention attention{.type = region.values[result].type,
+  FusedAttention attention{.type = region.values[call.output].type,
                            .queries = *views[0],
                            .keys = *views[1],
                            .values = *views[2],
-                           .output = *views[3],
                            .causal = call.causal,
                            .scale = call.scale};
-  if (!call.mask) return attention;
-  ir::Shape scores = region.values[call.queries].shape;
-  scores[3] = attention.keys.extents[2];
-  attention.mask = trace(region, *call.mask, scores);
-  attention.mask_type = region.values[*call.mask].type;
-  return only_broadcasts(attention.mask) ? std::optional(attention) : std::nullopt;
+  if (!add_output(region, call.output, attention)) return std::nullopt;
+  if (call.mask) {
+    ir::Shape scores = region.values[call.queries].shape;
+    scores[3] = attention.keys.extents[2];
+    attention.mask = trace(region, *call.mask, scores);
+    attention.mask_type = region.values[*call.mask].type;
+    if (!only_broadcasts(attention.mask)) return std::nullopt;
+  }
+  const std::optional<ir::PackedAttention> packed = ir::as_packed_attention(region, *node);
+  if (!packed) return attention;
+  attention.starts = packed->starts;
+  const bool is_even =
+      std::ranges::all_of(views, [](const auto& view) { return runs_through_batch(*view, 2); }) &&
+      (!attention.mask || runs_through_batch(*attention.mask, 3));
+  return is_even && ir::Uses(region).producer(packed->starts) < 0 ? std::optional(attention) : std::nullopt;
 }
 
 }  // namespace netrun::backend::cuda

@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 
+#include "backend/cuda/hopper/product.h"
 #include "ir/calls.h"
 
 // An attention call and the views around it, as `kernels/hopper/attention.cuh` addresses them.
@@ -26,15 +27,20 @@ struct FusedAttention {
   /// Over [batch, head, query, key]. Like the output, it repeats only where its stride is 0.
   std::optional<StridedView> mask;
   Type mask_type = Type::boolean;
+  /// With a tail, it gives row-major positions in the tail's result.
   StridedView output;
+  /// An elementwise formula on the result, as a product whose sums that is.
+  std::optional<Product> tail;
+  /// Of packed operands, whose rows then follow each other through the whole batch.
+  std::optional<ir::ValueId> starts;
   bool causal = false;
   double scale = 1;
 };
 
-/// Whether `call` is an attention that the kernel can compute from dense tensors.
+/// Whether `call` is an attention, packed or not, that the kernel can compute from dense tensors.
 bool is_fusable_attention(const ir::Graph& graph, const ir::Node& call);
 
-/// A region of one such call, any strided views that it reads, and perhaps a copy of its result.
+/// A region of one such call, any strided views that it reads, and perhaps a formula on its result.
 std::optional<FusedAttention> match_attention(const ir::Graph& region);
 
 }  // namespace netrun::backend::cuda

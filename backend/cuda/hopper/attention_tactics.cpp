@@ -32,6 +32,8 @@ struct Sizes {
   bool masked = false;
   /// Every score needs a load of its own from the mask.
   bool dense_mask = false;
+  bool packed = false;
+  bool has_tail = false;
 };
 
 Sizes sizes_of(const FusedAttention& attention) {
@@ -43,8 +45,9 @@ Sizes sizes_of(const FusedAttention& attention) {
           .value_size = attention.values.extents[3],
           .causal = attention.causal,
           .masked = attention.mask.has_value(),
-          .dense_mask =
-              attention.mask && (attention.mask_type != Type::boolean || attention.mask->strides[2] != 0)};
+          .dense_mask = attention.mask && attention.mask->strides[2] != 0,
+          .packed = attention.starts.has_value(),
+          .has_tail = attention.tail.has_value()};
 }
 
 struct Tiling {
@@ -75,7 +78,8 @@ std::int64_t registers_needed(const Sizes& sizes, int tile_keys) {
   const std::int64_t held =
       sizes.keys <= tile_keys ? std::max<std::int64_t>(scores, scores / 2 + sums) : scores + sums;
   const bool masks_in_loop = sizes.causal || (sizes.masked && sizes.keys > std::int64_t{2} * tile_keys);
-  return held + 32 + scores / 5 + (sizes.dense_mask ? scores + 8 : 0) + (masks_in_loop ? 8 : 0);
+  return held + 32 + scores / 5 + (sizes.dense_mask ? scores + 8 : 0) + (masks_in_loop ? 8 : 0) +
+         (sizes.packed ? 8 : 0) + (sizes.has_tail ? 4 : 0);
 }
 
 double estimate_us(const Sizes& sizes, const Tiling& tiling, const Target& target) {
@@ -83,7 +87,7 @@ double estimate_us(const Sizes& sizes, const Tiling& tiling, const Target& targe
   // A slab's weights take 4 clocks of the special function units for each key, and more to issue.
   const double weigh = sizes.dense_mask ? 12 : 5;
   const double multiply = static_cast<double>(sizes.size + sizes.value_size) / 32;
-  const double share = sizes.causal && sizes.keys < 2 * sizes.queries ? 0.6 : 1;
+  const double share = sizes.packed || (sizes.causal && sizes.keys < 2 * sizes.queries) ? 0.6 : 1;
   const double keys = share * static_cast<double>(ceil_div(sizes.keys, kChunkColumns) * kChunkColumns);
   const double tiles = std::ceil(keys / tiling.tile_keys);
   const double alone = keys * (weigh + multiply) + 300 * tiles + 300;
@@ -168,7 +172,7 @@ std::optional<ShortTiling> short_tiling(const Sizes& sizes, int row_tiles, const
   const std::int64_t rows = std::int64_t{row_tiles} * hopper::kShortRows;
   const std::int64_t blocks = sizes.heads * ceil_div(sizes.queries, rows);
   const std::int64_t waves = ceil_div(blocks, target.multiprocessors);
-  if (warps > most_warps || waves > most_waves || rows - hopper::kShortRows >= sizes.queries)
+  if (sizes.packed || warps > most_warps || waves > most_waves || rows - hopper::kShortRows >= sizes.queries)
     return std::nullopt;
   const std::int64_t size = ceil_div(sizes.size, kChunkColumns) * kChunkColumns;
   const std::int64_t value_size = ceil_div(sizes.value_size, kChunkColumns) * kChunkColumns;
@@ -187,9 +191,9 @@ std::optional<ShortTiling> short_tiling(const Sizes& sizes, int row_tiles, const
 }
 
 /// `function` is in the header of its name, and `tiling` declares the rest of its `Config`.
-std::string kernel_source(const FusedAttention& attention, std::string_view function,
-                          std::string_view arguments, const std::string& tiling, int warps,
-                          int blocks_per_multiprocessor) {
+std::string kernel_source(const FusedAttention& attention, const std::optional<FusedCode>& tail,
+                          std::string_view function, std::string_view arguments, const std::string& tiling,
+                          int warps, int blocks_per_multiprocessor) {
   const auto& [batch, heads, queries, size] = attention.queries.extents;
   const StridedView mask = attention.mask.value_or(StridedView{});
   return fmt::format(R"(#include "kernels/hopper/{}.cuh"
@@ -197,20 +201,22 @@ struct Config {{
   using Element = {};
   using Mask = {};
   static constexpr int kBatch = {}, kHeads = {}, kQueries = {}, kKeys = {}, kSize = {}, kValueSize = {};
-  static constexpr bool kCausal = {}, kMasked = {}, kAdditive = {}, kMaskByQuery = {};
+  static constexpr bool kPacked = {}, kCausal = {}, kMasked = {}, kAdditive = {}, kMaskByQuery = {};
   static constexpr i64 kMaskKeyStride = {};
   {}
 }};
-extern "C" __global__ void __launch_bounds__({}, {})
-kernel(const __grid_constant__ hopper::{} arguments) {{
-  hopper::{}<Config>(arguments);
+{}extern "C" __global__ void __launch_bounds__({}, {})
+kernel(const __grid_constant__ hopper::{} arguments{}) {{
+  hopper::{}<Config>(arguments{});
 }}
 )",
                      function, storage_name(attention.type), storage_name(attention.mask_type), batch, heads,
-                     queries, attention.keys.extents[2], size, attention.values.extents[3], attention.causal,
-                     attention.mask.has_value(), attention.mask_type != Type::boolean, mask.strides[2] != 0,
-                     mask.strides[3], tiling, warps * hopper::kWarpThreads, blocks_per_multiprocessor,
-                     arguments, function);
+                     queries, attention.keys.extents[2], size, attention.values.extents[3],
+                     attention.starts.has_value(), attention.causal, attention.mask.has_value(),
+                     attention.mask_type != Type::boolean, mask.strides[2] != 0, mask.strides[3], tiling,
+                     tail ? tail->text : "", warps * hopper::kWarpThreads, blocks_per_multiprocessor,
+                     arguments, tail ? ", const __grid_constant__ Tail tail" : "", function,
+                     tail ? ", tail" : "");
 }
 
 /// A view, and where a step finds the tensor that it lies in.
@@ -232,7 +238,7 @@ struct PlacedView {
             static_cast<unsigned>(view.repeats[1])};
   }
 
-  hopper::HeadSource as_source(const Bindings& bindings, int tile_rows) const {
+  hopper::HeadSource as_source(const Bindings& bindings, int tile_rows, bool packed) const {
     std::vector extents{static_cast<std::uint64_t>(view.extents[3])};
     std::vector<std::uint64_t> pitches;
     for (int axis = 2; axis >= 0; --axis) {
@@ -240,15 +246,25 @@ struct PlacedView {
       // An axis with one position has no stride, but the driver wants one.
       pitches.push_back((extents.back() > 1 ? view.strides[axis] : view.extents[3]) * element_bytes);
     }
-    return {tiled_map(start(bindings), extents, pitches, tile_rows), static_cast<unsigned>(view.repeats[0]),
+    auto* first = static_cast<std::byte*>(start(bindings));
+    if (packed) {
+      // In place of the batch, a window of rows that ends at each row, as `HeadLoader` wants.
+      extents.back() = extents.back() * extents[1] + 1;
+      pitches.back() = pitches[0];
+      first -= extents[1] * pitches[0];
+    }
+    return {tiled_map(first, extents, pitches, tile_rows), static_cast<unsigned>(view.repeats[0]),
             static_cast<unsigned>(view.repeats[1])};
   }
 };
 
-/// What all tactics of one step bind.
+/// What the tactics of one step bind. A kernel's tail takes runs of `tail_columns`.
 struct Operands {
-  Operands(const ir::Graph& region, const FusedAttention& attention)
+  Operands(const ir::Graph& region, const FusedAttention& attention, int tail_columns)
       : scale(static_cast<float>(attention.scale)) {
+    if (attention.tail) tail = generate_tail(region, *attention.tail, tail_columns, "Tail");
+    if (tail) constants = tail->constants;
+    if (attention.starts) starts = input_address(region, *attention.starts);
     const auto place = [&](const StridedView& view) {
       return PlacedView{view, address_of(region, view.value, constants),
                         static_cast<std::int64_t>(size_of(region.values[view.value].type))};
@@ -264,7 +280,16 @@ struct Operands {
     return mask ? mask->as_rows(bindings) : hopper::HeadRows{};
   }
 
+  template <class KernelArguments>
+  Arguments with_tail(const KernelArguments& own, const Bindings& bindings) const {
+    Arguments arguments;
+    arguments.add(own);
+    return tail ? arguments.add(tail->bind(bindings)) : arguments;
+  }
+
   std::vector<Packing> constants;
+  std::optional<FusedCode> tail;
+  std::optional<Address> starts;
   PlacedView queries;
   PlacedView keys;
   PlacedView values;
@@ -283,22 +308,24 @@ LaunchShape launch_shape(std::int64_t blocks, int warps, std::int64_t shared_byt
 Tactic tiled_tactic(const FusedAttention& attention, const Operands& operands, const Tiling& tiling,
                     const Target& target) {
   const std::string source = kernel_source(
-      attention, "attention", "AttentionArguments",
+      attention, operands.tail, "attention", "AttentionArguments",
       fmt::format("static constexpr int kGroups = {}, kTileKeys = {}, kStages = {}, kQueryStages = {}, "
                   "kRegisters = {};",
                   tiling.groups, tiling.tile_keys, tiling.stages, tiling.query_stages, tiling.registers),
       tiling.warps(), tiling.blocks_per_multiprocessor);
   const LaunchShape shape = launch_shape(tiling.workers, tiling.warps(), tiling.shared_bytes, target);
   const auto bind = [source, shape, tiling, operands](const Bindings& bindings, Stream& stream) {
+    const bool packed = operands.starts.has_value();
     const hopper::AttentionArguments arguments{
-        .queries = operands.queries.as_source(bindings, tiling.rows()),
-        .keys = operands.keys.as_source(bindings, tiling.tile_keys),
-        .values = operands.values.as_source(bindings, tiling.tile_keys),
+        .queries = operands.queries.as_source(bindings, tiling.rows(), packed),
+        .keys = operands.keys.as_source(bindings, tiling.tile_keys, packed),
+        .values = operands.values.as_source(bindings, tiling.tile_keys, packed),
         .mask = operands.mask_rows(bindings),
         .output = operands.output.as_rows(bindings),
+        .starts = packed ? static_cast<const int*>(operands.starts->in(bindings)) : nullptr,
         .scale = operands.scale,
         .backwards = bindings.position % 2 == 1};
-    return bind_kernel(stream, source, shape, Arguments().add(arguments));
+    return bind_kernel(stream, source, shape, operands.with_tail(arguments, bindings));
   };
   return {.provider = "netrun",
           .name = tiling.name(),
@@ -311,7 +338,7 @@ Tactic tiled_tactic(const FusedAttention& attention, const Operands& operands, c
 Tactic short_tactic(const FusedAttention& attention, const Operands& operands, const ShortTiling& tiling,
                     const Target& target) {
   const std::string source = kernel_source(
-      attention, "short_attention", "ShortAttentionArguments",
+      attention, operands.tail, "short_attention", "ShortAttentionArguments",
       fmt::format("static constexpr int kRowTiles = {};\n"
                   "  static constexpr i64 kQueryStride = {}, kKeyStride = {}, kValueStride = {};",
                   tiling.row_tiles, attention.queries.strides[2], attention.keys.strides[2],
@@ -325,7 +352,7 @@ Tactic short_tactic(const FusedAttention& attention, const Operands& operands, c
                                                     .mask = operands.mask_rows(bindings),
                                                     .output = operands.output.as_rows(bindings),
                                                     .scale = operands.scale};
-    return bind_kernel(stream, source, shape, Arguments().add(arguments));
+    return bind_kernel(stream, source, shape, operands.with_tail(arguments, bindings));
   };
   return {.provider = "netrun",
           .name = fmt::format("attention_short{}", tiling.row_tiles * hopper::kShortRows),
@@ -343,12 +370,14 @@ std::vector<Tactic> offer_attention(const Step& step, const Target& target) {
   if (!attention) return {};
   std::vector<Tactic> tactics;
   const Sizes sizes = sizes_of(*attention);
-  const Operands operands(step.region, *attention);
+  const Operands operands(step.region, *attention, hopper::kAttentionRunColumns);
+  if (attention->tail && !operands.tail) return {};
   for (const Tiling& tiling : tilings_for(sizes, target))
     tactics.push_back(tiled_tactic(*attention, operands, tiling, target));
   for (const int row_tiles : {1, 2}) {
     if (const auto tiling = short_tiling(sizes, row_tiles, target))
-      tactics.push_back(short_tactic(*attention, operands, *tiling, target));
+      tactics.push_back(
+          short_tactic(*attention, {step.region, *attention, hopper::kRunColumns}, *tiling, target));
   }
   return tactics;
 }

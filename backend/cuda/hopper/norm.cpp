@@ -6,9 +6,13 @@
 #include <bit>
 
 #include "backend/cuda/hopper/fused_code.h"
+#include "backend/cuda/hopper/live_row_count.h"
 #include "backend/cuda/hopper/occupancy.h"
 #include "backend/cuda/providers.h"
+#include "ir/analysis.h"
+#include "ir/packed_rows.h"
 #include "ir/passes/editing.h"
+#include "kernels/hopper/norm_arguments.cuh"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -22,52 +26,122 @@ constexpr std::int64_t most_early_runs = 4;
 constexpr std::int64_t most_early_warps = 8;
 constexpr std::int64_t most_rows = std::int64_t{1} << 30;
 
-/// The gain and the bias, applied to the norm's input, which stands for the normalized values.
-BoundFormula affine_part(const ir::Graph& region, const ir::LayerNorm& norm) {
-  BoundFormula tail = identity_formula(region, norm.input);
+/// Open. Its reads of the norm's output stand for the values before the gain and the bias.
+ir::Formula affine_part(const ir::Graph& region, const ir::LayerNorm& norm) {
+  ir::Formula affine = ir::conversion_of(region, norm.output, region.values[norm.output].type);
   const auto apply = [&](ir::Op op, std::optional<ir::ValueId> part) {
-    if (!part) return;
-    ir::Expr& body = tail.formula.body;
-    const int operand = static_cast<int>(tail.operands.size());
-    body = ir::binary(op, body, ir::read_at(operand, body->type, {tail.formula.indices.back()}));
-    tail.operands.push_back(*part);
+    if (part)
+      affine.body =
+          ir::binary(op, affine.body, ir::read_at(*part, affine.body->type, {affine.indices.back()}));
   };
   apply(ir::Op::multiply, norm.gain);
   apply(ir::Op::add, norm.bias);
-  return tail;
+  return affine;
+}
+
+BoundFormula closed(const ir::Formula& formula) {
+  ir::Node node;
+  ir::close_formula(node, formula);
+  return {*node.as<ir::Formula>(), node.inputs};
 }
 
 /// A norm is written as a product whose one factor is the normalized input, to share the generated code.
 struct Norm {
   Product product;
+  /// Computes a further result from the first, such as a quantized copy.
+  std::optional<Product> second;
+  std::optional<ir::ValueId> starts;
   float epsilon = 0;
 };
 
+Norm plain_norm(const ir::Graph& region, const ir::LayerNorm& norm) {
+  const ir::Value& input = region.values[norm.input];
+  const std::int64_t width = input.shape.back().value();
+  return {.product = {.type = input.type,
+                      .rows = ir::volume(input.shape).value() / width,
+                      .columns = width,
+                      .column_axis = static_cast<int>(input.shape.size()) - 1,
+                      .prologue = identity_formula(region, norm.input),
+                      .factors = {{.output = norm.output}},
+                      .tail = closed(affine_part(region, norm)),
+                      .output = norm.output},
+          .epsilon = static_cast<float>(norm.epsilon)};
+}
+
+bool is_among(const std::vector<ir::Port>& ports, ir::ValueId value) {
+  return std::ranges::count(ports, value, &ir::Port::value) > 0;
+}
+
+bool add_tail(const ir::Graph& region, const ir::Node& node, const ir::LayerNorm& call, Norm& norm) {
+  const ir::ValueId normalized = norm.product.output;
+  const auto is_at_hand = [&](ir::ValueId id) {
+    return id == normalized || is_among(region.inputs, id) || ir::constant_of(region, id) != nullptr;
+  };
+  if (!ir::reads_only_in_place(region, node, normalized) || !std::ranges::all_of(node.inputs, is_at_hand))
+    return false;
+  ir::Formula tail = ir::open_formula(node);
+  if (ir::has_reduction(tail.body)) return false;
+  Product& product = is_among(region.outputs, normalized) ? norm.second.emplace(norm.product) : norm.product;
+  if (norm.second) {
+    product.factors[0].output = normalized;
+  } else {
+    const ir::Expr affine =
+        ir::element_at(affine_part(region, call), ir::Shape(tail.indices.begin(), tail.indices.end()));
+    tail.body = ir::rewrite_reads(
+        tail.body, [&](const ir::Expr& read) { return read->operand == normalized ? affine : read; });
+  }
+  product.tail = closed(tail);
+  product.output = node.outputs[0];
+  return true;
+}
+
+/// [formula], layer norm, [live rows], [formula]
 std::optional<Norm> match_norm(const ir::Graph& region) {
   std::vector<const ir::Node*> work;
   for (const ir::Node& node : region.nodes) {
     if (node.as<ir::Constant>() == nullptr) work.push_back(&node);
   }
-  if (work.empty() || work.size() > 2 || region.outputs.size() != 1 || !is_fusable_norm(region, *work.back()))
-    return std::nullopt;
-  const ir::LayerNorm norm = *ir::as_layer_norm(region, *work.back());
-  BoundFormula source = identity_formula(region, norm.input);
-  if (work.size() == 2) {
-    const auto* formula = work[0]->as<ir::Formula>();
-    if (formula == nullptr || work[0]->outputs[0] != norm.input) return std::nullopt;
-    source = {*formula, work[0]->inputs};
+  auto next = work.begin();
+  const ir::Node* prologue = next != work.end() && (*next)->as<ir::Formula>() != nullptr ? *next++ : nullptr;
+  if (next == work.end() || !is_fusable_norm(region, **next)) return std::nullopt;
+  const ir::LayerNorm call = *ir::as_layer_norm(region, **next++);
+  Norm norm = plain_norm(region, call);
+  if (prologue != nullptr) {
+    if (prologue->outputs[0] != call.input) return std::nullopt;
+    norm.product.prologue = {*prologue->as<ir::Formula>(), prologue->inputs};
   }
-  const ir::Value& input = region.values[norm.input];
-  const std::int64_t width = input.shape.back().value();
-  return Norm{{.type = input.type,
-               .rows = ir::volume(input.shape).value() / width,
-               .columns = width,
-               .column_axis = static_cast<int>(input.shape.size()) - 1,
-               .prologue = source,
-               .factors = {{.output = norm.input}},
-               .tail = affine_part(region, norm),
-               .output = norm.output},
-              static_cast<float>(norm.epsilon)};
+  if (const auto live = next == work.end() ? std::nullopt : ir::as_live_rows(**next)) {
+    if (live->input != call.output || !is_among(region.inputs, live->starts)) return std::nullopt;
+    norm.starts = live->starts;
+    norm.product.output = live->output;
+    ++next;
+  }
+  if (next != work.end() && !add_tail(region, **next++, call, norm)) return std::nullopt;
+  const bool is_complete = next == work.end() && region.outputs.size() == (norm.second ? 2 : 1);
+  return is_complete ? std::optional(norm) : std::nullopt;
+}
+
+/// What all tactics of one step share.
+struct NormCode {
+  FusedCode first;
+  std::optional<FusedCode> second;
+  std::optional<LiveRowCount> live_rows;
+};
+
+std::optional<NormCode> generate_norm(const ir::Graph& region, const Norm& norm) {
+  const std::optional<FusedCode> first = generate_fused(region, norm.product);
+  if (!first) return std::nullopt;
+  NormCode code{*first};
+  if (norm.starts) code.live_rows.emplace(region, *norm.starts);
+  if (!norm.second) return code;
+  code.second = generate_tail(region, *norm.second, kRunColumns, "Second");
+  if (!code.second) return std::nullopt;
+  for (Address& address : code.second->tensors) {
+    if (address.kind == Address::Kind::constant) address.position += first->constants.size();
+  }
+  code.first.constants.insert(code.first.constants.end(), code.second->constants.begin(),
+                              code.second->constants.end());
+  return code;
 }
 
 /// Few rows want to spread over all multiprocessors and wait for nothing twice; many want few registers.
@@ -82,16 +156,18 @@ double estimate_us(const Product& product, const Spread& spread, const Target& t
   return target.limits.launch_us + bytes / target.limits.bytes_per_us + (spread.early ? 0.2 : 0.5);
 }
 
-Tactic make_tactic(const Norm& norm, const FusedCode& fused, const Spread& spread, const Target& target) {
+Tactic make_tactic(const Norm& norm, const NormCode& code, const Spread& spread, const Target& target) {
   const std::string source =
       fmt::format(R"(#include "kernels/hopper/layer_norm.cuh"
-{}
+{}{}
 extern "C" __global__ void __launch_bounds__({})
-kernel(const __grid_constant__ Fused fused, u32 rows, f32 epsilon, bool backwards) {{
-  hopper::layer_norm<{}, {}, {}>(fused, rows, epsilon, backwards);
+kernel(hopper::NormArguments arguments, const __grid_constant__ Fused fused{}) {{
+  hopper::layer_norm<{}, {}, {}>(arguments, fused{});
 }}
 )",
-                  fused.text, spread.threads, fused.runs, spread.members, spread.early);
+                  code.first.text, code.second ? code.second->text : "", spread.threads,
+                  code.second ? ", const __grid_constant__ Second second" : "", code.first.runs,
+                  spread.members, spread.early, code.second ? ", second" : "");
   const auto rows = static_cast<unsigned>(norm.product.rows);
   const auto block_rows = static_cast<unsigned>(spread.threads / spread.members);
   const LaunchShape shape = with_even_places({.grid = {(rows + block_rows - 1) / block_rows, 1, 1},
@@ -101,12 +177,18 @@ kernel(const __grid_constant__ Fused fused, u32 rows, f32 epsilon, bool backward
       .provider = "netrun",
       .name = fmt::format("norm_team{}_t{}{}", spread.members, spread.threads, spread.early ? "_early" : ""),
       .estimated_us = estimate_us(norm.product, spread, target),
-      .constants = fused.constants,
+      .constants = code.first.constants,
       .sources = {source},
-      .bind = [source, shape, fused, rows, epsilon = norm.epsilon](const Bindings& bindings, Stream& stream) {
-        const bool backwards = bindings.position % 2 == 1;
-        return bind_kernel(stream, source, shape,
-                           Arguments().add(fused.bind(bindings)).add(rows).add(epsilon).add(backwards));
+      .bind = [source, shape, code, rows, epsilon = norm.epsilon](const Bindings& bindings, Stream& stream) {
+        Arguments arguments;
+        arguments.add(
+            hopper::NormArguments{.live_rows = code.live_rows ? code.live_rows->in(bindings) : nullptr,
+                                  .rows = rows,
+                                  .epsilon = epsilon,
+                                  .backwards = bindings.position % 2 == 1});
+        arguments.add(code.first.bind(bindings));
+        if (code.second) arguments.add(code.second->bind(bindings));
+        return bind_kernel(stream, source, shape, std::move(arguments));
       }};
 }
 
@@ -124,15 +206,15 @@ bool is_fusable_norm(const ir::Graph& graph, const ir::Node& call) {
 
 std::vector<Tactic> offer_norm(const Step& step, const Target& target) {
   const std::optional<Norm> norm = match_norm(step.region);
-  const std::optional<FusedCode> fused = norm ? generate_fused(step.region, norm->product) : std::nullopt;
-  if (!fused) return {};
-  const int members = static_cast<int>(std::min<unsigned>(std::bit_ceil(fused->runs), kWarpThreads));
-  std::vector tactics{make_tactic(*norm, *fused, {members, 4 * kWarpThreads, false}, target)};
+  const std::optional<NormCode> code = norm ? generate_norm(step.region, *norm) : std::nullopt;
+  if (!code) return {};
+  const int members = static_cast<int>(std::min<unsigned>(std::bit_ceil(code->first.runs), kWarpThreads));
+  std::vector tactics{make_tactic(*norm, *code, {members, 4 * kWarpThreads, false}, target)};
   const std::int64_t own_warps =
       ceil_div(norm->product.rows * members, std::int64_t{kWarpThreads} * target.multiprocessors);
-  if (fused->runs <= most_early_runs * members && own_warps <= most_early_warps)
+  if (code->first.runs <= most_early_runs * members && own_warps <= most_early_warps)
     tactics.push_back(
-        make_tactic(*norm, *fused, {members, static_cast<int>(own_warps) * kWarpThreads, true}, target));
+        make_tactic(*norm, *code, {members, static_cast<int>(own_warps) * kWarpThreads, true}, target));
   return tactics;
 }
 
