@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "backend/constant_pool.h"
+#include "backend/dead_rows.h"
 
 namespace netrun::backend {
 namespace {
@@ -156,6 +157,7 @@ void Execution::trace(const StepObserver& observer) {
     const std::vector<Tensor> inputs = read_all(*memory_, step.inputs);
     launches_[i]();
     throw_if_faulted();
+    clear_dead_rows(step.region, step.inputs, step.outputs, *memory_, *stream_);
     observer(step, inputs, read_all(*memory_, step.outputs));
   }
 }
@@ -192,6 +194,7 @@ std::vector<Tensor> run_step(Device& device, const Step& step, const Tactic& tac
   const Launch launch = tactic.bind(bindings, *stream);
   launch();
   if (memory.take_fault()) throw index_fault(step);
+  clear_dead_rows(region, alone.inputs, alone.outputs, memory, *stream);
   return read_all(memory, alone.outputs);
 }
 

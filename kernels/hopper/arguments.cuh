@@ -76,6 +76,8 @@ struct GemmArguments {
   const char* weights = nullptr;
   unsigned weight_block_bytes = 0;
   unsigned rows = 0;
+  /// If it is not null, only this many of the rows matter. The tiles then go forwards.
+  const int* live_rows = nullptr;
   /// Blocks that share their weights count as one, with a taller tile.
   unsigned row_tiles = 0;
   unsigned column_tiles = 0;

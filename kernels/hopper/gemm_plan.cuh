@@ -1,6 +1,7 @@
 // What the loader and the multipliers of `gemm` agree on: the tiling, the order of work and shared memory.
 #pragma once
 
+#include "kernels/dependency.cuh"
 #include "kernels/hopper/fragment.cuh"
 
 namespace hopper {
@@ -159,7 +160,7 @@ class GemmWork {
   }
 
   __device__ bool has_tile(u32 nth) const {
-    return Config::kSplit > 1 ? nth == 0 : number(nth) < arguments_.row_tiles * arguments_.column_tiles;
+    return Config::kSplit > 1 ? nth == 0 : number(nth) < row_tiles(nth) * arguments_.column_tiles;
   }
 
   __device__ Tile tile(u32 nth) const {
@@ -171,6 +172,14 @@ class GemmWork {
   }
 
  private:
+  /// A block starts on its first tile before it can know whether that matters.
+  __device__ u32 row_tiles(u32 nth) const {
+    if (Config::kSpatialAxes > 0 || arguments_.live_rows == nullptr || nth == 0) return arguments_.row_tiles;
+    constexpr u32 kTileRows = Config::kRows * Config::kSharers;
+    wait_for_previous_step();
+    return (*arguments_.live_rows + kTileRows - 1) / kTileRows;
+  }
+
   __device__ u32 number(u32 nth) const { return blockIdx.x / Config::kCluster + nth * arguments_.workers; }
 
   const GemmArguments& arguments_;

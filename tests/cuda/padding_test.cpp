@@ -53,6 +53,15 @@ TEST_CASE("tokens are packed when only unmasked ones are pooled") {
   CHECK(packed_attentions(*check_lowering(encoder(boolean_mask + ", causal = true", masked_sum))) == 2);
 }
 
+TEST_CASE("every matmul, norm and attention on packed tokens stops at the last live row") {
+  const auto plan = hopper_plan(encoder(boolean_mask, masked_sum, 256));
+  const auto stops_early = [](const backend::PlannedStep& step) {
+    return !step.tactic.name.starts_with("formula") &&
+           ir::dead_rows_of(step.region, step.region.outputs[0].value);
+  };
+  CHECK(std::ranges::count_if(plan->steps, stops_early) == 15);
+}
+
 TEST_CASE("a token that is read by its position counts even where it is masked") {
   CHECK(packed_attentions(*check_lowering(encoder(boolean_mask, first_token + "\n" + masked_sum))) == 2);
   // The last layer has one query for each sentence.

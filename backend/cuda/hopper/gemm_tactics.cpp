@@ -6,6 +6,7 @@
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/gemm_tiling.h"
 #include "backend/cuda/hopper/halo.h"
+#include "backend/cuda/hopper/live_row_count.h"
 #include "backend/cuda/hopper/source.h"
 #include "backend/cuda/hopper/tactics.h"
 #include "backend/cuda/hopper/weights.h"
@@ -21,6 +22,7 @@ struct Gemm {
   GemmProblem problem;
   std::optional<HaloForm> halo;
   std::vector<Address> inputs;
+  std::optional<LiveRowCount> live_rows;
 };
 
 GemmProblem describe_problem(const ir::Graph& region, const Product& product, const FusedCode& fused) {
@@ -75,12 +77,13 @@ hopper::GemmArguments kernel_arguments(const Gemm& gemm, const GemmTiling& tilin
       .weights = static_cast<const char*>(bindings.constants.back()),
       .weight_block_bytes = static_cast<unsigned>(padded_columns(gemm.product.columns) * hopper::kBlockBytes),
       .rows = static_cast<unsigned>(gemm.product.rows),
+      .live_rows = gemm.live_rows ? gemm.live_rows->in(bindings) : nullptr,
       .row_tiles = static_cast<unsigned>(tiling.row_tiles),
       .column_tiles = static_cast<unsigned>(tiling.column_tiles),
       .blocks = static_cast<int>(gemm.problem.blocks),
       .stages = tiling.stages,
       .resident_weights = tiling.resident_weights,
-      .backwards = bindings.position % 2 == 1,
+      .backwards = bindings.position % 2 == 1 && !gemm.live_rows,
       .workers = static_cast<unsigned>(tiling.workers),
   };
   if (tiling.has_halo()) {
@@ -125,6 +128,7 @@ std::vector<Tactic> gemm_tactics(const ir::Graph& region, const Product& product
 
   const auto gemm = std::make_shared<Gemm>(Gemm{product, *fused, describe_problem(region, product, *fused)});
   for (const Factor& factor : product.factors) gemm->inputs.push_back(input_address(region, factor.input));
+  if (product.starts) gemm->live_rows.emplace(region, *product.starts);
   std::vector<GemmProblem> forms{gemm->problem};
   gemm->halo = halo_form(product);
   if (gemm->halo && is_loadable(gemm->halo->padded)) forms.push_back(with_halo(gemm->problem, *gemm->halo));

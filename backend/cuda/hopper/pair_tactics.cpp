@@ -48,7 +48,7 @@ ir::Graph part_of(const ir::Graph& region, std::size_t begin, std::size_t end) {
 }
 
 bool is_plain(const Product& product) {
-  return product.moments.empty() && !product.prologue && !product.pool &&
+  return !product.starts && product.moments.empty() && !product.prologue && !product.pool &&
          !ir::has_reduction(product.tail.formula.body);
 }
 

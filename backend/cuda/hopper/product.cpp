@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/packed_rows.h"
 #include "kernels/hopper/arguments.cuh"
 
 namespace netrun::backend::cuda {
@@ -99,6 +100,7 @@ class Matcher {
     if (node.as<ir::Constant>() != nullptr) return true;
     if (product_.after_pool || product_.statistics) return false;
     if (product_.pool) return node.as<ir::Formula>() != nullptr && add_after_pool(node);
+    if (const auto live = ir::as_live_rows(node)) return add_live_rows(*live);
     if (const auto moments = ir::as_row_moments(region_, node)) return add_moments(*moments);
     if (const auto statistics = ir::as_row_statistics(node)) return add_statistics(*statistics);
     if (node.as<ir::Formula>() != nullptr)
@@ -165,6 +167,13 @@ class Matcher {
     product_.tail = {*node.as<ir::Formula>(), node.inputs};
     product_.output = node.outputs[0];
     return true;
+  }
+
+  bool add_live_rows(const ir::LiveRows& live) {
+    if (has_tail_ || product_.factors.empty() || live.input != product_.output) return false;
+    product_.starts = live.starts;
+    product_.output = product_.factors.back().output = live.output;
+    return is_port(live.starts);
   }
 
   bool add_moments(const ir::RowMoments& moments) {

@@ -61,6 +61,8 @@ struct Product {
   std::vector<ir::RowMoments> moments;
   /// The row statistics of `output`, which are the region's second result.
   std::optional<ir::ValueId> statistics;
+  /// Of a matmul whose rows are packed, as in `ir/packed_rows.h`.
+  std::optional<ir::ValueId> starts;
   ir::ValueId output = -1;
 };
 
