@@ -51,6 +51,21 @@ __device__ inline To bit_cast(const From& from) {
   return to;
 }
 
+/// An extent of a general kernel, with what it takes to divide by it quickly.
+struct Size {
+  i64 value;
+  u32 multiplier;
+  u32 shift;
+};
+
+/// Both are below 2^31.
+__device__ inline u32 quotient_by(u32 dividend, const Size& divisor) {
+  return (__umulhi(dividend, divisor.multiplier) + dividend) >> divisor.shift;
+}
+__device__ inline u32 remainder_by(u32 dividend, const Size& divisor) {
+  return dividend - quotient_by(dividend, divisor) * static_cast<u32>(divisor.value);
+}
+
 /// Where a step reports an index out of range.
 struct Fault {
   i32* flag;

@@ -34,6 +34,12 @@ class Arguments {
     return *this;
   }
 
+  /// A parameter whose size only its generated code knows. Nothing is added if it is empty.
+  Arguments& add(const std::vector<std::byte>& bytes) {
+    if (!bytes.empty()) values_.push_back(bytes);
+    return *this;
+  }
+
   const std::vector<std::vector<std::byte>>& values() const { return values_; }
 
  private:

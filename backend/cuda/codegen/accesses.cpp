@@ -36,7 +36,7 @@ struct Group {
 };
 
 // The width divides the storage's size, so a vector is wholly inside it as soon as one element is.
-std::vector<Group> group_lanes(std::span<const Element> elements, int widest, std::int64_t storage) {
+std::vector<Group> group_lanes(std::span<const Element> elements, int widest, const Extent& storage) {
   std::vector<Group> groups;
   for (std::size_t lane = 0; lane < elements.size(); ++lane) {
     if (elements[lane].valid == "false") continue;
@@ -47,7 +47,7 @@ std::vector<Group> group_lanes(std::span<const Element> elements, int widest, st
     });
     if (group == groups.end()) {
       int width = widest;
-      while (storage % width != 0 || !base.divisible_by(width)) width /= 2;
+      while (!storage.divisible_by(width) || !base.divisible_by(width)) width /= 2;
       group = groups.insert(group, {base, width, place, place, {}});
     }
     group->first = std::min(group->first, place);
@@ -82,13 +82,14 @@ int store_width(std::span<const Element> elements, std::size_t first, int widest
 std::vector<LoadedElement> load_elements(Writer& writer, const Operand& operand, int position,
                                          std::span<const Element> elements) {
   const std::string type = storage_name(operand.value.type);
-  const std::int64_t storage = storage_size(operand.value.layout, operand.value.shape).value();
+  const Extent storage = storage_size(operand.value.layout, operand.value.shape);
   std::vector<LoadedElement> result(elements.size(), {type + "{}", "false"});
   for (const Group& group : group_lanes(elements, 16 / element_bytes(operand), storage)) {
     const int width = needed_width(group);
     const Extent start = group.base + round_down(group.first, width);
     std::string loaded = "true";
-    if (const ir::Interval bounds = start.bounds(); bounds.min < 0 || bounds.max > storage - width) {
+    if (const ir::Interval bounds = start.bounds();
+        bounds.min < 0 || bounds.max > storage.bounds().min - width) {
       std::vector<std::string> conditions;
       for (const std::size_t lane : group.lanes) conditions.push_back(elements[lane].valid);
       loaded = writer.any_of(std::move(conditions));

@@ -34,10 +34,12 @@ constexpr int line_bytes = 128;
 class TypicalWarp {
  public:
   TypicalWarp(const ThreadMap& map, const Schedule& schedule) {
-    const std::int64_t warps = map.blocks * map.block_threads / warp_size;
+    const std::int64_t warps = map.blocks.typical() * map.block_threads / warp_size;
     const auto first = static_cast<std::int64_t>(0.382 * static_cast<double>(warps)) * warp_size;
-    for (int thread = 0; thread < warp_size; ++thread)
-      places_.push_back(place_of(map, schedule, first + thread));
+    for (int thread = 0; thread < warp_size; ++thread) {
+      for (auto& [digit, value] : places_.emplace_back(place_of(map, schedule, first + thread)))
+        value = value.typical();
+    }
   }
 
   /// Each once and ascending, in the first iteration of any loop.
@@ -54,7 +56,7 @@ class TypicalWarp {
     const std::set<ir::Symbol> symbols = base.symbols();
     std::set<std::int64_t> distinct;
     for (ir::Substitution& place : places_) {
-      for (const ir::Symbol& symbol : symbols) place.try_emplace(symbol, 0);
+      for (const ir::Symbol& symbol : symbols) place.try_emplace(symbol, symbol.typical());
       distinct.insert(base.substitute(place).value());
     }
     values.assign(distinct.begin(), distinct.end());
@@ -122,7 +124,7 @@ double team_instructions(const Schedule& schedule) {
 double estimate_us(const Problem& problem, const Schedule& schedule, const GeneratedKernel& kernel,
                    const Target& target) {
   const Limits& limits = target.limits;
-  const auto blocks = static_cast<double>(kernel.threads.blocks);
+  const auto blocks = static_cast<double>(std::max<std::int64_t>(kernel.threads.blocks.typical(), 1));
   const double threads = blocks * kernel.threads.block_threads;
   // The busiest multiprocessor decides.
   const double own_threads = std::ceil(blocks / target.multiprocessors) * kernel.threads.block_threads;

@@ -26,19 +26,25 @@ bool can_merge(const Problem& problem, const StoredAxis& inner, const StoredAxis
     // Only the last step shows whether an operand cuts the axis into blocks.
     const std::int64_t step = step_along(problem, read, inner);
     const ir::Symbol& index = problem.formula.indices[inner.axis];
-    return step_along(problem, read, outer) == step * inner.extent &&
-           step_of(problem, read, index, inner.extent - 1) == step * (inner.extent - 1);
+    const std::int64_t extent = inner.extent.typical();
+    return step_along(problem, read, outer) == step * extent &&
+           step_of(problem, read, index, extent - 1) == step * (extent - 1);
   });
 }
 
 }  // namespace
 
+void Cut::append(const StoredAxis& level) {
+  levels.push_back(level);
+  size = size * level.extent;
+  extent = std::max<std::int64_t>(size.typical(), 1);
+}
+
 std::vector<Cut> find_cuts(const Problem& problem) {
   std::vector<Cut> cuts;
   for (const StoredAxis& level : stored_axes(problem.output)) {
     if (cuts.empty() || !can_merge(problem, cuts.back().levels.back(), level)) cuts.emplace_back();
-    cuts.back().levels.push_back(level);
-    cuts.back().extent *= level.extent;
+    cuts.back().append(level);
   }
   if (cuts.empty()) cuts.emplace_back();
   return cuts;

@@ -13,6 +13,8 @@ namespace netrun::backend::cuda {
 struct Cut {
   /// Neighbouring levels that count as one, from the innermost.
   std::vector<StoredAxis> levels;
+  ir::Extent size = 1;
+  /// Its typical value, which guides the schedule. Any schedule is right at any size.
   std::int64_t extent = 1;
 
   /// The neighbouring elements that one thread computes.
@@ -24,7 +26,9 @@ struct Cut {
 
   std::int64_t tiles() const { return (extent + tile - 1) / tile; }
   /// The values of the last digit.
-  std::int64_t rest() const { return (tiles() + threads * repeats - 1) / (threads * repeats); }
+  ir::Extent rest() const { return ceil_div(size, tile * threads * repeats); }
+
+  void append(const StoredAxis& level);
 };
 
 /// The output's levels, merged wherever every read also passes through them as through one. Never none.

@@ -73,7 +73,7 @@ struct Emitter::State {
   std::map<const Block*, Scope> scopes;
   std::map<Expr, std::string> provided;
   /// Symbols that stand for subscripts that depend on data, by variable and by the extent of the axis.
-  std::map<std::pair<std::string, std::int64_t>, ir::Symbol> gathered;
+  std::map<std::pair<std::string, Extent>, ir::Symbol> gathered;
   std::set<std::string> reported;
   /// What is being computed will be rounded to 16 bits or fewer.
   bool is_narrow = false;
@@ -107,7 +107,8 @@ struct Emitter::State {
                   const std::vector<std::string>& active);
   void accumulate(const Expr& expr, const Run& totals, const std::vector<std::string>& active);
   Run load(const Expr& read);
-  ir::Symbol gather(const Expr& subscript, std::string name, std::int64_t extent, std::string& valid);
+  Extent longest_of(const Extent& extent);
+  ir::Symbol gather(const Expr& subscript, std::string name, const Extent& extent, std::string& valid);
   std::string finish(const Run& run, const std::string& type);
 };
 
@@ -396,21 +397,29 @@ Run Emitter::State::emit_reduction(const Expr& expr) {
   return per_lane ? totals : Run(lanes.count(), totals[0]);
 }
 
+/// No less than `extent` in any lane. Bounds would be far too wide over a dimension's whole range.
+Extent Emitter::State::longest_of(const Extent& extent) {
+  if (!extent.uses_dimensions()) return extent.bounds().max;
+  Extent longest = 0;
+  for (const Extent& value : lanes.spread(extent)) longest = maximum(longest, value);
+  return longest;
+}
+
 /// An index's extent may differ between lanes: the loop runs to the largest, and `active` masks the rest.
 void Emitter::State::emit_loops(const Expr& expr, std::size_t depth, const Run& totals,
                                 const std::vector<std::string>& active) {
   if (depth == expr->indices.size()) return accumulate(expr, totals, active);
   const ir::Symbol& index = expr->indices[depth];
   const bool ragged = index.extent().uses(lanes.symbol());
-  const Extent limit = maximum(ragged ? index.extent().bounds().max : index.extent(), 0);
-  const std::int64_t iterations = limit.bounds().max;
-  if (iterations <= 0) return;
+  const Extent limit = maximum(ragged ? longest_of(index.extent()) : index.extent(), 0);
+  const std::int64_t most = limit.bounds().max;
+  if (most <= 0) return;
+  const std::int64_t iterations = limit.uses_dimensions() ? std::max<std::int64_t>(limit.typical(), 1) : most;
 
   Block& outer = writer.block();
   Block body{&outer, index, writer.fresh_name(), outer.trips * static_cast<double>(iterations)};
-  const std::string header =
-      fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1}) {{", iterations >> 31 ? "i64" : "u32", body.index_name,
-                  writer.integer(limit));
+  const std::string header = fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1}) {{", most >> 31 ? "i64" : "u32",
+                                         body.index_name, writer.integer(limit));
   writer.enter(body);
   std::vector<std::string> inside = active;
   if (ragged) require_not_negative(index.extent() - index - 1, inside);
@@ -444,12 +453,12 @@ void Emitter::State::accumulate(const Expr& expr, const Run& totals, const std::
 
 /// A symbol for one lane of a subscript that depends on data, which adds to the lane's `valid`.
 /// Lanes with equal subscripts get one symbol, so that a row of a table still moves in vectors.
-ir::Symbol Emitter::State::gather(const Expr& subscript, std::string name, std::int64_t extent,
+ir::Symbol Emitter::State::gather(const Expr& subscript, std::string name, const Extent& extent,
                                   std::string& valid) {
-  if (extent == 0) {
-    valid = "false";
-  } else if (subscript->op != Op::checked_index || subscript->extent != extent) {
-    const std::string inside = writer.define("bool", fmt::format("u64({}) < {}ULL", name, extent));
+  valid = writer.all_of({valid, writer.not_negative(extent - 1)});
+  if (subscript->op != Op::checked_index || subscript->extent != extent) {
+    const std::string inside =
+        writer.define("bool", fmt::format("u64({}) < u64({})", name, writer.integer(extent)));
     valid = writer.all_of({valid, inside});
     name = writer.define("i64", fmt::format("{} ? {} : 0", inside, name));
   }
@@ -467,7 +476,7 @@ Run Emitter::State::load(const Expr& read) {
   std::vector<ir::Substitution> from_data(run.size());
   std::vector<Extent> subscripts;
   for (const Expr& argument : read->arguments) {
-    const std::int64_t extent = operand.value.shape[subscripts.size()].value();
+    const Extent& extent = operand.value.shape[subscripts.size()];
     if (argument->op == Op::integer) {
       subscripts.push_back(argument->extent);
       require_not_negative(argument->extent, valid);
@@ -511,8 +520,8 @@ std::string Emitter::State::finish(const Run& run, const std::string& type) {
                        fmt::format("{{{{{}}}}}", fmt::join(texts, ", ")), 0);
 }
 
-Emitter::Emitter(std::vector<Operand> operands, ir::Symbol lane)
-    : state_(std::make_unique<State>(std::move(operands), Lanes(std::move(lane)))) {}
+Emitter::Emitter(std::vector<Operand> operands, ir::Symbol lane, SizeTable* sizes)
+    : state_(std::make_unique<State>(std::move(operands), Lanes(std::move(lane)), sizes)) {}
 
 Emitter::~Emitter() = default;
 

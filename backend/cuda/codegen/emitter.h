@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/cuda/codegen/sizes.h"
 #include "backend/cuda/codegen/work.h"
 #include "ir/graph.h"
 
@@ -31,8 +32,9 @@ struct Operand {
 /// name their variables `t0`, `t1` and so on, so each emitter's statements need a block of their own.
 class Emitter {
  public:
-  /// `lane` is an index that numbers the run; `operands` pair up with the operands of reads.
-  Emitter(std::vector<Operand> operands, ir::Symbol lane);
+  /// `lane` is an index that numbers the run; `operands` pair up with the operands of reads. Extents that
+  /// follow dimensions are added to `sizes`; without it they throw `ir::NotConstant`.
+  Emitter(std::vector<Operand> operands, ir::Symbol lane, SizeTable* sizes = nullptr);
   ~Emitter();
   Emitter(const Emitter&) = delete;
   Emitter& operator=(const Emitter&) = delete;

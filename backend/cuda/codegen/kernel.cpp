@@ -73,7 +73,8 @@ class KernelWriter {
         kernel_{.threads = map_threads(problem, schedule, target),
                 .operands = choose_operand_layouts(problem, schedule)},
         map_(kernel_.threads),
-        is_one_wave_(map_.blocks * map_.block_threads <= std::int64_t{1024} * target.multiprocessors) {
+        is_one_wave_(map_.blocks.typical() * map_.block_threads <=
+                     std::int64_t{1024} * target.multiprocessors) {
     for (const ir::Value& value : kernel_.operands) {
       operands_.push_back({fmt::format("in{}", operands_.size()), value});
     }
@@ -99,6 +100,8 @@ class KernelWriter {
     }
     list.push_back(fmt::format("{}* out", storage_name(problem_.output.type)));
     if (kernel_.reports_faults) list.emplace_back("Fault fault");
+    if (const std::size_t count = kernel_.sizes.count(); count > 0)
+      list.push_back(fmt::format("const __grid_constant__ Vector<Size, {}> sizes", count));
     return list;
   }
 
@@ -110,9 +113,9 @@ class KernelWriter {
 
   /// Defines the thread's digits, its `member`, and whether it `stores`.
   std::string write_place() {
-    const std::int64_t threads = map_.blocks * map_.block_threads;
+    const std::int64_t threads = (map_.blocks * map_.block_threads).bounds().max;
     const ir::Symbol thread = ir::Symbol::index("thread", threads);
-    Emitter emitter({}, ir::Symbol::index("lane", 1));
+    Emitter emitter({}, ir::Symbol::index("lane", 1), &kernel_.sizes);
     emitter.bind(thread, "thread");
     std::string text = fmt::format("  const {0} thread = {0}(blockIdx.x) * {1} + threadIdx.x;\n",
                                    threads >> 31 != 0 ? "i64" : "u32", map_.block_threads);
@@ -154,7 +157,8 @@ class KernelWriter {
   void load_early(Emitter& emitter, const Expr& expr, const ir::Symbol& lane) const {
     if (!is_one_wave_) return;
     const auto is_known = [&](const ir::Symbol& symbol) {
-      return symbol == lane || symbol == map_.member || std::ranges::count(map_.digits, symbol) > 0;
+      return !symbol.is_index() || symbol == lane || symbol == map_.member ||
+             std::ranges::count(map_.digits, symbol) > 0;
     };
     const auto is_ready = [&](const Expr& subscript) {
       return subscript->op == Op::integer && std::ranges::all_of(subscript->extent.symbols(), is_known);
@@ -184,7 +188,7 @@ class KernelWriter {
                                     {{map_.lane, floor_div(lane, terms)}});
     kernel_.reports_faults |= has_op(partial, Op::checked_index);
 
-    Emitter emitter(operands_, lane);
+    Emitter emitter(operands_, lane, &kernel_.sizes);
     bind_place(emitter);
     load_early(emitter, partial, lane);
     const std::size_t early = emitter.code().size();
@@ -207,7 +211,7 @@ class KernelWriter {
     Expr body = substitute(problem_.formula.body, subscripts);
     if (!has_teams) body = unroll_windows(body, schedule_.lanes());
 
-    Emitter emitter(operands_, map_.lane);
+    Emitter emitter(operands_, map_.lane, &kernel_.sizes);
     bind_place(emitter);
     std::string middle;
     int count = 0;
@@ -240,7 +244,7 @@ class KernelWriter {
   /// Puts `body`, which fills the shared tile, before the statements that copy that to the output.
   std::string write_exchange(const std::string& body) {
     const Type type = problem_.output.type;
-    Emitter emitter({shared_tile()}, map_.lane);
+    Emitter emitter({shared_tile()}, map_.lane, &kernel_.sizes);
     bind_place(emitter);
     const std::string run = emitter.load(ir::read(0, type, map_.read.subscripts));
     emitter.store({"out", problem_.output}, map_.stored.subscripts, run, map_.stored.margins);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backend/cuda/codegen/aligned.h"
 #include "backend/cuda/codegen/cost.h"
 #include "backend/cuda/codegen/packing.h"
 #include "backend/cuda/codegen/stages.h"
@@ -41,14 +42,20 @@ using Address = std::function<void*(const Bindings&)>;
 
 struct KernelCall {
   std::string source;
-  LaunchShape shape;
+  ir::Extent blocks;
+  int block_threads = 0;
   std::vector<Address> pointers;
   bool reports_faults = false;
+  SizeTable sizes;
 
   Launch bind(const Bindings& bindings, Stream& stream) const {
+    const LaunchShape shape{.grid = {static_cast<unsigned>(blocks.at(bindings.dims)), 1, 1},
+                            .threads = static_cast<unsigned>(block_threads)};
+    if (shape.grid[0] == 0) return [] {};
     Arguments arguments;
     for (const Address& pointer : pointers) arguments.add(pointer(bindings));
     if (reports_faults) arguments.add(FaultArgument{bindings.fault, bindings.fault_code});
+    arguments.add(sizes.bytes(bindings.dims));
     return bind_kernel(stream, source, shape, std::move(arguments));
   }
 };
@@ -61,9 +68,10 @@ class TacticBuilder {
   void add(const Problem& problem, const Candidate& candidate, bool is_last) {
     const GeneratedKernel& kernel = candidate.kernel;
     KernelCall call{.source = kernel.source,
-                    .shape = {.grid = {static_cast<unsigned>(kernel.threads.blocks), 1, 1},
-                              .threads = static_cast<unsigned>(kernel.threads.block_threads)},
-                    .reports_faults = kernel.reports_faults};
+                    .blocks = kernel.threads.blocks,
+                    .block_threads = kernel.threads.block_threads,
+                    .reports_faults = kernel.reports_faults,
+                    .sizes = kernel.sizes};
     for (const Source& source : problem.sources)
       call.pointers.push_back(address_of(source, kernel.operands[call.pointers.size()].layout));
     call.pointers.push_back(is_last ? [](const Bindings& bindings) { return bindings.outputs[0]; }
@@ -75,12 +83,19 @@ class TacticBuilder {
   }
 
   Tactic finish() && {
-    tactic_.bind = [calls = std::move(calls_)](const Bindings& bindings, Stream& stream) -> Launch {
+    const auto calls = std::make_shared<const std::vector<KernelCall>>(std::move(calls_));
+    tactic_.bind = [calls](const Bindings& bindings, Stream& stream) -> Launch {
       std::vector<Launch> launches;
-      for (const KernelCall& call : calls) launches.push_back(call.bind(bindings, stream));
+      for (const KernelCall& call : *calls) launches.push_back(call.bind(bindings, stream));
       return [launches] {
         for (const Launch& launch : launches) launch();
       };
+    };
+    tactic_.workspace = workspace_.typical();
+    tactic_.is_general = true;
+    tactic_.resize = [name = tactic_.name, bind = tactic_.bind,
+                      workspace = workspace_](const ir::Dims& dims) {
+      return Tactic{.name = name, .workspace = static_cast<std::size_t>(workspace.at(dims)), .bind = bind};
     };
     return std::move(tactic_);
   }
@@ -95,13 +110,17 @@ class TacticBuilder {
   }
 
   Address reserve(const ir::Value& value) {
-    const std::size_t offset = tactic_.workspace;
-    tactic_.workspace += ir::ceil_div(stored_bytes(value), scratch_alignment).value() * scratch_alignment;
-    return
-        [offset](const Bindings& bindings) { return static_cast<std::byte*>(bindings.workspace) + offset; };
+    const ir::Extent offset = workspace_;
+    const ir::Extent bytes =
+        storage_size(value.layout, value.shape) * static_cast<std::int64_t>(size_of(value.type));
+    workspace_ = workspace_ + ceil_div(bytes, scratch_alignment) * scratch_alignment;
+    return [offset](const Bindings& bindings) {
+      return static_cast<std::byte*>(bindings.workspace) + offset.at(bindings.dims);
+    };
   }
 
   Tactic tactic_;
+  ir::Extent workspace_;
   std::vector<KernelCall> calls_;
 };
 
@@ -121,6 +140,17 @@ void add_tactics(const Stages& stages, std::size_t variants, const Target& targe
   }
 }
 
+std::vector<Tactic> tactics_for(const Problem& problem, const Target& target) {
+  std::vector<Tactic> tactics;
+  add_tactics({"formula", {problem}}, SIZE_MAX, target, tactics);
+  for (const Stages& stages : propose_stages(problem, target))
+    add_tactics(stages, staged_variants, target, tactics);
+  // The tuner need not compile what is far behind.
+  const double best = std::ranges::min(tactics, {}, &Tactic::estimated_us).estimated_us;
+  std::erase_if(tactics, [&](const Tactic& tactic) { return tactic.estimated_us > 4 * best; });
+  return tactics;
+}
+
 Tactic tactic_for_empty_output() {
   return {.provider = "netrun", .name = "formula_empty", .bind = [](const Bindings&, Stream&) -> Launch {
             return [] {};
@@ -133,13 +163,11 @@ std::vector<Tactic> offer_formula(const Step& step, const Target& target) {
   const std::optional<Problem> problem = as_problem(step.region);
   if (!problem) return {};
   if (volume(problem->output.shape) == 0) return {tactic_for_empty_output()};
-  std::vector<Tactic> tactics;
-  add_tactics({"formula", {*problem}}, SIZE_MAX, target, tactics);
-  for (const Stages& stages : propose_stages(*problem, target))
-    add_tactics(stages, staged_variants, target, tactics);
-  // The tuner need not compile what is far behind.
-  const double best = std::ranges::min(tactics, {}, &Tactic::estimated_us).estimated_us;
-  std::erase_if(tactics, [&](const Tactic& tactic) { return tactic.estimated_us > 4 * best; });
+  std::vector<Tactic> tactics = tactics_for(*problem, target);
+  if (const std::optional<AlignedProblem> aligned = align_rows(*problem)) {
+    const Tactic best = std::ranges::min(tactics_for(aligned->problem, target), {}, &Tactic::estimated_us);
+    for (Tactic& tactic : tactics) use_where_aligned(tactic, best, aligned->dimensions);
+  }
   return tactics;
 }
 

@@ -47,17 +47,28 @@ std::optional<Problem> as_problem(const ir::Graph& region) {
   return problem;
 }
 
+Problem substitute(const Problem& problem, ir::Substitution dimensions) {
+  Problem result = problem;
+  for (Source& source : result.sources) source.value.shape = substitute(source.value.shape, dimensions);
+  result.output.shape = substitute(problem.output.shape, dimensions);
+  result.formula.indices = ir::make_indices(result.output.shape);
+  for (std::size_t axis = 0; axis < result.output.shape.size(); ++axis)
+    dimensions.emplace(problem.formula.indices[axis], result.formula.indices[axis]);
+  result.formula.body = substitute(problem.formula.body, dimensions);
+  return result;
+}
+
 std::vector<StoredAxis> stored_axes(const ir::Value& value) {
   const ir::Layout& layout = value.layout;
-  const std::vector<std::int64_t> strides = values(vector_strides(layout, value.shape));
+  const std::vector<ir::Extent> strides = vector_strides(layout, value.shape);
   const int lanes = layout.vector_axis < 0 ? 1 : layout.lanes;
   const int rank = static_cast<int>(value.shape.size());
   std::vector<StoredAxis> axes;
-  std::int64_t outer_stride = storage_size(layout, value.shape).value() / lanes;
-  for (int level = 0; level < rank && outer_stride > 1; ++level) {
+  ir::Extent outer_stride = floor_div(storage_size(layout, value.shape), lanes);
+  for (int level = 0; level < rank && outer_stride != 1; ++level) {
     const int axis = layout.order.empty() ? level : layout.order[level];
-    if (outer_stride > strides[axis]) {
-      axes.push_back({axis, outer_stride / strides[axis], axis == layout.vector_axis ? lanes : 1});
+    if (outer_stride != strides[axis]) {
+      axes.push_back({axis, floor_div(outer_stride, strides[axis]), axis == layout.vector_axis ? lanes : 1});
     }
     outer_stride = strides[axis];
   }
@@ -71,7 +82,7 @@ std::vector<StoredAxis> stored_axes(const ir::Value& value) {
 }
 
 std::int64_t stored_bytes(const ir::Value& value) {
-  return storage_size(value.layout, value.shape).value() * static_cast<std::int64_t>(size_of(value.type));
+  return storage_size(value.layout, value.shape).typical() * static_cast<std::int64_t>(size_of(value.type));
 }
 
 std::vector<ir::Expr> reads_of(const ir::Expr& expr) {
@@ -89,12 +100,9 @@ std::int64_t step_of(const Problem& problem, const ir::Expr& read, const ir::Sym
     std::vector<ir::Extent> subscripts;
     for (const ir::Expr& argument : read->arguments) {
       const ir::Extent subscript = argument->op == ir::Op::integer ? argument->extent : 0;
-      ir::Substitution origin;
-      for (const ir::Symbol& symbol : subscript.symbols())
-        origin.emplace(symbol, symbol == index ? position : 0);
-      subscripts.push_back(subscript.substitute(origin));
+      subscripts.emplace_back(subscript.substitute({{index, position}}).typical());
     }
-    return element_offset(value.layout, value.shape, subscripts).value();
+    return element_offset(value.layout, value.shape, subscripts).typical();
   };
   return std::abs(offset_at(distance) - offset_at(0));
 }

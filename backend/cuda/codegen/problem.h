@@ -27,24 +27,28 @@ struct Problem {
 /// Nothing if the region does not inline and fuse into one formula.
 std::optional<Problem> as_problem(const ir::Graph& region);
 
+/// `problem` over other dimensions.
+Problem substitute(const Problem& problem, ir::Substitution dimensions);
+
 /// One level of a tensor's storage. A step along it moves `scale` positions along the logical `axis`.
 struct StoredAxis {
   int axis = 0;
   /// Padding included.
-  std::int64_t extent = 1;
+  ir::Extent extent = 1;
   std::int64_t scale = 1;
 };
 
 /// From the innermost outwards, without those of extent 1.
 std::vector<StoredAxis> stored_axes(const ir::Value& value);
 
-/// In bytes, padding included.
+/// In bytes, padding included, at the typical size.
 std::int64_t stored_bytes(const ir::Value& value);
 
 /// The reads in `expr`, each once.
 std::vector<ir::Expr> reads_of(const ir::Expr& expr);
 
-/// How many elements a read moves in memory when `index` goes from 0 to `distance` and all else stays at 0.
+/// How many elements a read moves in memory when `index` goes from 0 to `distance` and all else stays at 0,
+/// at the typical size.
 std::int64_t step_of(const Problem& problem, const ir::Expr& read, const ir::Symbol& index,
                      std::int64_t distance = 1);
 

@@ -20,9 +20,8 @@ constexpr double most_unrolled_instructions = 1400;
 /// Roughly how many lanes of a pool use each of its instructions.
 constexpr double sharing_in_pools = 3;
 
-bool has_constant_size(const Expr& reduction) {
-  return std::ranges::all_of(reduction->indices,
-                             [](const ir::Symbol& index) { return index.extent().constant().has_value(); });
+bool has_one_size(const Expr& reduction) {
+  return std::ranges::none_of(shape_of(reduction->indices), &ir::Extent::uses_indices);
 }
 
 ir::Substitution at_position(std::span<const ir::Symbol> indices, const ir::Extent& position) {
@@ -71,7 +70,7 @@ Expr chain_of_terms(const Expr& reduction, std::span<const ir::Symbol> indices) 
 }
 
 Expr unroll(const Expr& reduction, int lanes) {
-  if (!has_constant_size(reduction)) return reduction;
+  if (!has_one_size(reduction)) return reduction;
   const Expr& term = reduction->arguments[0];
   const bool pools = is_pool(term);
   const double budget = most_unrolled_instructions * (pools ? sharing_in_pools : 1);
@@ -80,7 +79,8 @@ Expr unroll(const Expr& reduction, int lanes) {
   std::vector<ir::Symbol> outer = reduction->indices;
   std::vector<ir::Symbol> inner;
   std::int64_t terms = 1;
-  for (; !outer.empty() && terms * outer.back().extent().value() <= limit; outer.pop_back()) {
+  for (; !outer.empty() && terms * outer.back().extent().constant().value_or(limit + 1) <= limit;
+       outer.pop_back()) {
     terms *= outer.back().extent().value();
     inner.insert(inner.begin(), outer.back());
   }
@@ -107,7 +107,7 @@ std::vector<Expr> shareable_reductions(const Expr& body) {
   const std::function<void(const Expr&)> search = [&](const Expr& node) {
     if (!seen.insert(node).second) return;
     if (is_reduction(node->op)) {
-      if (has_constant_size(node)) found.push_back(node);
+      if (has_one_size(node)) found.push_back(node);
     } else if (node->op == Op::select && skips_sides) {
       search(node->arguments[0]);
     } else {
@@ -118,7 +118,9 @@ std::vector<Expr> shareable_reductions(const Expr& body) {
   return found;
 }
 
-std::int64_t term_count(const Expr& reduction) { return volume(shape_of(reduction->indices)).value(); }
+std::int64_t term_count(const Expr& reduction) {
+  return std::max<std::int64_t>(volume(shape_of(reduction->indices)).typical(), 1);
+}
 
 std::vector<ir::Symbol> indices_in_memory_order(const Problem& problem, const Expr& reduction) {
   std::vector<ir::Symbol> indices = reduction->indices;
@@ -129,12 +131,13 @@ std::vector<ir::Symbol> indices_in_memory_order(const Problem& problem, const Ex
   return indices;
 }
 
-std::int64_t contiguous_terms(const Problem& problem, const Expr& reduction) {
+ir::Extent contiguous_terms(const Problem& problem, const Expr& reduction) {
   const Expr read = largest_read(problem, reduction);
   std::vector<ir::Symbol> indices = indices_in_memory_order(problem, reduction);
-  std::int64_t terms = 1;
-  for (; read && !indices.empty() && step_of(problem, read, indices.back()) == terms; indices.pop_back())
-    terms *= indices.back().extent().value();
+  ir::Extent terms = 1;
+  for (; read && !indices.empty() && step_of(problem, read, indices.back()) == terms.typical();
+       indices.pop_back())
+    terms = terms * indices.back().extent();
   return terms;
 }
 
@@ -154,21 +157,21 @@ std::vector<Slide> slides_of(const Problem& problem, const Expr& reduction) {
     const auto tap = std::ranges::find_if(reduction->indices, moves);
     if (index == problem.formula.indices.end() || tap == reduction->indices.end()) continue;
     slides.push_back({static_cast<int>(index - problem.formula.indices.begin()), *tap, cell,
-                      problem.sources[read->operand].value.shape[position].value(), coefficient(*index),
+                      problem.sources[read->operand].value.shape[position], coefficient(*index),
                       coefficient(*tap)});
   }
   return slides;
 }
 
 Expr term_at(const Expr& reduction, const std::vector<ir::Symbol>& indices, const ir::Extent& position) {
-  return select(binary(Op::less, integer(position), ir::integer(term_count(reduction))),
+  return select(binary(Op::less, integer(position), integer(volume(shape_of(indices)))),
                 substitute(reduction->arguments[0], at_position(indices, position)),
                 identity_of(reduction->op, reduction->type));
 }
 
 Expr strided_part(const Expr& reduction, const std::vector<ir::Symbol>& indices, const ir::Extent& first,
                   std::int64_t step) {
-  const ir::Symbol round = ir::Symbol::index("round", ir::ceil_div(term_count(reduction), step));
+  const ir::Symbol round = ir::Symbol::index("round", ceil_div(volume(shape_of(indices)), step));
   return reduce(reduction->op, {round}, term_at(reduction, indices, first + ir::Extent(round) * step));
 }
 

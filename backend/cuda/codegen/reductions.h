@@ -15,18 +15,18 @@ bool is_pool(const ir::Expr& expr);
 /// The emitter then sees all their loads at once, and shares those that overlapping windows have in common.
 ir::Expr unroll_windows(const ir::Expr& body, int lanes);
 
-/// The outermost reductions that a team of threads can share: those of a constant size that may be computed
-/// whether or not their value is used.
+/// The outermost reductions that a team of threads can share: those of one size for all outputs that may be
+/// computed whether or not their value is used.
 std::vector<ir::Expr> shareable_reductions(const ir::Expr& body);
 
-/// How many terms a shareable reduction has.
+/// How many terms a shareable reduction typically has; at least 1.
 std::int64_t term_count(const ir::Expr& reduction);
 
 /// Its indices, from the one that takes the longest steps through memory to the one that takes the shortest.
 std::vector<ir::Symbol> indices_in_memory_order(const Problem& problem, const ir::Expr& reduction);
 
 /// How many terms in that order lie side by side in the largest input.
-std::int64_t contiguous_terms(const Problem& problem, const ir::Expr& reduction);
+ir::Extent contiguous_terms(const Problem& problem, const ir::Expr& reduction);
 
 /// A window along one axis of the output: a read takes `cell`, which is `stride` times that axis's index,
 /// plus `dilation` times `tap`, plus a constant, from an axis of `cells`.
@@ -34,12 +34,12 @@ struct Slide {
   int axis = 0;
   ir::Symbol tap;
   ir::Extent cell;
-  std::int64_t cells = 0;
+  ir::Extent cells;
   std::int64_t stride = 1;
   std::int64_t dilation = 1;
 
   /// Whether neighbouring windows have cells in common.
-  bool overlaps() const { return stride % dilation == 0 && stride / dilation < tap.extent().value(); }
+  bool overlaps() const { return stride % dilation == 0 && stride / dilation < tap.extent().typical(); }
 };
 
 std::vector<Slide> slides_of(const Problem& problem, const ir::Expr& reduction);

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 #include <set>
 
 #include "backend/cuda/codegen/reductions.h"
@@ -28,8 +27,8 @@ constexpr int sector_bytes = 32;
 int widest_run(Type type) { return 16 / static_cast<int>(size_of(type)); }
 
 /// The largest power of two, up to `limit`, that divides `extent`.
-int dividing(std::int64_t extent, int limit) {
-  return static_cast<int>(std::gcd<std::int64_t>(extent, limit));
+int dividing(const ir::Extent& extent, int limit) {
+  return extent.divisible_by(limit) ? limit : dividing(extent, limit / 2);
 }
 
 int power_of_two_for(std::int64_t count, std::int64_t share, int limit) {
@@ -51,7 +50,8 @@ class Proposer {
   Proposer(const Problem& problem, const Target& target)
       : problem_(problem),
         cuts_(find_cuts(problem)),
-        outputs_(storage_size(problem.output.layout, problem.output.shape).value()),
+        storage_(storage_size(problem.output.layout, problem.output.shape)),
+        outputs_(std::max<std::int64_t>(storage_.typical(), 1)),
         enough_threads_(std::int64_t{1024} * target.multiprocessors) {}
 
   std::vector<Schedule> propose() {
@@ -74,10 +74,10 @@ class Proposer {
     if (names_.insert(to_string(schedule)).second) schedules_.push_back(schedule);
   }
 
-  int inner_run() const { return dividing(cuts_[0].extent, widest_run(problem_.output.type)); }
+  int inner_run() const { return dividing(cuts_[0].size, widest_run(problem_.output.type)); }
   /// What fills a vector of `read` if it lies like the output.
   int input_run(const ir::Expr& read) const {
-    return std::max(inner_run(), dividing(cuts_[0].extent, std::min(widest_run(read->type), 8)));
+    return std::max(inner_run(), dividing(cuts_[0].size, std::min(widest_run(read->type), 8)));
   }
   Schedule with_run(int run) const {
     Schedule schedule{cuts_};
@@ -107,12 +107,12 @@ class Proposer {
       if (reduces && is_pool(problem_.formula.body)) add(with_run(input_run(read)));
     }
     // Vectors that cross from one row into the next.
-    const int run = dividing(outputs_, widest_run(problem_.output.type));
+    const int run = dividing(storage_, widest_run(problem_.output.type));
     if (reduces || run <= inner_run()) return;
     Schedule flat = with_run(run);
-    for (std::vector<Cut>& cuts = flat.cuts; cuts[0].extent % run != 0; cuts.erase(cuts.begin() + 1)) {
-      cuts[0].levels.insert(cuts[0].levels.end(), cuts[1].levels.begin(), cuts[1].levels.end());
-      cuts[0].extent *= cuts[1].extent;
+    for (std::vector<Cut>& cuts = flat.cuts; cuts.size() > 1 && !cuts[0].size.divisible_by(run);
+         cuts.erase(cuts.begin() + 1)) {
+      for (const StoredAxis& level : cuts[1].levels) cuts[0].append(level);
     }
     add(flat);
   }
@@ -157,7 +157,7 @@ class Proposer {
                      int in_width) {
     const int out_width = widest_run(problem_.output.type);
     const std::int64_t width = cuts_[0].extent;
-    if (steps[along_input] != 1 || width % (2 * out_width) == 0) return;
+    if (steps[along_input] != 1 || cuts_[0].size.divisible_by(2 * out_width)) return;
     const std::int64_t height = cuts_[along_input].extent;
     // Whole rows make the block's part of the output one piece, which it can store in vectors.
     for (const std::int64_t columns : {width, std::min<std::int64_t>(width, 128)}) {
@@ -167,9 +167,9 @@ class Proposer {
         const auto rows = static_cast<int>(height <= room ? height : std::bit_floor<std::uint64_t>(room));
         Schedule schedule{cuts_, Exchange{along_input, dividing(tile.cuts[along_input].tile, in_width)}};
         schedule.exchange->input_run = dividing(rows, schedule.exchange->input_run);
-        const bool whole = columns == width && along_input == 1 && height % rows == 0;
-        schedule.exchange->output_run =
-            dividing(whole ? columns * rows : std::gcd(columns, width), out_width);
+        const bool whole = cuts_[0].size == columns && along_input == 1 && cuts_[1].size.divisible_by(rows);
+        schedule.exchange->output_run = whole ? dividing(columns * rows, out_width)
+                                              : dividing(columns, dividing(cuts_[0].size, out_width));
         schedule.cuts[0].tile = static_cast<int>(columns);
         schedule.cuts[along_input].tile = rows;
         add(schedule);
@@ -186,7 +186,7 @@ class Proposer {
         if (cuts_[i].levels.size() != 1 || cuts_[i].levels[0].axis != slide.axis || !slide.overlaps())
           continue;
         found.push_back(i);
-        taps = std::max(taps, slide.tap.extent().value());
+        taps = std::max(taps, slide.tap.extent().typical());
       }
     }
     return {found, taps};
@@ -224,8 +224,8 @@ class Proposer {
   void add_rows(const ir::Expr& reduction) {
     if (cuts_.size() < 2) return;
     const bool reads_each_once = std::ranges::all_of(reads_of(reduction), [&](const ir::Expr& read) {
-      return volume(problem_.sources[read->operand].value.shape).value() / term_count(reduction) >=
-             volume(problem_.output.shape).value();
+      return volume(problem_.sources[read->operand].value.shape).typical() / term_count(reduction) >=
+             volume(problem_.output.shape).typical();
     });
     if (reads_each_once) return;
     const int rows = even_share(cuts_[1].extent, 4);
@@ -240,8 +240,8 @@ class Proposer {
     const ir::Symbol innermost = indices_in_memory_order(problem_, reduction).back();
     const bool contiguous = read && step_of(problem_, read, innermost) == 1;
     if (!contiguous && outputs_ >= warp_size) return;
-    const std::int64_t row = contiguous ? contiguous_terms(problem_, reduction) : 1;
-    if (contiguous && row < 4 && outputs_ >= enough_threads_) return;
+    const ir::Extent row = contiguous ? contiguous_terms(problem_, reduction) : 1;
+    if (contiguous && row.typical() < 4 && outputs_ >= enough_threads_) return;
     const int terms = contiguous ? dividing(row, widest_run(read->type)) : 1;
     const std::int64_t loads = term_count(reduction) / terms;
     const int most = power_of_two_for(loads, 2, largest_team);
@@ -277,6 +277,7 @@ class Proposer {
 
   const Problem& problem_;
   std::vector<Cut> cuts_;
+  ir::Extent storage_;
   std::int64_t outputs_;
   /// To hide the latency of memory.
   std::int64_t enough_threads_;

@@ -61,12 +61,15 @@ std::optional<Split> separate(const Problem& problem, const Expr& reduction, con
   const Expr identity = identity_of(reduction->op, reduction->type);
   const ir::Interval bounds = slide.cell.bounds();
   const std::int64_t first = std::max<std::int64_t>(bounds.min, 0);
-  const std::int64_t end = std::min(bounds.max + 1, slide.cells);
-  const auto is_idle = [&](std::int64_t from, std::int64_t to) {
-    return from >= to || same(term_at(Extent(Symbol::index("outside", to - from)) + from), identity);
+  const Extent beyond =
+      slide.cell.substitute({{index, index.extent() - 1}, {slide.tap, slide.tap.extent() - 1}}) + 1;
+  const Extent end = slide.cells.constant() ? minimum(beyond, slide.cells) : slide.cells;
+  const auto is_idle = [&](const Extent& from, const Extent& to) {
+    return provably_nonnegative(from - to) ||
+           same(term_at(Extent(Symbol::index("outside", (to - from).bounds().max)) + from), identity);
   };
-  if (first >= end || !same(term_at(slide.cell), term) || !is_idle(bounds.min, first) ||
-      !is_idle(end, bounds.max + 1)) {
+  if (first >= end.bounds().min || !same(term_at(slide.cell), term) || !is_idle(bounds.min, first) ||
+      !is_idle(end, beyond)) {
     return std::nullopt;
   }
 
@@ -98,7 +101,7 @@ std::optional<Split> separate_window(const Problem& problem, const Expr& reducti
 /// Cuts the terms, in memory order, into enough parts to give work to `threads`.
 std::optional<Split> cut_into_parts(const Problem& problem, const Expr& reduction, std::int64_t threads) {
   const std::int64_t terms = term_count(reduction);
-  const std::int64_t outputs = volume(problem.output.shape).value();
+  const std::int64_t outputs = std::max<std::int64_t>(volume(problem.output.shape).typical(), 1);
   if (terms < fewest_parted_terms || outputs * 8 > threads) return std::nullopt;
   const std::vector<Symbol> order = indices_in_memory_order(problem, reduction);
   const Expr read = largest_read(problem, reduction);
@@ -111,7 +114,7 @@ std::optional<Split> cut_into_parts(const Problem& problem, const Expr& reductio
       static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::max(least, terms / most_parts)));
   if (length >= terms) return std::nullopt;
 
-  const Symbol part = Symbol::index("part", ir::ceil_div(terms, length));
+  const Symbol part = Symbol::index("part", ceil_div(volume(shape_of(order)), length));
   const Symbol place = Symbol::index("place", length);
   std::vector<Symbol> indices = problem.formula.indices;
   indices.insert(indices.begin(), part);

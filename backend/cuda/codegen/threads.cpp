@@ -24,19 +24,19 @@ Extent tile_of(const Schedule& schedule, const Extent& thread) {
 /// Adds the digits to `map`, and returns its position along each cut.
 std::vector<Extent> add_digits(ThreadMap& map, const std::vector<Cut>& cuts) {
   std::vector<Extent> positions(cuts.size());
-  std::vector<std::int64_t> covered(cuts.size(), 1);
-  const auto add = [&](std::size_t cut, const Extent& digit, std::int64_t extent) {
+  std::vector<Extent> covered(cuts.size(), 1);
+  const auto add = [&](std::size_t cut, const Extent& digit, const Extent& extent) {
     positions[cut] = positions[cut] + digit * covered[cut];
-    covered[cut] *= extent;
+    covered[cut] = covered[cut] * extent;
   };
   Extent lane = map.lane;
   const auto add_lanes = [&](std::size_t cut, int count) {
     add(cut, floor_mod(lane, count), count);
     lane = floor_div(lane, count);
   };
-  const auto add_digit = [&](std::size_t cut, std::int64_t extent) {
-    if (extent > 1) add(cut, map.digits.emplace_back(ir::Symbol::index("digit", extent)), extent);
-    map.tiles *= extent;
+  const auto add_digit = [&](std::size_t cut, const Extent& extent) {
+    if (extent != 1) add(cut, map.digits.emplace_back(ir::Symbol::index("digit", extent)), extent);
+    map.tiles = map.tiles * extent;
   };
   for (std::size_t i = 0; i < cuts.size(); ++i) add_lanes(i, cuts[i].tile);
   for (std::size_t i = 0; i < cuts.size(); ++i) add_digit(i, cuts[i].threads);
@@ -55,8 +55,8 @@ Places places_at(const Problem& problem, const std::vector<Cut>& cuts, const std
       places.subscripts[level.axis] = places.subscripts[level.axis] + parts.back() * level.scale;
       parts.pop_back();
     }
-    if (positions[i].bounds().max >= cuts[i].extent)
-      places.margins.push_back(cuts[i].extent - 1 - positions[i]);
+    if (const Extent margin = cuts[i].size - 1 - positions[i]; margin.bounds().min < 0)
+      places.margins.push_back(margin);
   }
   return places;
 }
@@ -68,10 +68,10 @@ void map_exchange(ThreadMap& map, const Problem& problem, const Schedule& schedu
   std::vector<Extent> corner;
   map.blocks = 1;
   for (const Cut& cut : schedule.cuts) {
-    corner.push_back(cut.tiles() > 1
-                         ? map.digits.emplace_back(ir::Symbol::index("digit", cut.tiles())) * Extent(cut.tile)
-                         : 0);
-    map.blocks *= cut.tiles();
+    const Extent tiles = ceil_div(cut.size, cut.tile);
+    corner.push_back(
+        tiles != 1 ? map.digits.emplace_back(ir::Symbol::index("digit", tiles)) * Extent(cut.tile) : 0);
+    map.blocks = map.blocks * tiles;
   }
   map.block_threads = Exchange::threads;
   map.tiles = map.blocks * Exchange::threads;
@@ -94,7 +94,7 @@ void map_exchange(ThreadMap& map, const Problem& problem, const Schedule& schedu
     in_output.margins = in_shared.margins;
     for (std::size_t i = 0; i < positions.size(); ++i) {
       const Cut& cut = schedule.cuts[i];
-      if (cut.extent % cut.tile != 0) in_output.margins.push_back(cut.extent - 1 - positions[i]);
+      if (!cut.size.divisible_by(cut.tile)) in_output.margins.push_back(cut.size - 1 - positions[i]);
     }
   };
   place(exchange.input_run, true, map.computed, map.written);
@@ -113,17 +113,18 @@ ThreadMap map_threads(const Problem& problem, const Schedule& schedule, const Ta
     return map;
   }
   map.computed = map.stored = places_at(problem, schedule.cuts, add_digits(map, schedule.cuts));
-  const std::int64_t threads =
-      (ir::ceil_div(map.tiles, schedule.member_stride) * schedule.member_stride).value() * schedule.members;
-  map.block_threads = choose_block(threads, schedule, target);
-  map.blocks = ir::ceil_div(threads, map.block_threads).value();
+  const Extent threads =
+      ceil_div(map.tiles, schedule.member_stride) * schedule.member_stride * schedule.members;
+  map.block_threads = choose_block(threads.typical(), schedule, target);
+  map.blocks = ceil_div(threads, map.block_threads);
   return map;
 }
 
 ir::Substitution place_of(const ThreadMap& map, const Schedule& schedule, const Extent& thread) {
   ir::Shape radices;
   for (const ir::Symbol& digit : map.digits) radices.insert(radices.begin(), digit.extent());
-  const std::vector<Extent> digits = unravel(minimum(tile_of(schedule, thread), map.tiles - 1), radices);
+  const std::vector<Extent> digits =
+      unravel(minimum(tile_of(schedule, thread), maximum(map.tiles - 1, 0)), radices);
   ir::Substitution place{
       {map.member, floor_mod(floor_div(thread, schedule.member_stride), schedule.members)}};
   for (std::size_t i = 0; i < digits.size(); ++i) place.emplace(map.digits[i], digits[digits.size() - 1 - i]);

@@ -30,9 +30,9 @@ struct ThreadMap {
   Places read;
   std::int64_t shared_elements = 0;
 
-  std::int64_t tiles = 0;
+  ir::Extent tiles;
   int block_threads = 0;
-  std::int64_t blocks = 0;
+  ir::Extent blocks;
 };
 
 ThreadMap map_threads(const Problem& problem, const Schedule& schedule, const Target& target);

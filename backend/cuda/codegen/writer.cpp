@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "backend/cuda/codegen/scalars.h"
+#include "ir/extent_builder.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -27,10 +28,52 @@ std::string_view integer_type(const Extent& a, const Extent& b = 0) {
   return low < 0 ? "i32" : "u32";
 }
 
+/// Bounds alone lose what ties an index to a dimension.
+bool is_nonnegative(const Extent& extent) {
+  return extent.bounds().min >= 0 || (extent.uses_dimensions() && provably_nonnegative(extent));
+}
+
+/// A product of what the kernel works out, what the host does, and a number.
+struct Summand {
+  std::vector<ir::Factor> factors;
+  Extent size = 1;
+  std::int64_t coefficient = 1;
+};
+
+/// The terms of `extent`, with those joined that differ only in their dimensions, as the terms of one stride
+/// do.
+std::vector<Summand> summands_of(const Extent& extent) {
+  std::vector<Summand> summands;
+  for (const ir::Term& term : extent.terms()) {
+    ir::Term size{.coefficient = term.coefficient};
+    std::vector<ir::Factor> factors;
+    for (const ir::Factor& factor : term.factors) {
+      const bool varies = factor.symbol ? factor.symbol->is_index()
+                                        : factor.left.uses_indices() || factor.right.uses_indices();
+      (varies ? factors : size.factors).push_back(factor);
+    }
+    auto like = factors.empty() ? summands.end() : std::ranges::find(summands, factors, &Summand::factors);
+    if (like == summands.end()) like = summands.insert(like, {std::move(factors), 0});
+    like->size = like->size + ir::ExtentBuilder::of(size);
+  }
+  // Multiples of one size share its argument.
+  for (Summand& summand : summands) {
+    if (summand.size.constant()) {
+      summand.coefficient = std::exchange(summand.size, 1).value();
+      continue;
+    }
+    std::int64_t common = summand.size.offset();
+    for (const ir::Term& term : summand.size.terms()) common = std::gcd(common, term.coefficient);
+    summand.coefficient = summand.size.terms().back().coefficient < 0 ? -common : common;
+    summand.size = floor_div(summand.size, summand.coefficient);
+  }
+  return summands;
+}
+
 double instructions_for(const Extent& extent) {
   double count = 0;
-  for (const ir::Term& term : extent.terms()) {
-    for (const ir::Factor& factor : term.factors) {
+  for (const Summand& summand : summands_of(extent)) {
+    for (const ir::Factor& factor : summand.factors) {
       count += factor.kind == Kind::symbol ? 1 : 2 + instructions_for(factor.left) / 2;
     }
   }
@@ -86,18 +129,27 @@ std::string Writer::name_of(const ir::Symbol& symbol) const {
   return found->second;
 }
 
+std::string Writer::size_of(const Extent& extent) const {
+  if (sizes_ == nullptr) throw ir::NotConstant(fmt::format("this kernel cannot take {}", to_string(extent)));
+  return sizes_->name_of(extent);
+}
+
 std::string Writer::factor_text(const ir::Factor& factor) const {
   if (factor.kind == Kind::symbol) return name_of(*factor.symbol);
   const std::string_view type = integer_type(factor.left, factor.right);
   const std::string left = integer(factor.left);
+  const bool divides = factor.kind == Kind::floor_div;
+  const bool by_size =
+      (divides || factor.kind == Kind::floor_mod) && !factor.right.constant() && !factor.right.uses_indices();
+  if (by_size && type != "i64" && is_nonnegative(factor.left) && is_nonnegative(factor.right))
+    return fmt::format("{}_by({}, {})", divides ? "quotient" : "remainder", left, size_of(factor.right));
   const std::string right = integer(factor.right);
   const auto call = [&](std::string_view name) {
     return fmt::format("op::{}({}({}), {}({}))", name, type, left, type, right);
   };
   if (factor.kind == Kind::minimum) return call("minimum");
   if (factor.kind == Kind::maximum) return call("maximum");
-  const bool divides = factor.kind == Kind::floor_div;
-  if (factor.left.bounds().min >= 0 && factor.right.bounds().min > 0) {
+  if (is_nonnegative(factor.left) && factor.right.bounds().min > 0) {
     return fmt::format("({} {} {})", left, divides ? '/' : '%', right);
   }
   return call(divides ? "floor_divide" : "floor_modulo");
@@ -112,12 +164,14 @@ std::string Writer::integer(const Extent& extent) const {
     return wide ? fmt::format("{}ULL", magnitude) : fmt::format("{}U", static_cast<std::uint32_t>(magnitude));
   };
   std::vector<std::string> parts;
-  for (const ir::Term& term : extent.terms()) {
+  for (const Summand& term : summands_of(extent)) {
     std::vector<std::string> factors;
     for (const ir::Factor& factor : term.factors) {
       factors.push_back(fmt::format("{}({})", wide ? "u64" : "u32", factor_text(factor)));
     }
     std::ranges::sort(factors);
+    if (term.size != 1)
+      factors.push_back(fmt::format("{}({}.value)", wide ? "u64" : "u32", size_of(term.size)));
     if (term.coefficient != 1 && term.coefficient != -1) factors.push_back(number(term.coefficient));
     parts.push_back(fmt::format("{} {}", term.coefficient < 0 ? '-' : '+', fmt::join(factors, " * ")));
   }
@@ -148,9 +202,8 @@ std::string Writer::not_negative(const Extent& extent) {
 
 // Dividing out the common factor makes `8 * i + lane < 64` one condition for all eight lanes.
 std::string Writer::define_not_negative(const Extent& extent) {
-  const ir::Interval bounds = extent.bounds();
-  if (bounds.min >= 0) return "true";
-  if (bounds.max < 0) return "false";
+  if (is_nonnegative(extent)) return "true";
+  if (extent.bounds().max < 0) return "false";
   std::int64_t divisor = 0;
   std::int64_t balance = 0;
   for (const ir::Term& term : extent.terms()) {

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "backend/cuda/codegen/sizes.h"
 #include "backend/cuda/codegen/work.h"
 #include "ir/extent.h"
 
@@ -30,6 +31,9 @@ struct Block {
 /// A condition is a variable's name, `true` or `false`.
 class Writer {
  public:
+  // NOLINTNEXTLINE(google-explicit-constructor): it points into itself, so it must be made in place
+  Writer(SizeTable* sizes) : sizes_(sizes) {}
+
   Block& root() { return root_; }
   Block& block() { return *block_; }
   /// Makes `block` the one that is written to, and returns the previous one.
@@ -56,8 +60,10 @@ class Writer {
   const std::string* find(const std::string& key) const;
   std::string define_not_negative(const ir::Extent& extent);
   std::string name_of(const ir::Symbol& symbol) const;
+  std::string size_of(const ir::Extent& extent) const;
   std::string factor_text(const ir::Factor& factor) const;
 
+  SizeTable* sizes_;
   Block root_;
   Block* block_ = &root_;
   int names_ = 0;
