@@ -1,0 +1,132 @@
+#include "backend/fitting.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "backend/aliases.h"
+#include "backend/dimensions.h"
+
+namespace netrun::backend {
+namespace {
+
+void fit_shape(ir::Shape& shape, const ir::Dims& dims) {
+  for (ir::Extent& extent : shape) extent = extent.at(dims);
+}
+
+bool writes_nothing(const ir::Graph& region, const ir::Dims& dims) {
+  return std::ranges::all_of(region.outputs, [&](const ir::Port& port) {
+    const ir::Shape& shape = region.values[port.value].shape;
+    return std::ranges::any_of(shape, [&](const ir::Extent& extent) { return extent.at(dims) == 0; });
+  });
+}
+
+bool is_same(const Packing& a, const Packing& b) {
+  return a.recipe == b.recipe && std::ranges::equal(a.sources, b.sources, [](const Tensor& x, const Tensor& y) {
+           return x.type() == y.type() && x.shape() == y.shape() &&
+                  (x.data() == y.data() || std::memcmp(x.data(), y.data(), x.bytes()) == 0);
+         });
+}
+
+/// Makes `tactic` find its constants among those of `packed`.
+Tactic with_constants_of(const std::vector<Packing>& packed, Tactic tactic) {
+  std::vector<std::size_t> positions;
+  for (const Packing& wanted : tactic.constants) {
+    const auto found = std::ranges::find_if(packed, [&](const Packing& one) { return is_same(one, wanted); });
+    if (found == packed.end()) throw Unsupported("it needs its weights in another form at this size");
+    positions.push_back(found - packed.begin());
+  }
+  tactic.bind = [bind = std::move(tactic.bind), positions](const Bindings& general, Stream& stream) {
+    Bindings bindings = general;
+    bindings.constants.clear();
+    for (const std::size_t position : positions) bindings.constants.push_back(general.constants[position]);
+    return bind(bindings, stream);
+  };
+  return tactic;
+}
+
+}  // namespace
+
+Step fit_step(const Step& step, const ir::Dims& dims) {
+  return {step.name, step.is_general() ? ir::specialize(step.region, dims) : step.region, step.inputs, step.outputs};
+}
+
+Tactic fit_tactic(const Step& step, const Tactic& tactic, const ir::Dims& dims) {
+  Tactic fitted{.provider = tactic.provider,
+                .name = tactic.name,
+                .estimated_us = tactic.estimated_us,
+                .workspace = tactic.workspace,
+                .updated_input = tactic.updated_input,
+                .bind = std::cref(tactic.bind)};
+  if (!step.is_general()) return fitted;
+  if (writes_nothing(step.region, dims)) {
+    fitted.workspace = 0;
+    fitted.bind = [](const Bindings&, Stream&) -> Launch { return [] {}; };
+    return fitted;
+  }
+  if (tactic.resize) {
+    Tactic resized = tactic.resize(dims);
+    fitted.name = std::move(resized.name);
+    fitted.workspace = resized.workspace;
+    fitted.bind = std::move(resized.bind);
+  }
+  fitted.bind = [bind = std::move(fitted.bind), dims](Bindings bindings, Stream& stream) {
+    bindings.dims = dims;
+    return bind(bindings, stream);
+  };
+  return fitted;
+}
+
+Fitter::Fitter(Plan general)
+    : general_(std::make_shared<const Plan>(std::move(general))), owners_(find_owners(general_->graph)) {}
+
+Plan Fitter::fit(const ir::Dims& dims) const {
+  const ir::Graph& graph = general_->graph;
+  Plan plan{.device = general_->device,
+            .dims = dims,
+            .graph = {.values = graph.values, .inputs = graph.inputs, .outputs = graph.outputs},
+            .constant_bytes = general_->constant_bytes,
+            .general = general_};
+  for (ir::Value& value : plan.graph.values) fit_shape(value.shape, dims);
+  for (auto* ports : {&plan.graph.inputs, &plan.graph.outputs}) {
+    for (ir::Port& port : *ports) {
+      if (port.contents) fit_shape(*port.contents, dims);
+    }
+  }
+  plan.steps.reserve(general_->steps.size());
+  for (const PlannedStep& step : general_->steps) {
+    plan.steps.push_back({{.name = step.name, .inputs = step.inputs, .outputs = step.outputs},
+                          fit_tactic(step, step.tactic, dims),
+                          step.constants});
+  }
+  plan.memory = plan_memory(plan.graph, accesses_of(plan.steps), owners_);
+  return plan;
+}
+
+std::shared_ptr<const Plan> in_detail(std::shared_ptr<const Plan> plan) {
+  if (!plan->general) return plan;
+  auto detailed = std::make_shared<Plan>(*plan);
+  detailed->graph.nodes = plan->general->graph.nodes;
+  for (std::size_t i = 0; i < plan->steps.size(); ++i)
+    detailed->steps[i].region = fit_step(plan->general->steps[i], plan->dims).region;
+  return detailed;
+}
+
+std::vector<Tactic> offer_by_shape(const Step& step, const Provider& provider) {
+  if (!step.is_general()) return provider(step);
+  const auto general = std::make_shared<const Step>(step);
+  std::vector<Tactic> tactics = provider(fit_step(step, profiles_of(step.region).front()));
+  for (Tactic& tactic : tactics) {
+    tactic.is_general = true;
+    tactic.resize = [general, provider, name = tactic.name, packed = tactic.constants](const ir::Dims& dims) {
+      for (Tactic& offered : provider(fit_step(*general, dims))) {
+        if (offered.name == name) return with_constants_of(packed, std::move(offered));
+      }
+      throw Unsupported(fmt::format("'{}' is not on offer at this size", name));
+    };
+  }
+  return tactics;
+}
+
+}  // namespace netrun::backend

@@ -1,0 +1,79 @@
+#include "backend/general_plans.h"
+
+#include <algorithm>
+
+#include "backend/lowering.h"
+#include "ir/printer.h"
+
+namespace netrun::backend {
+
+GeneralPlans::GeneralPlans(const ir::Graph& network, const Device& device, Make make)
+    : network_(&network),
+      device_(&device),
+      make_(std::move(make)),
+      classes_(network),
+      fitters_(classes_.all().size()) {}
+
+std::vector<std::shared_ptr<const Plan>> GeneralPlans::make_all() {
+  const std::scoped_lock lock(mutex_);
+  if (std::ranges::count(fitters_, nullptr) > 0) {
+    const std::size_t last = fitters_.size() - 1;
+    const Lowered least = lower_for(0);
+    make(0, least);
+    if (last > 0) make_between(0, least, last, lower_for(last));
+  }
+  std::vector<std::shared_ptr<const Plan>> plans;
+  for (const auto& fitter : fitters_) plans.push_back(fitter->general());
+  return plans;
+}
+
+Plan GeneralPlans::fit(const ir::Dims& dims) {
+  classes_.check(dims);
+  const std::size_t size_class = classes_.find(dims);
+  std::unique_lock lock(mutex_);
+  if (!fitters_[size_class]) make(size_class, lower_for(size_class));
+  const Fitter& fitter = *fitters_[size_class];
+  lock.unlock();
+  return fitter.fit(dims);
+}
+
+GeneralPlans::Lowered GeneralPlans::lower_for(std::size_t size_class) const {
+  const ir::Dims& typical = classes_.all()[size_class].typical;
+  ir::Graph graph = lower(ir::generalize(*network_, typical, ranged_dimensions(*network_)), *device_);
+  for (ir::Dimension& dimension : graph.dimensions) dimension.tuned.clear();
+  std::string fingerprint = ir::fingerprint(graph);
+  return {std::move(graph), std::move(fingerprint)};
+}
+
+void GeneralPlans::make(std::size_t size_class, const Lowered& lowered) {
+  if (fitters_[size_class]) return;
+  const auto& [typical, samples] = classes_.all()[size_class];
+  ir::Graph graph = ir::generalize(lowered.graph, typical, ranged_dimensions(*network_));
+  // Providers find the samples as the profiles of each step's region.
+  for (ir::Dimension& dimension : graph.dimensions) {
+    dimension.tuned.clear();
+    for (const ir::Dims& sample : samples) dimension.tuned.push_back(sample.at(dimension.symbol.name()));
+  }
+  fitters_[size_class] = std::make_unique<const Fitter>(make_(std::move(graph), typical));
+}
+
+/// Makes the classes after `first`, up to `last`. A few passes look at the size, but only to compare it with
+/// a threshold; so between two classes that lower alike, all share one graph and its folded weights.
+void GeneralPlans::make_between(std::size_t first, const Lowered& of_first, std::size_t last,
+                                const Lowered& of_last) {
+  if (of_first.fingerprint == of_last.fingerprint) {
+    for (std::size_t size_class = first + 1; size_class <= last; ++size_class) make(size_class, of_first);
+  } else if (first + 1 == last) {
+    make(last, of_last);
+  } else {
+    const std::size_t middle = (first + last) / 2;
+    const Lowered own = lower_for(middle);
+    const Lowered& of_middle = own.fingerprint == of_first.fingerprint  ? of_first
+                               : own.fingerprint == of_last.fingerprint ? of_last
+                                                                        : own;
+    make_between(first, of_first, middle, of_middle);
+    make_between(middle, of_middle, last, of_last);
+  }
+}
+
+}  // namespace netrun::backend
