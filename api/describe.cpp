@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "backend/fitting.h"
 #include "backend/floor.h"
 
 namespace netrun::api {
@@ -37,7 +38,7 @@ TensorInfo describe_value(const ir::Graph& graph, ir::ValueId id) {
   return info;
 }
 
-TensorInfo describe_port(const ir::Graph& graph, const ir::Port& port) {
+TensorInfo describe_port(const ir::Graph& graph, std::span<const ir::Node> nodes, const ir::Port& port) {
   TensorInfo info = describe_value(graph, port.value);
   info.name = port.name;
   info.format = to_string(port.formats.front());
@@ -45,7 +46,7 @@ TensorInfo describe_port(const ir::Graph& graph, const ir::Port& port) {
   info.is_broadcast = port.is_broadcast;
   const auto touches = [&](auto side) {
     return std::ranges::any_of(
-        graph.nodes, [&](const ir::Node& node) { return std::ranges::count(node.*side, port.value) > 0; });
+        nodes, [&](const ir::Node& node) { return std::ranges::count(node.*side, port.value) > 0; });
   };
   const bool is_input = !touches(&ir::Node::outputs);
   info.is_execution_tensor = touches(&ir::Node::inputs) || !(is_input || port.contents);
@@ -57,7 +58,7 @@ TensorInfo describe_port(const ir::Graph& graph, const ir::Port& port) {
 TensorInfo describe_tensor(const ir::Graph& graph, ir::ValueId id) {
   for (const auto* ports : {&graph.inputs, &graph.outputs}) {
     const auto port = std::ranges::find(*ports, id, &ir::Port::value);
-    if (port != ports->end()) return describe_port(graph, *port);
+    if (port != ports->end()) return describe_port(graph, graph.nodes, *port);
   }
   return describe_value(graph, id);
 }
@@ -129,12 +130,16 @@ StepInfo describe_step(const ir::Graph& lowered, const backend::Step& step, cons
 
 Ports describe_ports(const backend::Plan& plan) {
   Ports ports{.dims = plan.dims};
-  for (const ir::Port& port : plan.graph.inputs) ports.inputs.push_back(describe_port(plan.graph, port));
-  for (const ir::Port& port : plan.graph.outputs) ports.outputs.push_back(describe_port(plan.graph, port));
+  const std::vector<ir::Node>& nodes = (plan.general ? *plan.general : plan).graph.nodes;
+  for (const ir::Port& port : plan.graph.inputs)
+    ports.inputs.push_back(describe_port(plan.graph, nodes, port));
+  for (const ir::Port& port : plan.graph.outputs)
+    ports.outputs.push_back(describe_port(plan.graph, nodes, port));
   return ports;
 }
 
 Inspection describe_plan(const backend::Plan& plan) {
+  if (plan.general) return describe_plan(backend::in_detail(plan));
   Ports ports = describe_ports(plan);
   Inspection inspection{.inputs = std::move(ports.inputs),
                         .outputs = std::move(ports.outputs),
@@ -147,6 +152,7 @@ Inspection describe_plan(const backend::Plan& plan) {
 }
 
 Profile describe_times(const backend::Plan& plan, std::span<const double> step_us) {
+  if (plan.general) return describe_times(backend::in_detail(plan), step_us);
   Profile profile;
   LineTimes lines;
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {

@@ -10,7 +10,9 @@ Engine::Engine(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 Engine Engine::load(const std::filesystem::path& path, const BuildOptions& options) {
   // The device opens while the file is read.
   const BuildOptions settled = api::with_device(options);
-  return Engine(std::make_shared<State>(backend::read_engine_file(path), settled));
+  const auto state = std::make_shared<State>(backend::read_engine_file(path), settled);
+  state->load_plans();
+  return Engine(state);
 }
 
 void Engine::save(const std::filesystem::path& path) const { state_->save(path); }

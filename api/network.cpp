@@ -124,6 +124,7 @@ Engine Network::build(const BuildOptions& options) const {
       [&](const auto& source) { return std::make_shared<Engine::State>(source, api::with_device(options)); },
       state_->source);
   for (const Dims& profile : profiles) engine->build(profile);
+  if (options.dims.size() < state_->graph().dimensions.size()) engine->build_general();
   return Engine(engine);
 }
 

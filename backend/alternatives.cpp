@@ -72,6 +72,7 @@ class Merger {
     Draft draft{.unit = {.step = regions_.cut(nodes)}, .nodes = std::move(nodes)};
     for (Tactic& tactic : device_.offer(draft.unit.step)) {
       if (!providers_.empty() && std::ranges::count(providers_, tactic.provider) == 0) continue;
+      if (draft.unit.step.is_general() && !tactic.is_general) continue;
       draft.whole_us = std::min(draft.whole_us, tactic.estimated_us);
       draft.unit.tactics.push_back(std::move(tactic));
     }
@@ -99,7 +100,7 @@ class Merger {
   void add_single_nodes() {
     const std::vector<ir::ValueId> owners = find_owners(graph_);
     const auto needs_writing = [&](ir::ValueId value) {
-      return owners[value] == value && ir::volume(graph_.values[value].shape).value() > 0;
+      return owners[value] == value && ir::volume(graph_.values[value].shape) != 0;
     };
     std::vector<int> nodes;
     for (int i = 0; const ir::Node& node : graph_.nodes) {

@@ -7,6 +7,8 @@
 #include <array>
 
 #include "backend/execution.h"
+#include "backend/general_plans.h"
+#include "backend/lowering.h"
 #include "backend/planner.h"
 #include "backend/plugin_lowering.h"
 #include "backend/random_inputs.h"
@@ -26,8 +28,10 @@ void check_options(const Options& options) {
   if (!(options.tune_seconds >= 0)) throw Error("the time for tuning must be 0 seconds or more");
 }
 
-const PlanRecord* find_record(std::span<const PlanRecord> records, const ir::Dims& dims) {
-  const auto record = std::ranges::find(records, dims, &PlanRecord::dims);
+const PlanRecord* find_record(std::span<const PlanRecord> records, const ir::Dims& dims,
+                              bool is_general = false) {
+  const auto record = std::ranges::find_if(
+      records, [&](const PlanRecord& one) { return one.dims == dims && one.is_general == is_general; });
   return record == records.end() ? nullptr : &*record;
 }
 
@@ -49,7 +53,7 @@ std::vector<PlanRecord> read_tactics(const std::string& path, const ir::Graph& g
   std::vector<PlanRecord> records = parse_tactics({path, io::read_text(path)}, device.target());
   for (const PlanRecord& record : records) {
     check_dims(record, graph);
-    if (find_record(records, record.dims) != &record) {
+    if (find_record(records, record.dims, record.is_general) != &record) {
       throw Error(ir::diagnose(record.location, "an earlier plan has the same dimensions"));
     }
   }
@@ -98,10 +102,13 @@ Engine::Engine(EngineFile file, std::shared_ptr<Device> device, Options options)
   } catch (const Error& error) {
     warn_of_misfit(options_, error);
   }
+  if (std::ranges::any_of(stored_, &PlanRecord::is_general)) general_ = new_general_plans();
 }
 
 std::shared_ptr<const Plan> Engine::plan(const ir::Dims& dims) const {
-  return find_or_make(resolve_dims(graph_, {}, dims), false);
+  const ir::Dims complete = resolve_dims(graph_, {}, dims);
+  if (auto plan = fit(complete)) return plan;
+  return find_or_make(complete, false);
 }
 
 std::shared_ptr<const Plan> Engine::build(const ir::Dims& dims) const {
@@ -110,11 +117,71 @@ std::shared_ptr<const Plan> Engine::build(const ir::Dims& dims) const {
     throw Error(fmt::format("'{}' has no plan for {}", options_.tactics_file,
                             complete.empty() ? "this network" : describe(complete)));
   }
+  if (auto plan = stored_.empty() ? nullptr : fit(complete)) return plan;
   return find_or_make(complete, options_.tune_seconds > 0 && device_->can_run());
 }
 
 void Engine::build() const {
   for (const ir::Dims& dims : profiles_of(graph_)) build(dims);
+  build_general();
+}
+
+void Engine::build_general() const {
+  if (ranged_dimensions(graph_).empty()) return;
+  const auto give_up = [&](const std::string& reason) {
+    const auto compiles = [](const std::shared_ptr<const Plan>& plan) {
+      return std::ranges::any_of(plan->steps,
+                                 [](const PlannedStep& step) { return !step.tactic.sources.empty(); });
+    };
+    if (std::ranges::none_of(plans(), compiles)) return;
+    options_.warn(
+        {.message = "this network has no general plan, so a shape without a profile is compiled on first use",
+         .notes = {reason}});
+  };
+  try {
+    std::shared_ptr<GeneralPlans> general = general_plans();
+    if (!general) general = new_general_plans();
+    general->make_all();
+    const std::scoped_lock lock(plans_mutex_);
+    general_ = general;
+  } catch (const ir::NotConstant& error) {
+    give_up(error.what());
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const Error& error) {
+    give_up(message_of(error));
+  }
+}
+
+void Engine::load_plans() const {
+  for (const PlanRecord& record : stored_) {
+    if (!record.is_general) plan(record.dims);
+  }
+  if (const auto general = general_plans()) general->make_all();
+}
+
+std::shared_ptr<GeneralPlans> Engine::new_general_plans() const {
+  return std::make_shared<GeneralPlans>(graph_, *device_, [this](ir::Graph lowered, const ir::Dims& typical) {
+    const std::scoped_lock planning(planning_mutex_);
+    return make_plan(std::move(lowered), typical, false);
+  });
+}
+
+std::shared_ptr<GeneralPlans> Engine::general_plans() const {
+  const std::scoped_lock lock(plans_mutex_);
+  return general_;
+}
+
+/// Null if the shape has a plan of its own, or no general one serves it.
+std::shared_ptr<const Plan> Engine::fit(const ir::Dims& dims) const {
+  const std::shared_ptr<GeneralPlans> general = general_plans();
+  if (!general || find(dims, false) || find_record(required_, dims) || find_record(stored_, dims))
+    return nullptr;
+  try {
+    return std::make_shared<const Plan>(general->fit(dims));
+  } catch (const Unsupported&) {
+    return nullptr;
+  }
 }
 
 std::shared_ptr<const Plan> Engine::find(const ir::Dims& dims, bool tuned) const {
@@ -127,16 +194,17 @@ std::shared_ptr<const Plan> Engine::find_or_make(const ir::Dims& dims, bool tune
   if (auto plan = find(dims, tuned)) return plan;
   const std::scoped_lock planning(planning_mutex_);
   if (auto plan = find(dims, tuned)) return plan;
-  auto plan = std::make_shared<const Plan>(make_plan(dims, tuned));
+  auto plan = std::make_shared<const Plan>(make_plan(lower(graph_, dims, *device_), dims, tuned));
   const std::scoped_lock lock(plans_mutex_);
   plans_[dims] = {plan, tuned};
   return plan;
 }
 
-Plan Engine::make_plan(const ir::Dims& dims, bool tuned) const {
-  Planner planner(graph_, dims, device_, options_, constants_);
-  if (const PlanRecord* record = find_record(required_, dims)) return planner.follow(*record);
-  if (const PlanRecord* record = find_record(stored_, dims)) {
+Plan Engine::make_plan(ir::Graph lowered, const ir::Dims& dims, bool tuned) const {
+  const bool is_general = !lowered.dimensions.empty();
+  Planner planner(std::move(lowered), dims, device_, options_, constants_);
+  if (const PlanRecord* record = find_record(required_, dims, is_general)) return planner.follow(*record);
+  if (const PlanRecord* record = find_record(stored_, dims, is_general)) {
     try {
       return planner.follow(*record);
     } catch (const Error& error) {
@@ -155,8 +223,9 @@ std::vector<std::shared_ptr<const Plan>> Engine::plans() const {
 
 void Engine::save(const std::filesystem::path& path) const {
   // A loaded engine plans on first use, and must not lose the plans that were never used.
-  for (const PlanRecord& record : stored_) plan(record.dims);
-  const std::vector<std::shared_ptr<const Plan>> all = plans();
+  load_plans();
+  std::vector<std::shared_ptr<const Plan>> all = plans();
+  if (const auto general = general_plans()) std::ranges::copy(general->make_all(), std::back_inserter(all));
   EngineFile file{
       .graph = graph_, .target = device_->target(), .tactics = format_choices(all, device_->target())};
   for (const auto& plan : all) file.binaries.merge(compile_plan(*plan, options_));

@@ -17,7 +17,10 @@
 
 namespace netrun::backend {
 
-/// A network on a device, with a plan for each shape that has been asked for. Thread-safe.
+class GeneralPlans;
+
+/// A network on a device, with a plan for each shape that was built, and general plans for the rest.
+/// Thread-safe.
 class Engine {
  public:
   /// `graph` has symbolic extents, as the front end made it. Reads the tactics file, and plans nothing yet.
@@ -28,16 +31,21 @@ class Engine {
   const ir::Graph& graph() const { return graph_; }
   const std::shared_ptr<Device>& device() const { return device_; }
 
-  /// The plan for a shape from `resolve_dims` or `profiles_of`, made on first use without tuning: from
-  /// recorded tactics, else cached choices, else the cost model.
+  /// The plan for a shape from `resolve_dims` or `profiles_of`, without tuning. If the shape has none of its
+  /// own, a general plan is fitted to it on each call. Failing that, one is made on first use: from recorded
+  /// tactics, else cached choices, else the cost model.
   std::shared_ptr<const Plan> plan(const ir::Dims& dims) const;
   /// As `plan`, but tunes if `Options::tune_seconds` allows, the device can run and no tactics are recorded.
   /// A shape that the tactics file lacks is an `Error`.
   std::shared_ptr<const Plan> build(const ir::Dims& dims) const;
-  /// Builds each of `profiles_of(graph())`.
+  /// Builds each of `profiles_of(graph())`, and the general plans.
   void build() const;
+  /// Makes the general plans, if the network has a range of shapes and all its steps can serve one.
+  void build_general() const;
+  /// Readies all the plans of an engine file, which are otherwise loaded on first use.
+  void load_plans() const;
 
-  /// Those made so far, ordered by dimensions.
+  /// Those of single shapes that were made so far, ordered by dimensions.
   std::vector<std::shared_ptr<const Plan>> plans() const;
 
   /// Writes an engine file with those plans, compiling them if the device is a mere target.
@@ -53,7 +61,10 @@ class Engine {
 
   std::shared_ptr<const Plan> find(const ir::Dims& dims, bool tuned) const;
   std::shared_ptr<const Plan> find_or_make(const ir::Dims& dims, bool tuned) const;
-  Plan make_plan(const ir::Dims& dims, bool tuned) const;
+  Plan make_plan(ir::Graph lowered, const ir::Dims& dims, bool tuned) const;
+  std::shared_ptr<GeneralPlans> new_general_plans() const;
+  std::shared_ptr<GeneralPlans> general_plans() const;
+  std::shared_ptr<const Plan> fit(const ir::Dims& dims) const;
 
   ir::Graph graph_;
   std::shared_ptr<Device> device_;
@@ -67,6 +78,7 @@ class Engine {
   mutable ConstantPool constants_;
   mutable std::mutex plans_mutex_;
   mutable std::map<ir::Dims, Entry> plans_;
+  mutable std::shared_ptr<GeneralPlans> general_;
 };
 
 }  // namespace netrun::backend

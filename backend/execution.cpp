@@ -125,7 +125,8 @@ void Execution::require_inputs() const {
 }
 
 void Execution::throw_if_faulted() {
-  if (const auto step = memory_->take_fault()) throw index_fault(plan_->steps.at(*step));
+  if (const auto step = memory_->take_fault())
+    throw index_fault((plan_->general ? plan_->general : plan_)->steps.at(*step));
 }
 
 void Execution::run() {

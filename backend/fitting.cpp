@@ -23,7 +23,8 @@ bool writes_nothing(const ir::Graph& region, const ir::Dims& dims) {
 }
 
 bool is_same(const Packing& a, const Packing& b) {
-  return a.recipe == b.recipe && std::ranges::equal(a.sources, b.sources, [](const Tensor& x, const Tensor& y) {
+  return a.recipe == b.recipe &&
+         std::ranges::equal(a.sources, b.sources, [](const Tensor& x, const Tensor& y) {
            return x.type() == y.type() && x.shape() == y.shape() &&
                   (x.data() == y.data() || std::memcmp(x.data(), y.data(), x.bytes()) == 0);
          });
@@ -49,7 +50,8 @@ Tactic with_constants_of(const std::vector<Packing>& packed, Tactic tactic) {
 }  // namespace
 
 Step fit_step(const Step& step, const ir::Dims& dims) {
-  return {step.name, step.is_general() ? ir::specialize(step.region, dims) : step.region, step.inputs, step.outputs};
+  return {step.name, step.is_general() ? ir::specialize(step.region, dims) : step.region, step.inputs,
+          step.outputs};
 }
 
 Tactic fit_tactic(const Step& step, const Tactic& tactic, const ir::Dims& dims) {
@@ -78,6 +80,15 @@ Tactic fit_tactic(const Step& step, const Tactic& tactic, const ir::Dims& dims) 
   return fitted;
 }
 
+std::vector<Access> accesses_of(std::span<const PlannedStep> steps) {
+  std::vector<Access> accesses;
+  for (const PlannedStep& step : steps) {
+    accesses.push_back({.workspace = step.tactic.workspace});
+    accesses.back().add(step);
+  }
+  return accesses;
+}
+
 Fitter::Fitter(Plan general)
     : general_(std::make_shared<const Plan>(std::move(general))), owners_(find_owners(general_->graph)) {}
 
@@ -104,13 +115,14 @@ Plan Fitter::fit(const ir::Dims& dims) const {
   return plan;
 }
 
-std::shared_ptr<const Plan> in_detail(std::shared_ptr<const Plan> plan) {
-  if (!plan->general) return plan;
-  auto detailed = std::make_shared<Plan>(*plan);
-  detailed->graph.nodes = plan->general->graph.nodes;
-  for (std::size_t i = 0; i < plan->steps.size(); ++i)
-    detailed->steps[i].region = fit_step(plan->general->steps[i], plan->dims).region;
-  return detailed;
+Plan in_detail(Plan plan) {
+  const std::shared_ptr<const Plan> general = std::move(plan.general);
+  plan.graph.nodes = general->graph.nodes;
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    plan.steps[i].region = fit_step(general->steps[i], plan.dims).region;
+    plan.steps[i].tactic.bind = nullptr;
+  }
+  return plan;
 }
 
 std::vector<Tactic> offer_by_shape(const Step& step, const Provider& provider) {

@@ -17,6 +17,9 @@ Step fit_step(const Step& step, const ir::Dims& dims);
 /// `Unsupported` if that has no way to run the shape after all.
 Tactic fit_tactic(const Step& step, const Tactic& tactic, const ir::Dims& dims);
 
+/// What each step touches, for `plan_memory`.
+std::vector<Access> accesses_of(std::span<const PlannedStep> steps);
+
 /// Fits one general plan to shapes. That runs no pass and writes no code: it works out extents, lets each
 /// tactic choose among its compiled kernels, and lays out the memory.
 class Fitter {
@@ -31,13 +34,13 @@ class Fitter {
   std::vector<ir::ValueId> owners_;
 };
 
-/// `plan` with the nodes and regions that a fitted one leaves out. Only the regions' formulas are specialized.
-std::shared_ptr<const Plan> in_detail(std::shared_ptr<const Plan> plan);
+/// A fitted plan with the nodes and regions that it left out, to be described rather than run.
+Plan in_detail(Plan plan);
 
 using Provider = std::function<std::vector<Tactic>(const Step&)>;
 
-/// The offers of a provider that needs constant extents but compiles nothing, as a library does. For a general
-/// step it is asked again at each shape.
+/// The offers of a provider that needs constant extents but compiles nothing, as a library does. For a
+/// general step it is asked again at each shape.
 std::vector<Tactic> offer_by_shape(const Step& step, const Provider& provider);
 
 }  // namespace netrun::backend

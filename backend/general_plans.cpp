@@ -16,7 +16,7 @@ GeneralPlans::GeneralPlans(const ir::Graph& network, const Device& device, Make 
 
 std::vector<std::shared_ptr<const Plan>> GeneralPlans::make_all() {
   const std::scoped_lock lock(mutex_);
-  if (std::ranges::count(fitters_, nullptr) > 0) {
+  if (std::count(fitters_.begin(), fitters_.end(), nullptr) > 0) {
     const std::size_t last = fitters_.size() - 1;
     const Lowered least = lower_for(0);
     make(0, least);

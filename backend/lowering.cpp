@@ -37,7 +37,7 @@ bool follows_axis(const ir::Formula& formula, int operand, int axis) {
 /// Leaves the port with one format, and returns its layout: `preferred` if that is allowed, else the first
 /// of those with the least padding.
 Layout choose_format(ir::Port& port, const ir::Value& value, const Layout& preferred) {
-  const auto size_in = [&](const Layout& layout) { return ir::storage_size(layout, value.shape).value(); };
+  const auto size_in = [&](const Layout& layout) { return ir::storage_size(layout, value.shape).typical(); };
   std::optional<std::pair<Format, Layout>> chosen;
   for (const Format format : port.formats) {
     const std::optional<Layout> layout = ir::layout_of(format, value.type, value.shape);
@@ -54,13 +54,22 @@ Layout choose_format(ir::Port& port, const ir::Value& value, const Layout& prefe
   return chosen->second;
 }
 
+/// A call whose tactics need constant extents is inlined into a general plan.
+std::optional<CallLayouts> claim(const Device& device, const ir::Graph& graph, const ir::Node& call) {
+  try {
+    return device.claim(graph, call);
+  } catch (const ir::NotConstant&) {
+    return std::nullopt;
+  }
+}
+
 /// Gives each value a layout, in the order of the nodes, and adds copies where two needs differ.
 class LayoutChooser {
  public:
   LayoutChooser(ir::Graph graph, const Device& device) : graph_(std::move(graph)) {
     for (const ir::Node& node : graph_.nodes) {
       if (node.as<ir::Constant>() != nullptr) constants_.insert(node.outputs.front());
-      claims_.push_back(node.as<ir::Call>() != nullptr ? device.claim(graph_, node) : std::nullopt);
+      claims_.push_back(node.as<ir::Call>() != nullptr ? claim(device, graph_, node) : std::nullopt);
       if (!claims_.back()) continue;
       for (std::size_t i = 0; i < node.inputs.size(); ++i) {
         if (!constants_.contains(node.inputs[i]))
@@ -115,7 +124,7 @@ class LayoutChooser {
       const ir::Value& input = graph_.values[node.inputs[i]];
       const bool comparable = !input.shape.empty() && input.shape.size() == formula.indices.size();
       if (constants_.contains(node.inputs[i]) || !comparable) continue;
-      const std::int64_t size = ir::volume(input.shape).value();
+      const std::int64_t size = ir::volume(input.shape).typical();
       if (size > largest && follows_axis(formula, static_cast<int>(i), innermost_axis(input))) {
         largest = size;
         layout = input.layout;
@@ -171,10 +180,14 @@ class LayoutChooser {
 }  // namespace
 
 ir::Graph lower(const ir::Graph& graph, const ir::Dims& dims, const Device& device) {
+  return lower(ir::specialize(graph, dims), device);
+}
+
+ir::Graph lower(const ir::Graph& graph, const Device& device) {
   const auto is_claimed = [&](const ir::Graph& owner, const ir::Node& call) {
-    return device.claim(owner, call).has_value();
+    return claim(device, owner, call).has_value();
   };
-  ir::Graph optimized = ir::optimize(adapt_plugins(ir::specialize(graph, dims), device), is_claimed);
+  ir::Graph optimized = ir::optimize(adapt_plugins(graph, device), is_claimed);
   // A claim may rest on an operand being constant or not, which folding can change.
   return LayoutChooser(ir::inline_calls(optimized, is_claimed), device).choose();
 }

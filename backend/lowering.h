@@ -9,5 +9,7 @@ namespace netrun::backend {
 /// every value. Each port is left with one format, and each output has a value of its own that a node
 /// computes.
 ir::Graph lower(const ir::Graph& graph, const ir::Dims& dims, const Device& device);
+/// The same for a graph that is specialized already, or generalized, whose dimensions then stay.
+ir::Graph lower(const ir::Graph& graph, const Device& device);
 
 }  // namespace netrun::backend

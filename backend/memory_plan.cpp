@@ -74,7 +74,11 @@ Arena pack_blocks(std::span<const Block> blocks) {
 }
 
 MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses) {
-  const std::vector<ir::ValueId> owners = find_owners(graph);
+  return plan_memory(graph, accesses, find_owners(graph));
+}
+
+MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses,
+                       std::span<const ir::ValueId> owners) {
   MemoryPlan plan{.places = std::vector<Place>(graph.values.size())};
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
     plan.places[graph.inputs[i].value] = {Place::Kind::input, i};

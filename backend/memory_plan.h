@@ -69,5 +69,8 @@ struct MemoryPlan {
 
 /// `graph` is lowered, and `accesses` are in the order of a run.
 MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses);
+/// The same with the result of `find_owners`, for which the graph needs no nodes.
+MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses,
+                       std::span<const ir::ValueId> owners);
 
 }  // namespace netrun::backend

@@ -6,20 +6,20 @@
 #include <set>
 
 #include "backend/choice_cache.h"
-#include "backend/lowering.h"
+#include "backend/fitting.h"
 #include "backend/memory.h"
 #include "backend/replay.h"
 #include "backend/tuner.h"
 
 namespace netrun::backend {
 
-Planner::Planner(const ir::Graph& graph, ir::Dims dims, std::shared_ptr<Device> device,
-                 const Options& options, ConstantPool& pool)
+Planner::Planner(ir::Graph lowered, ir::Dims dims, std::shared_ptr<Device> device, const Options& options,
+                 ConstantPool& pool)
     : dims_(std::move(dims)),
       device_(std::move(device)),
       options_(&options),
       pool_(&pool),
-      graph_(lower(graph, dims_, *device_)),
+      graph_(std::move(lowered)),
       alternatives_(find_alternatives(graph_, *device_, options.providers)) {}
 
 Plan Planner::choose(bool tuned) {
@@ -47,13 +47,8 @@ Plan Planner::follow(const PlanRecord& record) {
 
 Plan Planner::assemble(const std::vector<Pick>& picks) const {
   Plan plan{.device = device_, .dims = dims_, .graph = graph_};
-  std::vector<Access> accesses;
-  for (const Pick pick : picks) {
-    plan.steps.push_back({alternatives_.step(pick), alternatives_.tactic(pick)});
-    accesses.push_back({.workspace = alternatives_.tactic(pick).workspace});
-    accesses.back().add(alternatives_.step(pick));
-  }
-  plan.memory = plan_memory(graph_, accesses);
+  for (const Pick pick : picks) plan.steps.push_back({alternatives_.step(pick), alternatives_.tactic(pick)});
+  if (graph_.dimensions.empty()) plan.memory = plan_memory(graph_, accesses_of(plan.steps));
   return plan;
 }
 
@@ -67,20 +62,39 @@ std::vector<Planner::Refusal> Planner::load(Plan& plan) {
   ConstantPool pool = *pool_;
   pool.load(*device_, *stream, tactics);
   plan.constant_bytes = pool.bytes(tactics);
+  for (PlannedStep& step : plan.steps) step.constants = pool.buffers(step.tactic);
 
-  const Memory memory(*device_, *stream, plan.graph, plan.memory);
+  std::vector<Refusal> refusals = try_binding(plan, *stream);
+  stream->synchronize();
+  if (refusals.empty()) *pool_ = std::move(pool);
+  return refusals;
+}
+
+std::vector<Planner::Refusal> Planner::try_binding(const Plan& plan, Stream& stream) const {
+  const bool is_general = !graph_.dimensions.empty();
+  // Of a general plan, only libraries are tried. Binding touches no tensor, and the device may have no room
+  // for those of the largest size class.
+  const Buffer stand_in = is_general ? device_->allocate(block_alignment) : nullptr;
+  const auto memory =
+      is_general ? nullptr : std::make_unique<Memory>(*device_, stream, plan.graph, plan.memory);
   std::vector<Refusal> refusals;
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
-    PlannedStep& step = plan.steps[i];
-    step.constants = pool.buffers(step.tactic);
+    const PlannedStep& step = plan.steps[i];
+    const auto stand_ins = [&](std::size_t count) { return std::vector<void*>(count, stand_in.get()); };
     try {
-      step.tactic.bind(memory.bindings(step, step.constants, i), *stream);
+      if (memory) {
+        step.tactic.bind(memory->bindings(step, step.constants, i), stream);
+      } else if (step.tactic.startup_us > 0) {
+        step.tactic.bind({.inputs = stand_ins(step.inputs.size()),
+                          .outputs = stand_ins(step.outputs.size()),
+                          .constants = stand_ins(step.constants.size()),
+                          .workspace = stand_in.get()},
+                         stream);
+      }
     } catch (const Unsupported& unsupported) {
       refusals.push_back({i, unsupported.what()});
     }
   }
-  stream->synchronize();
-  if (refusals.empty()) *pool_ = std::move(pool);
   return refusals;
 }
 

@@ -11,12 +11,13 @@
 
 namespace netrun::backend {
 
-/// Makes the plan for one shape. On a device that can run, the plan is compiled, its constants are in `pool`,
+/// Makes the plan for one shape, or a general one, which is not tuned and has no memory plan.
+/// On a device that can run, the plan is compiled, its constants are in `pool`,
 /// and each of its tactics has been seen to bind.
 class Planner {
  public:
   /// `options` and `pool` must outlive it.
-  Planner(const ir::Graph& graph, ir::Dims dims, std::shared_ptr<Device> device, const Options& options,
+  Planner(ir::Graph lowered, ir::Dims dims, std::shared_ptr<Device> device, const Options& options,
           ConstantPool& pool);
 
   /// From cached choices, else the tuner if `tuned`, else the cost model.
@@ -33,6 +34,7 @@ class Planner {
 
   Plan assemble(const std::vector<Pick>& picks) const;
   std::vector<Refusal> load(Plan& plan);
+  std::vector<Refusal> try_binding(const Plan& plan, Stream& stream) const;
 
   ir::Dims dims_;
   std::shared_ptr<Device> device_;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/analysis.h"
+
 namespace netrun::backend {
 namespace {
 
@@ -47,6 +49,7 @@ Step Regions::cut(std::span<const int> nodes) const {
 
   for (const int position : nodes) {
     ir::Node node = graph_->nodes[position];
+    if (!graph_->dimensions.empty() && uses_dimensions(*graph_, node)) region.dimensions = graph_->dimensions;
     for (ir::ValueId& value : node.inputs) value = use(value);
     for (ir::ValueId& value : node.outputs) value = define(value);
     region.nodes.push_back(std::move(node));

@@ -28,9 +28,10 @@ std::string describe(const std::vector<TensorRecord>& tensors) {
 
 void check_tensors(const StepRecord& entry, const std::optional<std::vector<TensorRecord>>& recorded,
                    std::string_view kind, const ir::Graph& region, const std::vector<ir::Port>& ports) {
+  if (!recorded) return;
   std::vector<TensorRecord> actual;
   for (const ir::Port& port : ports) actual.push_back(record_of(region.values[port.value]));
-  if (recorded && *recorded != actual) {
+  if (*recorded != actual) {
     throw misfit(entry, fmt::format("has other {} in this network", kind), {"they are " + describe(actual)});
   }
 }

@@ -20,7 +20,9 @@ constexpr int scattered_samples = 48;
 
 // A position from 0 to 1 stands for a value in a dimension's range, on a logarithmic scale.
 
-double logarithm(std::int64_t value) { return std::log(static_cast<double>(std::max<std::int64_t>(value, 1))); }
+double logarithm(std::int64_t value) {
+  return std::log(static_cast<double>(std::max<std::int64_t>(value, 1)));
+}
 
 double position_of(std::int64_t value, ir::Interval range) {
   const double span = logarithm(range.max) - logarithm(range.min);
@@ -30,7 +32,8 @@ double position_of(std::int64_t value, ir::Interval range) {
 std::int64_t value_at(double position, ir::Interval range) {
   if (position >= 1) return range.max;
   const double value = std::exp(std::lerp(logarithm(range.min), logarithm(range.max), position));
-  return std::clamp<std::int64_t>(std::llround(value), std::clamp<std::int64_t>(1, range.min, range.max), range.max);
+  return std::clamp<std::int64_t>(std::llround(value), std::clamp<std::int64_t>(1, range.min, range.max),
+                                  range.max);
 }
 
 /// From the least shape through `profile` to the greatest, with all dimensions growing together.

@@ -20,8 +20,8 @@ struct SizeClass {
 /// The names of the dimensions that can take more than one value.
 std::set<std::string> ranged_dimensions(const ir::Graph& network);
 
-/// Divides a network's shapes by how much work they are: a class for each profile, and more between and beyond
-/// those. The same network always has the same classes. It must outlive them.
+/// Divides a network's shapes by how much work they are: a class for each profile, and more between and
+/// beyond those. The same network always has the same classes. It must outlive them.
 class SizeClasses {
  public:
   explicit SizeClasses(const ir::Graph& network);

@@ -83,10 +83,15 @@ class Parser {
   }
 
   PlanRecord parse_plan(const YAML::Node& node) const {
-    check_keys(node, {"dims", "steps"});
+    check_keys(node, {"dims", "general", "steps"});
     PlanRecord plan{.dims = get<ir::Dims>(node, "dims", "a mapping from names to integers"),
+                    .is_general = node["general"] && get<bool>(node, "general", "true or false"),
                     .location = locate(node.Mark())};
     for (const YAML::Node& step : list(node, "steps")) plan.steps.push_back(parse_step(step));
+    for (StepRecord& step : plan.steps) {
+      // Strides belong to one shape.
+      if (plan.is_general) step.inputs = step.outputs = std::nullopt;
+    }
     return plan;
   }
 
@@ -139,7 +144,9 @@ void emit_facts(YAML::Emitter& out, const PlannedStep& step, std::optional<doubl
 }
 
 void emit_plan(YAML::Emitter& out, const TimedPlan& timed, bool with_facts) {
-  out << YAML::BeginMap << "dims" << YAML::Flow << timed.plan->dims << "steps" << YAML::BeginSeq;
+  out << YAML::BeginMap << "dims" << YAML::Flow << timed.plan->dims;
+  if (!timed.plan->graph.dimensions.empty()) out << "general" << true;
+  out << "steps" << YAML::BeginSeq;
   for (std::size_t i = 0; const PlannedStep& step : timed.plan->steps) {
     out << YAML::BeginMap << "name" << YAML::DoubleQuoted << step.name << "provider" << step.tactic.provider;
     out << "tactic" << YAML::DoubleQuoted << step.tactic.name;

@@ -35,6 +35,8 @@ struct StepRecord {
 
 struct PlanRecord {
   ir::Dims dims;
+  /// It is for the size class of which `dims` is typical.
+  bool is_general = false;
   std::vector<StepRecord> steps;
   ir::Location location;
 };

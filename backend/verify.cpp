@@ -6,6 +6,7 @@
 #include <map>
 
 #include "backend/alternatives.h"
+#include "backend/fitting.h"
 #include "backend/reference.h"
 
 namespace netrun::backend {
@@ -45,16 +46,18 @@ Finding check_output(const ir::Port& port, const Tensor& result, const Reference
 }
 
 void check_chosen_tactics(Execution& execution, Activations* activations, Verification& report) {
-  execution.trace(
-      [&](const PlannedStep& step, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-        check_step(step, step.tactic, outputs, step_reference(step.region, inputs), report);
-        if (activations == nullptr) return;
-        for (std::size_t i = 0; i < inputs.size(); ++i) activations->emplace(step.inputs[i], inputs[i]);
-      });
+  const Plan& plan = execution.plan();
+  execution.trace([&](const PlannedStep& ran, std::span<const Tensor> inputs,
+                      std::span<const Tensor> outputs) {
+    const Step step = fit_step(plan.general ? plan.general->steps[&ran - plan.steps.data()] : ran, plan.dims);
+    check_step(step, ran.tactic, outputs, step_reference(step.region, inputs), report);
+    if (activations == nullptr) return;
+    for (std::size_t i = 0; i < inputs.size(); ++i) activations->emplace(step.inputs[i], inputs[i]);
+  });
 }
 
-void check_unit(Device& device, const Unit& unit, Activations& activations, Verification& report) {
-  const Step& step = unit.step;
+void check_unit(const Plan& plan, const Unit& unit, Activations& activations, Verification& report) {
+  const Step step = fit_step(unit.step, plan.dims);
   std::vector<Tensor> inputs;
   for (const ir::ValueId value : step.inputs) inputs.push_back(activations.at(value));
   const std::vector<Reference> references = step_reference(step.region, inputs);
@@ -65,7 +68,9 @@ void check_unit(Device& device, const Unit& unit, Activations& activations, Veri
   }
   for (const Tactic& tactic : unit.tactics) {
     try {
-      check_step(step, tactic, run_step(device, step, tactic, inputs), references, report);
+      Tactic fitted = fit_tactic(unit.step, tactic, plan.dims);
+      fitted.constants = tactic.constants;
+      check_step(step, fitted, run_step(*plan.device, step, fitted, inputs), references, report);
     } catch (const Unsupported& refusal) {
       report.skipped.push_back({.step = step.name, .tactic = label_of(tactic), .reason = refusal.what()});
     }
@@ -73,7 +78,8 @@ void check_unit(Device& device, const Unit& unit, Activations& activations, Veri
 }
 
 void check_all_tactics(const Plan& plan, Activations& activations, Verification& report) {
-  const Alternatives alternatives = find_alternatives(plan.graph, *plan.device, {});
+  const Alternatives alternatives =
+      find_alternatives(plan.general ? plan.general->graph : plan.graph, *plan.device, {});
   // Together they compile on all cores.
   std::vector<std::string> sources;
   for (const Unit& unit : alternatives.units) {
@@ -81,7 +87,7 @@ void check_all_tactics(const Plan& plan, Activations& activations, Verification&
       sources.insert(sources.end(), tactic.sources.begin(), tactic.sources.end());
   }
   plan.device->compile(sources);
-  for (const Unit& unit : alternatives.units) check_unit(*plan.device, unit, activations, report);
+  for (const Unit& unit : alternatives.units) check_unit(plan, unit, activations, report);
 }
 
 /// Another framework may be as far from the reference as netrun is, in the other direction.

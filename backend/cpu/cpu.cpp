@@ -11,6 +11,7 @@
 
 #include "backend/cpu/limits.h"
 #include "backend/cpu/tactics.h"
+#include "backend/fitting.h"
 #include "backend/memory_plan.h"
 
 namespace netrun::backend::cpu {
@@ -84,7 +85,9 @@ class Processor final : public Device {
   std::optional<CallLayouts> claim(const ir::Graph& graph, const ir::Node& call) const override {
     return claim_call(graph, call);
   }
-  std::vector<Tactic> offer(const Step& step) const override { return offer_tactics(step.region); }
+  std::vector<Tactic> offer(const Step& step) const override {
+    return offer_by_shape(step, [](const Step& fixed) { return offer_tactics(fixed.region); });
+  }
 
   // No tactic here has sources.
   Binaries compile(std::span<const std::string> /*sources*/) override { return {}; }

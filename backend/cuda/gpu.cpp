@@ -10,12 +10,20 @@
 #include "backend/cuda/claims.h"
 #include "backend/cuda/providers.h"
 #include "backend/cuda/stream.h"
+#include "backend/fitting.h"
 
 namespace netrun::backend::cuda {
 namespace {
 
 /// Lets providers and their libraries assume that the stream's context is current.
 void run_in_context(Tactic& tactic) {
+  if (tactic.resize) {
+    tactic.resize = [resize = std::move(tactic.resize)](const ir::Dims& dims) {
+      Tactic resized = resize(dims);
+      run_in_context(resized);
+      return resized;
+    };
+  }
   tactic.bind = [bind = std::move(tactic.bind)](const Bindings& bindings, Stream& stream) -> Launch {
     const Context& context = context_of(stream);
     const Context::Scope binding(context);
@@ -24,6 +32,24 @@ void run_in_context(Tactic& tactic) {
       launch();
     };
   };
+}
+
+using Offer = std::vector<Tactic> (*)(const Step&, const Target&);
+
+/// For a library, which takes its sizes when a step is bound.
+template <Offer offer>
+std::vector<Tactic> by_shape(const Step& step, const Target& target) {
+  return offer_by_shape(step, [target](const Step& fixed) { return offer(fixed, target); });
+}
+
+/// A provider that needs constant extents has nothing for a general step.
+std::vector<Tactic> ask(Offer provider, const Step& step, const Target& target) {
+  try {
+    return provider(step, target);
+  } catch (const ir::NotConstant&) {
+    if (step.is_general()) return {};
+    throw;
+  }
 }
 
 /// Plans and compiles for an architecture.
@@ -43,9 +69,10 @@ class TargetDevice : public Device {
 
   std::vector<Tactic> offer(const Step& step) const override {
     std::vector<Tactic> tactics;
-    for (const auto provider :
-         {offer_hopper, offer_chain, offer_attention, offer_norm, offer_formula, offer_cudnn, offer_cublas}) {
-      for (Tactic& tactic : provider(step, target_)) {
+    for (const Offer provider :
+         std::initializer_list<Offer>{offer_hopper, offer_chain, offer_attention, offer_norm, offer_formula,
+                                      by_shape<offer_cudnn>, by_shape<offer_cublas>}) {
+      for (Tactic& tactic : ask(provider, step, target_)) {
         run_in_context(tactic);
         tactics.push_back(std::move(tactic));
       }
@@ -80,6 +107,14 @@ class Gpu : public TargetDevice {
   std::string name() const override { return context_->name(); }
   bool can_run() const override { return true; }
   std::optional<int> ordinal() const override { return ordinal_; }
+
+  /// Loads the code too, so that no shape has to wait for that.
+  Binaries compile(std::span<const std::string> sources) override {
+    Binaries binaries = TargetDevice::compile(sources);
+    const Context::Scope scope(*context_);
+    for (const std::string& source : sources) context_->kernel(source);
+    return binaries;
+  }
 
   Buffer allocate(std::size_t bytes) override {
     const Context::Scope scope(*context_);
