@@ -70,7 +70,7 @@ class Coordinates {
       : row_(ir::Symbol::index("row", rows)),
         run_(ir::Symbol::index("run", columns / lanes)),
         lane_(ir::Symbol::index("lane", lanes)),
-        runs_(ir::Symbol::dimension("runs", {0, columns / lanes})),
+        runs_(ir::Symbol::index("runs", columns / lanes + 1)),
         columns_(columns),
         column_axis_(column_axis) {}
 
