@@ -7,5 +7,8 @@ add_library(netrun::runtime ALIAS netrun_runtime)
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(REMOVE_ITEM sources ${runtime})
-netrun_module(api SOURCES ${sources} PUBLIC netrun_runtime PRIVATE netrun_io netrun_frontend netrun_backend)
+netrun_module(api SOURCES ${sources} PUBLIC netrun_runtime PRIVATE netrun_io netrun_frontend netrun_backend
+                                                                  ${CMAKE_DL_LIBS})
+add_dependencies(netrun_api netrun_onnx)
+target_compile_definitions(netrun_api PRIVATE NETRUN_ONNX_MODULE="$<TARGET_FILE_NAME:netrun_onnx>")
 add_library(netrun::netrun ALIAS netrun_api)

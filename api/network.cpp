@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "api/describe.h"
+#include "api/onnx.h"
 #include "api/port_files.h"
 #include "api/ports.h"
 #include "api/state.h"
@@ -56,9 +57,11 @@ Network::Network(State state) {
 
 Network Network::from_file(const std::filesystem::path& path, const ScriptOptions& options) {
   const std::string extension = io::lowercase_extension(path);
-  if (extension == ".onnx") {
-    throw Error(fmt::format("cannot read '{}': ONNX is not supported yet", path.string()));
+  if (is_onnx_file(path)) {
+    frontend::Compiled compiled = api::compile_onnx(path, options.onnx, frontend_options(options));
+    return Network({std::move(compiled.graph), std::move(compiled.warnings)});
   }
+  api::refuse_onnx_options(options.onnx);
   if (extension == ".engine" || backend::is_engine_file(path)) {
     return Network({.source = read_engine(path, options)});
   }

@@ -7,6 +7,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "cli/onnx.h"
+
 namespace netrun::cli {
 namespace {
 
@@ -17,9 +19,10 @@ constexpr const char* examples = R"(Examples:
   netrun check model.net
   netrun bench model.net --dim batch=8 --profile
   netrun build model.net -o model.engine
+  netrun import model.onnx -o model.net
   netrun model.engine --input image=x.npy --output logits=y.npy
 
-FILE is a .net script or an engine. `netrun FILE` means `netrun run FILE`.
+FILE is a .net script, an engine or an .onnx model. `netrun FILE` means `netrun run FILE`.
 `netrun COMMAND --help` lists a command's options.)";
 
 /// Adds `NAME=VALUE` to `map`.
@@ -49,6 +52,11 @@ Number parse_number(const std::string& text, std::string_view option) {
 
 std::int64_t parse_extent(const std::string& text) { return parse_number<std::int64_t>(text, "--dim"); }
 
+DimRange parse_range(const std::string& text) {
+  const std::size_t dots = text.find("..");
+  return {parse_extent(text.substr(0, dots)), parse_extent(text.substr(dots + 2))};
+}
+
 /// Declares the commands and their options, which fill in one `Arguments`.
 class Parser {
  public:
@@ -65,6 +73,7 @@ class Parser {
     add_bench();
     add_verify();
     add_inspect();
+    add_import();
   }
 
   std::optional<Arguments> parse(Words words) {
@@ -80,10 +89,17 @@ class Parser {
     } catch (const CLI::ParseError& error) {
       throw UsageError(error.what());
     }
-    for (const std::string& word : dims_) add_assignment(arguments_.dims, word, "--dim", parse_extent);
+    for (const std::string& word : dims_) {
+      if (word.find("..", word.find('=')) == std::string::npos) {
+        add_assignment(arguments_.dims, word, "--dim", parse_extent);
+      } else {
+        add_assignment(arguments_.script.onnx.ranges, word, "--dim", parse_range);
+      }
+    }
     for (const std::string& word : settings_) {
       add_assignment(arguments_.script.settings, word, "--set", std::identity());
     }
+    share_with_importer(arguments_);
     return arguments_;
   }
 
@@ -91,7 +107,7 @@ class Parser {
   void name_the_command(Words& words) {
     if (words.empty()) throw UsageError("name a script or an engine to run, or a command");
     const std::string first = words.front();
-    if (first == "import" || first == "calibrate") {
+    if (first == "calibrate") {
       throw UsageError(fmt::format("`netrun {}` is not supported yet", first));
     }
     if (first == "-h" || first == "--help" || first == "--version" ||
@@ -126,14 +142,26 @@ class Parser {
     return app.add_option(name, path, help)->option_text("FILE");
   }
 
-  CLI::App& add_command(Command command, const char* name, const char* summary, const char* example) {
+  /// With the options that say how to read an ONNX model.
+  CLI::App& add_plain_command(Command command, const char* name, const char* summary, const char* example) {
     CLI::App& app = *app_.add_subcommand(name, summary);
     app.footer(fmt::format("Example:\n  netrun {} {}", name, example));
     app.callback([this, command] { arguments_.command = command; });
-    add_path(app, "FILE", arguments_.file, "A .net script or an engine")->required()->option_text(" ");
+    add_path(app, "FILE", arguments_.file, "A .net script, an engine or an .onnx model")
+        ->required()
+        ->option_text(" ");
     add_repeated(app, "--input", arguments_.inputs, "[NAME=]FILE",
                  "An input: .npy, .safetensors, .bin, JPEG or PNG");
-    add_repeated(app, "--dim", dims_, "NAME=N", "A dimension that no input gives");
+    add_repeated(app, "--dim", dims_, "NAME=N",
+                 "A dimension that no input gives; for ONNX also NAME=MIN..MAX");
+    app.add_option("--layers", arguments_.script.onnx.layers, "A script that supplies ONNX operators")
+        ->option_text("FILE");
+    app.add_flag("--keep-names", arguments_.script.onnx.keep_names, "Keeps every ONNX tensor under its name");
+    return app;
+  }
+
+  CLI::App& add_command(Command command, const char* name, const char* summary, const char* example) {
+    CLI::App& app = add_plain_command(command, name, summary, example);
     add_repeated(app, "--set", settings_, "NAME=VALUE", "Replaces a const of the script");
     app.add_option("--weights", arguments_.script.weights,
                    "Replaces its weights: a file, hf://owner/name or random")
@@ -222,6 +250,13 @@ class Parser {
     add_target(app);
     add_planning(app);
     add_unsupported(app, "--svg");
+  }
+
+  void add_import() {
+    CLI::App& app =
+        add_plain_command(Command::import, "import", "Writes an ONNX model as a script and its weights",
+                          "model.onnx -o model.net --dim batch=1..32");
+    add_path(app, "-o", arguments_.engine, "The script to write; by default beside the model");
   }
 
   CLI::App app_{"Runs neural networks that are written in .net scripts.", "netrun"};

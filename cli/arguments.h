@@ -9,7 +9,7 @@
 
 namespace netrun::cli {
 
-enum class Command : std::uint8_t { run, check, build, bench, verify, inspect };
+enum class Command : std::uint8_t { run, check, build, bench, verify, inspect, import };
 
 struct Arguments {
   Command command = Command::run;

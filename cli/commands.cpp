@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/console.h"
+#include "cli/onnx.h"
 #include "cli/results.h"
 
 namespace netrun::cli {
@@ -172,6 +173,10 @@ class Job {
 }  // namespace
 
 bool execute(const Arguments& arguments) {
+  if (arguments.command == Command::import) {
+    import_model(arguments);
+    return true;
+  }
   Job job(arguments);
   switch (arguments.command) {
     case Command::run:
@@ -190,6 +195,8 @@ bool execute(const Arguments& arguments) {
       return job.verify();
     case Command::inspect:
       job.inspect();
+      break;
+    case Command::import:
       break;
   }
   return true;

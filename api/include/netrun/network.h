@@ -2,6 +2,7 @@
 
 #include <netrun/engine.h>
 #include <netrun/files.h>
+#include <netrun/import.h>
 #include <netrun/options.h>
 #include <netrun/reports.h>
 
@@ -15,7 +16,8 @@ namespace netrun {
 /// A checked network with its weights, on no device yet. Immutable, and cheap to copy.
 class Network {
  public:
-  /// Reads a script, or an engine file, whose tactics `build` then reuses. Other weights refit an engine.
+  /// Reads a script, an ONNX model, or an engine file, whose tactics `build` then reuses. Other weights
+  /// refit an engine.
   static Network from_file(const std::filesystem::path& path, const ScriptOptions& options = {});
   /// The script's paths are relative to the working directory.
   static Network from_string(const std::string& script, const ScriptOptions& options = {});

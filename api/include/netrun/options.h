@@ -2,6 +2,7 @@
 
 #include <netrun/device.h>
 #include <netrun/error.h>
+#include <netrun/onnx_options.h>
 #include <netrun/reports.h>
 #include <netrun/tensor.h>
 
@@ -28,6 +29,7 @@ struct ScriptOptions {
   std::optional<std::string> precision;
   /// Of `random` weights.
   std::uint64_t seed = 0;
+  OnnxOptions onnx;
 };
 
 /// A callback may be empty, and runs on the thread whose call needs a plan.

@@ -1,0 +1,64 @@
+#include "api/onnx.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <netrun/import.h>
+
+#include "frontend/onnx/importer.h"
+#include "io/file.h"
+#include "io/safetensors.h"
+
+namespace netrun {
+namespace {
+
+namespace fs = std::filesystem;
+
+onnx::Imported run_importer(const fs::path& model, const fs::path& script, const OnnxOptions& options) {
+  static const auto entry_point = [] {
+    void* module = dlopen(NETRUN_ONNX_MODULE, RTLD_NOW);
+    void* symbol = module == nullptr ? nullptr : dlsym(module, "netrun_import_onnx");
+    if (symbol == nullptr) throw Error(fmt::format("cannot load the ONNX importer: {}", dlerror()));
+    return reinterpret_cast<decltype(&netrun_import_onnx)>(symbol);
+  }();
+  onnx::Imported imported;
+  entry_point(model, script, options, imported);
+  return imported;
+}
+
+void check_destination(const fs::path& script, const OnnxOptions& options) {
+  if (io::lowercase_extension(script) != ".net")
+    throw Error(fmt::format("the name of a script ends in .net, unlike '{}'", script.string()));
+  if (std::error_code missing; fs::equivalent(script, options.layers, missing))
+    throw Error(fmt::format("writing '{}' would replace the layers that it needs", script.string()));
+  io::check_writable(script);
+}
+
+}  // namespace
+
+frontend::Compiled api::compile_onnx(const fs::path& model, const OnnxOptions& onnx,
+                                     frontend::Options options) {
+  const fs::path script = model.string() + ".net";
+  onnx::Imported imported = run_importer(model, script, onnx);
+  if (!options.weights && !options.weight_tensors && !imported.weights.empty())
+    options.weight_tensors = std::move(imported.weights);
+  return frontend::compile_string(std::move(imported.script), options, script);
+}
+
+void api::refuse_onnx_options(const OnnxOptions& onnx) {
+  if (!onnx.ranges.empty() || !onnx.layers.empty() || onnx.keep_names)
+    throw Error("ranges of dimensions, --layers and --keep-names are only for an ONNX model");
+}
+
+bool is_onnx_file(const fs::path& path) { return io::lowercase_extension(path) == ".onnx"; }
+
+std::vector<fs::path> import_onnx(const fs::path& model, const fs::path& script, const OnnxOptions& options) {
+  check_destination(script, options);
+  const onnx::Imported imported = run_importer(model, script, options);
+  std::vector<fs::path> written{script};
+  if (!imported.weights.empty())
+    io::write_safetensors(written.emplace_back(onnx::weights_path(script)), imported.weights);
+  io::write_file(script, imported.script);
+  return written;
+}
+
+}  // namespace netrun

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <netrun/onnx_options.h>
+
+#include <filesystem>
+
+#include "frontend/frontend.h"
+
+namespace netrun::api {
+
+/// Imports a model and evaluates its script, which diagnostics name as `model.onnx.net`.
+frontend::Compiled compile_onnx(const std::filesystem::path& model, const OnnxOptions& onnx,
+                                frontend::Options options);
+
+/// For a network that is not read from ONNX.
+void refuse_onnx_options(const OnnxOptions& onnx);
+
+}  // namespace netrun::api

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <set>
+
+#include "frontend/onnx/builder.h"
+#include "frontend/onnx/model.h"
+#include "frontend/onnx/problems.h"
+
+namespace netrun::onnx {
+
+/// The names that the nodes of one graph or function see.
+struct Frame {
+  /// A value is null if a problem kept it from being made.
+  std::map<std::string, Value> values;
+  /// The graph around a subgraph.
+  const Frame* outer = nullptr;
+  const Opsets* opsets = nullptr;
+  /// Within a function: the caller's attributes, and the inputs that it omitted.
+  const Attributes* arguments = nullptr;
+  std::set<std::string> omitted;
+};
+
+/// Walks through graphs, and gives each node to the user's layer, a function or a rule. It goes on after a
+/// problem, so that all are found.
+class Converter {
+ public:
+  /// `layers_name` is the alias of the user's layers in the builder's session; empty if there are none.
+  Converter(const Model& model, Builder& builder, Problems& problems, std::string layers_name);
+
+  /// The graph's outputs, given a frame that holds its inputs. One that a problem kept from being made is
+  /// null.
+  std::vector<Value> convert(const Graph& graph, Frame frame);
+
+ private:
+  void convert(const Node& node, Frame& frame);
+  std::vector<Value> translate(const Node& node, const std::vector<Value>& inputs, const Frame& frame);
+  std::vector<Value> apply_rule(const Node& node, const std::vector<Value>& inputs, const Frame& frame);
+  std::vector<Value> call_function(const Function& function, const Node& node,
+                                   const std::vector<Value>& inputs, const Frame& frame);
+  std::vector<Value> call_user_layer(const Node& node, const std::vector<Value>& inputs);
+  bool has_user_layer(const Node& node);
+  /// Reports the unknown operators in a node that cannot be converted, since an earlier one could not.
+  void survey(const Node& node, const Opsets& opsets);
+
+  const Model& model_;
+  Builder& builder_;
+  Problems& problems_;
+  std::string layers_name_;
+  std::set<const Function*> surveyed_;
+  int depth_ = 0;
+};
+
+}  // namespace netrun::onnx

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "frontend/onnx/matching.h"
+#include "frontend/onnx/script.h"
+
+namespace netrun::onnx {
+
+// Each pattern gives better code for a value, or nothing. The values before it have been raised already.
+
+std::optional<Code> raise_activation(const Value& value, const Usage& usage);
+std::optional<Code> raise_norm(const Value& value, const Usage& usage);
+std::optional<Code> raise_attention(const Value& value, const Usage& usage);
+std::optional<Code> merge_views(const Value& value, const Usage& usage);
+
+/// A number times some tensors.
+struct Product {
+  double coefficient = 1;
+  Codes factors;
+};
+
+/// Takes apart `*`, and `/` by a number, but not the values that something else uses.
+Product product_of(const Code& code, const Usage& usage);
+
+/// Whether a model's constant is `exact`, written out in this type.
+bool is_close(double stated, double exact, Type type);
+
+}  // namespace netrun::onnx

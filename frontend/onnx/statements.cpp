@@ -1,0 +1,144 @@
+#include "frontend/onnx/statements.h"
+
+#include <algorithm>
+
+#include "frontend/onnx/names.h"
+#include "frontend/onnx/text.h"
+
+namespace netrun::onnx {
+namespace {
+
+using Kind = Definition::Kind;
+
+/// A numbered module with fewer values than this is not set apart as a block.
+constexpr int min_block_size = 4;
+constexpr int max_pipe_length = 10;
+/// In characters: the longest operand that is written in place, and the longest expression that gains one.
+constexpr std::size_t max_operand_width = 72;
+constexpr std::size_t max_expression_width = 96;
+
+/// `features.2.1.block.0` may belong to `features.2` or `features.2.1`.
+std::vector<std::string> candidate_blocks(const std::string& scope) {
+  std::vector<std::string> blocks;
+  std::vector<std::string> prefix;
+  for (const std::string& part : path_parts(scope)) {
+    prefix.push_back(part);
+    if (is_number(part) ||
+        (part.back() >= '0' && part.back() <= '9' && part.find("layer_") != std::string::npos)) {
+      blocks.push_back(join_path(prefix));
+    } else if (!blocks.empty()) {
+      break;
+    }
+  }
+  return blocks;
+}
+
+bool is_module_call(const Code& code) {
+  return code.kind == Code::Kind::call && code.text[0] >= 'A' && code.text[0] <= 'Z';
+}
+
+class Former {
+ public:
+  explicit Former(const Script& script) : keeps_names_(script.keeps_names), usage_(script) {
+    for (const Value& value : usage_.values()) {
+      if (value->kind != Kind::computed) continue;
+      for (const std::string& block : candidate_blocks(value->scope)) ++block_sizes_[block];
+    }
+  }
+
+  std::vector<Statement> run() {
+    for (const Value& value : usage_.values()) {
+      if (value->kind == Kind::computed || value->kind == Kind::results || value->kind == Kind::weight)
+        add(value);
+    }
+    std::vector<Statement> statements;
+    for (const Value& value : usage_.values()) {
+      if (drafts_.contains(value)) statements.push_back(std::move(drafts_.at(value)));
+    }
+    name_after_blocks(statements);
+    return statements;
+  }
+
+ private:
+  std::string block_of(const Value& value) const {
+    std::string block;
+    for (const std::string& candidate : candidate_blocks(value->scope)) {
+      if (block_sizes_.contains(candidate) && block_sizes_.at(candidate) >= min_block_size) block = candidate;
+    }
+    return block;
+  }
+
+  void add(const Value& value) {
+    Statement statement{value, value->code, block_of(value)};
+    if (is_module_call(statement.code)) module_stems_[value] = stem_for(value);
+    const bool has_head = is_pipe_stage(statement.code) && statement.code.parts[0].value;
+    for (std::size_t i = has_head ? 1 : 0; i < statement.code.parts.size(); ++i)
+      absorb_operands(statement.code.parts[i], statement);
+    if (has_head) absorb_head(statement);
+    statement.stem =
+        module_stems_.contains(value) && !keeps_names_ ? module_stems_.at(value) : stem_for(value);
+    drafts_.emplace(value, std::move(statement));
+  }
+
+  /// The statement of a value that only one place uses, or null.
+  const Statement* movable(const Value& value) const {
+    const bool is_free = drafts_.contains(value) && value->kind != Kind::results && usage_.count(value) == 1;
+    return is_free && (!keeps_names_ || value->kind == Kind::weight || value->name.empty())
+               ? &drafts_.at(value)
+               : nullptr;
+  }
+
+  void move_into(Code& place, const Statement& reader) {
+    const Value value = place.value;
+    if (module_stems_.contains(value)) module_stems_.emplace(reader.value, module_stems_.at(value));
+    place = std::move(drafts_.at(value).code);
+    drafts_.erase(value);
+  }
+
+  void absorb_head(Statement& statement) {
+    Code& head = statement.code.parts[0];
+    const Statement* source = movable(head.value);
+    if (source == nullptr) return;
+    const int length = chain_length(source->code);
+    const bool fits =
+        length > 0 ? length < max_pipe_length : to_text(source->code).size() <= max_expression_width;
+    if (fits && (source->block == statement.block || head.value->kind == Kind::weight))
+      move_into(head, statement);
+  }
+
+  void absorb_operands(Code& place, const Statement& statement) {
+    if (!place.value) {
+      for (Code& part : place.parts) absorb_operands(part, statement);
+      return;
+    }
+    const Statement* source = movable(place.value);
+    if (source == nullptr) return;
+    const std::size_t width = to_text(source->code).size();
+    const bool fits = chain_length(source->code) <= 1 && width <= max_operand_width &&
+                      width + to_text(statement.code).size() <= max_expression_width;
+    if (fits || place.value->kind == Kind::weight) move_into(place, statement);
+  }
+
+  /// A block's last statement gives the block's result.
+  void name_after_blocks(std::vector<Statement>& statements) const {
+    if (keeps_names_) return;
+    std::map<std::string, Statement*> last;
+    for (Statement& statement : statements) last[statement.block] = &statement;
+    for (const auto& [block, statement] : last) {
+      if (!block.empty()) statement->stem = stem_for_scope(block);
+    }
+  }
+
+  bool keeps_names_;
+  Usage usage_;
+  std::map<std::string, int> block_sizes_;
+  std::map<Value, Statement> drafts_;
+  /// After the last layer with weights in a value's statement.
+  std::map<Value, std::string> module_stems_;
+};
+
+}  // namespace
+
+std::vector<Statement> form_statements(const Script& script) { return Former(script).run(); }
+
+}  // namespace netrun::onnx

@@ -1,0 +1,70 @@
+#include <fmt/format.h>
+
+#include "frontend/onnx/names.h"
+#include "frontend/onnx/statements.h"
+
+namespace netrun::onnx {
+namespace {
+
+/// The position of the last statement that reads each value; beyond them all for what the end needs.
+std::map<Value, std::size_t> last_uses(const Script& script, const std::vector<Statement>& statements) {
+  std::map<Value, std::size_t> last;
+  for (std::size_t i = 0; i < statements.size(); ++i)
+    for_each_value(statements[i].code, [&](const Value& value) { last[value] = i; });
+  for (const Script::Port& output : script.outputs) last[output.value] = statements.size();
+  for (const Script::Assertion& assertion : script.assertions) last[assertion.condition] = statements.size();
+  return last;
+}
+
+/// Without the count that an exporter puts after an operator's name, as in `relu_12`.
+std::string without_count(const std::string& name) {
+  const std::size_t underscore = name.rfind('_');
+  return underscore != std::string::npos && is_number(name.substr(underscore + 1))
+             ? name.substr(0, underscore)
+             : name;
+}
+
+}  // namespace
+
+std::string stem_for_scope(const std::string& scope) {
+  const std::vector<std::string> parts = path_parts(scope);
+  std::string stem;
+  for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
+    stem = snake_case(*part) + (stem.empty() ? "" : '_' + stem);
+    if (identifier(stem) == stem && !is_builtin(stem) && stem != "self") return stem;
+  }
+  return "x";
+}
+
+std::string stem_for(const Value& value) {
+  if (!value->scope.empty() && value->kind != Definition::Kind::weight) return stem_for_scope(value->scope);
+  const bool is_made_up = value->name.find("::") != std::string::npos || value->name.starts_with('/');
+  return is_made_up ? "x" : stem_for_scope(without_count(value->name));
+}
+
+std::map<Value, std::string> name_variables(const Script& script, const std::vector<Statement>& statements) {
+  std::map<Value, std::string> names;
+  for (const Script::Port& input : script.inputs) names[input.value] = input.variable;
+  const std::map<Value, std::size_t> last = last_uses(script, statements);
+
+  std::map<std::string, std::size_t> needed_until;
+  const auto name = [&](const Value& value, const std::string& stem, std::size_t position) {
+    std::string candidate = stem;
+    const auto is_taken = [&] {
+      return script.names.contains(candidate) || needed_until[candidate] > position;
+    };
+    for (int count = 2; is_taken(); ++count) candidate = fmt::format("{}_{}", stem, count);
+    needed_until[candidate] = last.contains(value) ? last.at(value) : position + 1;
+    names[value] = candidate;
+  };
+  for (std::size_t i = 0; i < statements.size(); ++i) {
+    const Statement& statement = statements[i];
+    if (statement.value->kind != Definition::Kind::results) name(statement.value, statement.stem, i);
+    for (const Value& item : statement.value->items) {
+      if (last.contains(item)) name(item, stem_for(item), i);
+    }
+  }
+  return names;
+}
+
+}  // namespace netrun::onnx

@@ -1,0 +1,112 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "frontend/onnx/names.h"
+#include "frontend/onnx/statements.h"
+#include "frontend/onnx/text.h"
+
+namespace netrun::onnx {
+namespace {
+
+/// An output's shape is stated, for the reader, if it takes no more characters than this.
+constexpr std::size_t max_stated_shape = 48;
+
+std::string name_attribute(const std::string& name, const std::string& variable) {
+  return name.empty() || name == variable ? "" : fmt::format(" @name({})", onnx::quoted(name).text);
+}
+
+class Writer {
+ public:
+  explicit Writer(const Script& script)
+      : script_(script), statements_(form_statements(script)), names_(name_variables(script, statements_)) {}
+
+  std::string run() {
+    write_declarations();
+    const Statement* previous = nullptr;
+    for (const Statement& statement : statements_) {
+      if (previous == nullptr || previous->block != statement.block)
+        text_ += statement.block.empty() ? "\n" : fmt::format("\n# {}\n", statement.block);
+      write(statement);
+      previous = &statement;
+    }
+    for (const Script::Port& output : script_.outputs) {
+      if (!written_.contains(&output)) write_output(output, output.value);
+    }
+    return std::move(text_);
+  }
+
+ private:
+  void line(const std::string& statement) { text_ += wrap(statement, ""); }
+
+  Code with_names(Code code) const {
+    if (code.value && names_.contains(code.value)) return {Code::Kind::word, names_.at(code.value)};
+    for (Code& part : code.parts) part = with_names(std::move(part));
+    return code;
+  }
+
+  std::string spell(const Code& code) const { return to_text(with_names(code)); }
+
+  void write_declarations() {
+    text_ += fmt::format("# Imported from {}.\n", printable(script_.model_file));
+    if (!script_.layers_file.empty())
+      line(fmt::format("import {} as {}", onnx::quoted(script_.layers_file).text, script_.layers_name));
+    for (const auto& [name, range, tune] : script_.dimensions) {
+      line(fmt::format("dim {} in {}..{}{}", name, range.min, range.max,
+                       tune ? fmt::format(" @tune({})", *tune) : ""));
+    }
+    for (const Script::Port& input : script_.inputs) {
+      line(fmt::format("input {}: {}{}{}", input.variable, to_string(input.type),
+                       ir::to_string(input.value.shape()), name_attribute(input.name, input.variable)));
+    }
+    if (!script_.weights_file.empty())
+      line(fmt::format("weights {} = {}", script_.weights_name, onnx::quoted(script_.weights_file).text));
+  }
+
+  void write(const Statement& statement) {
+    const Value& value = statement.value;
+    const auto assertion = std::ranges::find(script_.assertions, value, &Script::Assertion::condition);
+    if (assertion != script_.assertions.end())
+      return line(fmt::format("assert {}, {}", spell(statement.code), onnx::quoted(assertion->message).text));
+
+    // Outputs keep their order, so one that is ready too early waits for the end.
+    if (written_.size() < script_.outputs.size() && script_.outputs[written_.size()].value == value) {
+      const Script::Port& output = script_.outputs[written_.size()];
+      write_output(output, statement.code);
+      if (output.type == value.type()) {
+        names_[value] = output.variable;
+        return;
+      }
+    }
+    if (value->kind != Definition::Kind::results) {
+      const std::string& variable = names_.at(value);
+      return line(fmt::format("{} = {}{}", variable, spell(statement.code),
+                              script_.keeps_names ? name_attribute(value->name, "") : ""));
+    }
+    std::vector<std::string> targets;
+    for (const Value& item : value->items) targets.push_back(names_.contains(item) ? names_.at(item) : "_");
+    const std::string joined = fmt::format("{}", fmt::join(targets, ", "));
+    line(fmt::format("{} = {}", targets.size() == 1 ? '[' + joined + ']' : joined, spell(statement.code)));
+  }
+
+  void write_output(const Script::Port& output, const Code& code) {
+    const std::string shape = ir::to_string(output.value.shape());
+    line(fmt::format("output {}: {}{} = {}{}", output.variable, to_string(output.type),
+                     shape.size() <= max_stated_shape ? shape : "", spell(code),
+                     name_attribute(output.name, output.variable)));
+    written_.insert(&output);
+  }
+
+  const Script& script_;
+  std::vector<Statement> statements_;
+  std::map<Value, std::string> names_;
+  std::set<const Script::Port*> written_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string write_script(const Script& script) { return Writer(script).run(); }
+
+}  // namespace netrun::onnx
