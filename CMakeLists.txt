@@ -34,6 +34,7 @@ target_precompile_headers(netrun_precompiled PRIVATE
 foreach(module ir io grammar frontend kernels backend api cli)
   add_subdirectory(${module})
 endforeach()
+add_subdirectory(examples/plugins)
 
 enable_testing()
 add_subdirectory(tests EXCLUDE_FROM_ALL)

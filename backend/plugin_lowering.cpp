@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/analysis.h"
+#include "ir/control.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
 #include "ir/plugin/negotiate.h"
@@ -64,6 +65,14 @@ void check_outputs(const ir::PluginObject& object, const ir::PluginCall& call,
                                    to_string(theirs.type), ir::to_string(theirs.shape), to_string(ours.type),
                                    ir::to_string(ours.shape)));
   }
+}
+
+/// At any depth.
+bool holds_plugin(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const ir::Node& node) {
+    return ir::is_plugin(node) ||
+           std::ranges::any_of(ir::graphs_in(node), [](const auto& inner) { return holds_plugin(*inner); });
+  });
 }
 
 class Adapter {
@@ -206,6 +215,9 @@ ir::Graph adapt_plugins(const ir::Graph& graph, const Device& device) {
 
 ir::Graph with_plugin_states(ir::Graph graph) {
   for (ir::Node& node : graph.nodes) {
+    for (std::shared_ptr<const ir::Graph>* inner : ir::graph_slots(node)) {
+      if (holds_plugin(**inner)) *inner = std::make_shared<const ir::Graph>(with_plugin_states(**inner));
+    }
     if (!ir::is_plugin(node)) continue;
     ir::PluginCall call = ir::plugin_of(node);
     const std::optional<NetrunPlugin> functions = ir::find_plugin(call.id);

@@ -178,16 +178,16 @@ class Parser {
         ->option_text("N");
     app.add_flag("--json", arguments_.json, "Prints the result as JSON");
     app.add_flag("--verbose", arguments_.verbose, "Shows each phase's time and the tuner's trials");
-    add_unsupported(app, "--plugin");
+    add_repeated(app, "--plugin", arguments_.plugins, "LIBRARY", "Loads the plugins of a shared library");
     add_unsupported(app, "--ranges");
     return app;
   }
 
   void add_planning(CLI::App& app) {
     add_repeated(app, "--providers", arguments_.providers, "LIST",
-                 "Allows only these of netrun,cudnn,cublas,onednn")
+                 "Allows only these of netrun,cudnn,cublas,onednn,plugin")
         ->delimiter(',')
-        ->check(CLI::IsMember({"netrun", "cudnn", "cublas", "onednn"}));
+        ->check(CLI::IsMember({"netrun", "cudnn", "cublas", "onednn", "plugin"}));
     add_number<double>(app, "--tune-seconds", arguments_.tune_seconds,
                        "The tuner's budget; 0 trusts the cost model")
         ->option_text("S");

@@ -173,6 +173,7 @@ class Job {
 }  // namespace
 
 bool execute(const Arguments& arguments) {
+  for (const std::string& library : arguments.plugins) load_plugins(library);
   if (arguments.command == Command::import) {
     import_model(arguments);
     return true;

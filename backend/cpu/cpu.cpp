@@ -13,6 +13,8 @@
 #include "backend/cpu/tactics.h"
 #include "backend/fitting.h"
 #include "backend/memory_plan.h"
+#include "backend/plugin_lowering.h"
+#include "backend/plugin_tactics.h"
 
 namespace netrun::backend::cpu {
 namespace {
@@ -83,10 +85,14 @@ class Processor final : public Device {
   Limits limits() const override { return processor_limits(); }
 
   std::optional<CallLayouts> claim(const ir::Graph& graph, const ir::Node& call) const override {
-    return claim_call(graph, call);
+    return ir::is_plugin(call) ? claim_plugin(graph, call, false) : claim_call(graph, call);
   }
   std::vector<Tactic> offer(const Step& step) const override {
-    return offer_by_shape(step, [](const Step& fixed) { return offer_tactics(fixed.region); });
+    if (!has_plugin(step))
+      return offer_by_shape(step, [](const Step& fixed) { return offer_tactics(fixed.region); });
+    const std::optional<PluginStep> plugin = PluginStep::of(step, limits());
+    // Offering changes nothing, but a plugin allocates once it is bound.
+    return plugin ? offer_plugin_class(*plugin, const_cast<Processor&>(*this)) : std::vector<Tactic>{};
   }
 
   // No tactic here has sources.

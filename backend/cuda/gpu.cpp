@@ -8,9 +8,12 @@
 #include <utility>
 
 #include "backend/cuda/claims.h"
+#include "backend/cuda/plugin/offer.h"
 #include "backend/cuda/providers.h"
 #include "backend/cuda/stream.h"
 #include "backend/fitting.h"
+#include "backend/plugin_lowering.h"
+#include "backend/plugin_tactics.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -64,11 +67,17 @@ class TargetDevice : public Device {
   Limits limits() const override { return target_.limits; }
 
   std::optional<CallLayouts> claim(const ir::Graph& graph, const ir::Node& call) const override {
-    return claim_call(graph, call, target_);
+    return ir::is_plugin(call) ? claim_plugin(graph, call, true) : claim_call(graph, call, target_);
   }
 
   std::vector<Tactic> offer(const Step& step) const override {
     std::vector<Tactic> tactics;
+    if (has_plugin(step)) {
+      // Offering changes nothing, but a plugin allocates once it is bound.
+      tactics = offer_plugin(step, target_, const_cast<TargetDevice&>(*this));
+      std::ranges::for_each(tactics, run_in_context);
+      return tactics;
+    }
     for (const Offer provider :
          std::initializer_list<Offer>{offer_hopper, offer_chain, offer_attention, offer_norm, offer_formula,
                                       by_shape<offer_cudnn>, by_shape<offer_cublas>}) {

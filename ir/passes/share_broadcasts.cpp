@@ -4,6 +4,7 @@
 #include "ir/analysis.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
+#include "ir/plugin/call.h"
 
 namespace netrun::ir {
 namespace {
@@ -56,6 +57,8 @@ bool share_formula(Node& node, const Items& items) {
 /// The first operand of a call has the batch. Its definition shows whether one item of that is enough.
 bool share_call(Node& node, const Items& items) {
   if (node.inputs.empty() || node.outputs.size() != 1 || !items.contains(node.inputs[0])) return false;
+  // Its code was written for the shapes that the script gives it.
+  if (is_plugin(node)) return false;
   auto& call = std::get<Call>(node.operation);
   Graph definition = *call.definition;
   const ValueId whole = definition.inputs[0].value;

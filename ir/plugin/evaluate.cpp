@@ -2,37 +2,21 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
-
 #include "ir/plugin/instance.h"
 #include "ir/plugin/negotiate.h"
 #include "ir/plugin/registry.h"
 
 namespace netrun::ir {
-namespace {
-
-std::optional<std::string> why_not_evaluable(const PluginId& id) {
-  const std::optional<NetrunPlugin> functions = find_plugin(id);
-  if (functions && functions->run_cpu != nullptr) return std::nullopt;
-  return fmt::format("{} has neither a body nor a registered class that runs on the CPU", to_string(id));
-}
-
-}  // namespace
-
-std::optional<std::string> why_not_evaluable(const Graph& graph) {
-  for (const Node& node : graph.nodes) {
-    if (!is_plugin(node)) continue;
-    auto reason = is_opaque(node) ? why_not_evaluable(plugin_of(node).id)
-                                  : why_not_evaluable(*node.as<Call>()->definition);
-    if (reason) return reason;
-  }
-  return std::nullopt;
-}
 
 std::vector<Tensor> evaluate_plugin(const Graph& graph, const Node& node, std::span<const Tensor> operands) {
   PluginCall call = plugin_of(node);
-  if (const auto reason = why_not_evaluable(call.id)) throw Error(diagnose(place_of(node), *reason));
-  const NetrunPlugin functions = require_plugin(node);
+  const NetrunPlugin functions = find_plugin(call.id).value_or(NetrunPlugin{});
+  if (functions.run_cpu == nullptr) {
+    throw Error(diagnose(
+        place_of(node),
+        fmt::format("{} has neither a body nor a class with run_cpu, so there is no reference for it",
+                    to_string(call.id))));
+  }
   std::vector<Value> ports = ports_of(graph, node);
   negotiate(PluginObject(functions, call, place_of(node)), call, ports, operands.size(), {}, false);
 

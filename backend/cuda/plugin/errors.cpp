@@ -68,7 +68,7 @@ std::optional<Diagnostic> read_error(std::span<const std::string> log,
   if (line - nearest->line < std::ssize(nearest->text))
     error.source_line = nearest->text[line - nearest->line];
   for (std::size_t i = 2; i < log.size() && !log[i].empty(); ++i) {
-    const std::size_t caret = log[i].find_first_not_of(' ');
+    const std::size_t caret = log[i].find_first_not_of(" \t");
     if (caret == std::string::npos || log[i].substr(caret) != "^") continue;
     const std::size_t indentation = error.source_line.find_first_not_of(" \t");
     if (indentation != std::string::npos)

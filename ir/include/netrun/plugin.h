@@ -28,18 +28,18 @@ class Plugin {
 
   /// Whether it takes the type and format of `ports[position]`, given those of the ports before it.
   /// By default it takes the script's types, and `linear` or the formats of `@supports`.
-  virtual bool supports(int /*position*/, const Ports& /*ports*/) const { return true; }
+  virtual bool supports(int /*position*/, const Operands& /*ports*/) const { return true; }
   /// Whether an input that repeats one item over the batch may come as that item. By default it is repeated.
   virtual bool takes_broadcast(int /*input*/) const { return false; }
   /// Whether the output's items are all alike, given the inputs of which that is so. It then writes one.
   virtual bool gives_broadcast(int /*output*/, const std::vector<bool>& /*inputs*/) const { return false; }
 
   /// Is told the agreed types and formats, with the largest shapes; a clone is then told its own shapes.
-  virtual void configure(const Ports& /*ports*/) {}
+  virtual void configure(const Operands& /*ports*/) {}
   /// The names of the ways in which it can run as configured, the likeliest first. The tuner times them.
   virtual std::vector<std::string> tactics() const { return {}; }
   /// The bytes of scratch memory that a run needs.
-  virtual std::size_t workspace(const Ports& /*ports*/, int /*tactic*/) const { return 0; }
+  virtual std::size_t workspace(const Operands& /*ports*/, int /*tactic*/) const { return 0; }
   /// Whether `run_gpu` does nothing but enqueue the same work each time, so that a CUDA graph can replay it.
   virtual bool capturable() const { return false; }
 
@@ -96,17 +96,19 @@ inline NetrunPlugin forwarding_functions() {
     return guarded([&] { object(self).load({state, bytes}); });
   };
   c.supports = [](void* self, std::int32_t position, const NetrunPorts* ports, std::int32_t* answer) {
-    return guarded([&] { *answer = object(self).supports(position, Ports(*ports)) ? 1 : 0; });
+    return guarded([&] { *answer = object(self).supports(position, Operands(*ports)) ? 1 : 0; });
   };
   c.takes_broadcast = [](void* self, std::int32_t input, std::int32_t* answer) {
     return guarded([&] { *answer = object(self).takes_broadcast(input) ? 1 : 0; });
   };
   c.gives_broadcast = [](void* self, std::int32_t output, const std::int32_t* inputs, std::int32_t count,
                          std::int32_t* answer) {
-    return guarded([&] { *answer = object(self).gives_broadcast(output, {inputs, inputs + count}) ? 1 : 0; });
+    return guarded([&] {
+      *answer = object(self).gives_broadcast(output, std::vector<bool>(inputs, inputs + count)) ? 1 : 0;
+    });
   };
   c.configure = [](void* self, const NetrunPorts* ports) {
-    return guarded([&] { object(self).configure(Ports(*ports)); });
+    return guarded([&] { object(self).configure(Operands(*ports)); });
   };
   c.tactics = [](void* self, const NetrunWriter* writer) {
     return guarded([&] {
@@ -115,7 +117,7 @@ inline NetrunPlugin forwarding_functions() {
     });
   };
   c.workspace = [](void* self, const NetrunPorts* ports, std::int32_t tactic, std::size_t* bytes) {
-    return guarded([&] { *bytes = object(self).workspace(Ports(*ports), tactic); });
+    return guarded([&] { *bytes = object(self).workspace(Operands(*ports), tactic); });
   };
   c.capturable = [](void* self, std::int32_t* answer) {
     return guarded([&] { *answer = object(self).capturable() ? 1 : 0; });

@@ -38,9 +38,9 @@ constexpr std::optional<Type> type_of() {
 }
 
 /// An input or output. Axes are in logical order, whatever the format.
-class TensorView {
+class Operand {
  public:
-  explicit TensorView(const NetrunTensor& tensor) : tensor_(&tensor) {}
+  explicit Operand(const NetrunTensor& tensor) : tensor_(&tensor) {}
 
   std::string name() const { return tensor_->name; }
   Type type() const { return static_cast<Type>(tensor_->type); }
@@ -99,30 +99,30 @@ class TensorView {
   const NetrunTensor* tensor_;
 };
 
-class Ports {
+class Operands {
  public:
-  explicit Ports(const NetrunPorts& ports) : ports_(&ports) {}
+  explicit Operands(const NetrunPorts& ports) : ports_(&ports) {}
 
   int input_count() const { return ports_->input_count; }
   int output_count() const { return ports_->output_count; }
   bool on_gpu() const { return ports_->on_gpu != 0; }
-  TensorView input(int number) const { return among(0, input_count(), number); }
-  TensorView output(int number) const { return among(input_count(), output_count(), number); }
+  Operand input(int number) const { return among(0, input_count(), number); }
+  Operand output(int number) const { return among(input_count(), output_count(), number); }
   /// Counts the inputs, then the outputs.
-  TensorView operator[](int position) const { return among(0, input_count() + output_count(), position); }
+  Operand operator[](int position) const { return among(0, input_count() + output_count(), position); }
 
  private:
-  TensorView among(int first, int count, int number) const {
+  Operand among(int first, int count, int number) const {
     if (number < 0 || number >= count) throw std::out_of_range("the call has too few inputs or outputs");
-    return TensorView(ports_->tensors[first + number]);
+    return Operand(ports_->tensors[first + number]);
   }
 
   const NetrunPorts* ports_;
 };
 
-class Run : public Ports {
+class Run : public Operands {
  public:
-  explicit Run(const NetrunRun& run) : Ports(run.ports), run_(&run) {}
+  explicit Run(const NetrunRun& run) : Operands(run.ports), run_(&run) {}
 
   void* workspace() const { return run_->workspace; }
   /// A `cudaStream_t`, or null on the CPU.
