@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from command import BINARY, EXAMPLES, ROOT, relative_error
+from command import EXAMPLES, ROOT, relative_error
 
 CUSTOM = EXAMPLES / "custom.net"
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
@@ -17,7 +17,7 @@ FORMATS += ["dla_hwc4", "hwc16", "dhwc"]
 
 
 def plugin(name):
-    return "--plugin", BINARY.parent / f"lib/lib{name}.so"
+    return "--plugin", ROOT / f"build/lib/lib{name}.so"
 
 
 def normal(*shape):
