@@ -8,7 +8,7 @@
 namespace netrun::backend {
 namespace {
 
-double elements_of(const ir::Value& value) { return static_cast<double>(ir::volume(value.shape).value()); }
+double elements_of(const ir::Value& value) { return static_cast<double>(ir::volume(value.shape).typical()); }
 
 /// The products that go into each result of a convolution or a matmul.
 std::optional<double> products_of(const ir::Graph& graph, const ir::Node& node) {

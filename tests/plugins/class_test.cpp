@@ -140,7 +140,9 @@ DEVICE_TEST(several_outputs, "a class gives its outputs their own types and symb
   const Network network = Network::from_string(start +
                                                "plugin thin(x, step) -> y, count\na, b = thin(x, 3)\noutput "
                                                "y: f32[(n + 2) // 3] = a\noutput count = b");
-  Context context = network.build(on(device)).create_context();
+  BuildOptions options = on(device);
+  options.on_warning = [](const Diagnostic& warning) { FAIL_CHECK(warning.message); };
+  Context context = network.build(options).create_context();
   for (const std::int64_t n : {5, 1, 6, 7, 100}) {
     const Tensors results = context.run({{"x", counting({n})}});
     Floats expected;

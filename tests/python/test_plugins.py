@@ -211,7 +211,8 @@ output starts = places
 
 @pytest.mark.parametrize("text", [EACH_FORMAT, STAGES], ids=["formats", "stages"])
 def test_compiles_without_a_gpu(netrun, text):
-    netrun("build", netrun.script(text), "--target", "sm_90", "-o", "model.engine", env=NO_GPU)
+    built = netrun("build", netrun.script(text), "--target", "sm_90", "-o", "model.engine", env=NO_GPU)
+    assert "no general plan" not in built.stderr
     steps = plugin_steps(netrun, "model.engine", "--target", "sm_90")
     formats = FORMATS if text is EACH_FORMAT else ["linear"]
     assert [step["outputs"][0]["format"] for step in steps] == formats
