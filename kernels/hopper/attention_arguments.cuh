@@ -38,6 +38,12 @@ struct AttentionArguments {
   bool backwards = false;
 };
 
+struct ProjectedAttentionArguments {
+  HeadRows mask;
+  HeadRows output;
+  float scale = 1;
+};
+
 /// A warp of `short_attention` takes this many keys, and tiles of this many queries.
 constexpr int kShortKeys = 32;
 constexpr int kShortRows = 16;

@@ -133,6 +133,8 @@ __device__ void multiply_tiles(const GemmArguments& arguments, const Fused& fuse
       if constexpr (Config::kTeams > 1) memory.turn((team + 1) % Config::kTeams).arrive_once_per_warp();
     };
     TileSums<Config> sums;
+    // The first wgmma ignores these, but unless they are set the assembler keeps them from tile to tile.
+    if constexpr (Config::kReusesSums) memset(sums, 0, sizeof(sums));
     if constexpr (Config::kSegmented) {
       TileSums<Config> totals = {};
       take_turn([&] { product.start_in_segments(sums, totals); });

@@ -127,7 +127,7 @@ class SplitEpilogue {
 
   /// The two halves of a run lie apart, so that neighbouring lanes use different banks.
   __device__ const uint4* slot(u32 sender, int half, u32 item) const {
-    return memory_.partials() + (2 * sender + half) * kStripItems + item;
+    return memory_.scratch() + (2 * sender + half) * kStripItems + item;
   }
 
   __device__ void scatter(const TileSums<Config>& sums) const {

@@ -163,7 +163,6 @@ class GemmPair {
     wgmma_complete(sums);
   }
 
-  /// A thread's sums, rounded and packed, are its part of the next product's left operand.
   __device__ void finish_first(const PartSums& sums, u32 slab_row, int part,
                                const ColumnConstants<First>& columns, int nth, const Elements& elements,
                                RegisterTile (&middle)[kBlockSteps]) const {
@@ -180,10 +179,7 @@ class GemmPair {
               first_.compute(row, run, fragment_sums(sums, chunk, half), per_column, elements[half][chunk]));
           if constexpr (kGeometry.stores_middle) first_.store(row, run, values);
         }
-        const auto words = bit_cast<Vector<u32, kRunWords>>(values);
-#pragma unroll
-        for (int word = 0; word < kRunWords; ++word)
-          middle[(kRunWords * chunk + word) / 2].words[2 * (word % 2) + half] = words[word];
+        set_operand(middle, chunk, half, bit_cast<Vector<u32, kRunWords>>(values));
       }
     }
   }

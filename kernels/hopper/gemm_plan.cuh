@@ -33,16 +33,21 @@ struct GemmConfig {
   static constexpr int kSteps = kSteps_;
   static constexpr bool kSegmented = kSegmented_;
 
+  /// The epilogue needs the registers of the sums once it has read them.
+  static constexpr bool kReusesSums = kSegmented;
   static constexpr int kCluster = kSplit * kSharers;
   /// The blocks that must have read a stage before it is filled again.
   static constexpr int kStageReaders = kHalo ? 1 : kSharers;
   static constexpr int kRows = kGroups * kSlabs * kSlabRows;
+  /// From one tile's first row to the next one's.
+  static constexpr int kRowPitch = kRows;
   static constexpr int kRuns = kColumns / kRunColumns;
   static constexpr int kChunks = kColumns / kChunkColumns;
   static constexpr int kTeamWarps = kGroups * kGroupWarps;
   static constexpr int kInputBytes = kRows * kBlockBytes;
   static constexpr int kWeightBytes = kColumns * kBlockBytes;
-  static constexpr int kPartialBytes = kSplit > 1 ? kRows * kColumns * sizeof(f32) : 0;
+  /// The epilogue's own shared memory: here the partial sums of a split K.
+  static constexpr int kScratchBytes = kSplit > 1 ? kRows * kColumns * sizeof(f32) : 0;
 
   static_assert(kColumns % kChunkColumns == 0 && kRows <= 256);
   static_assert(kSplit == 1 || kTeams * kSharers == 1, "such a cluster computes one tile");
@@ -63,7 +68,7 @@ struct Stage {
   }
 };
 
-/// Barriers, then partial sums, then the stages' inputs, then weights.
+/// Barriers, then the epilogue's scratch, then the stages' inputs, then weights.
 template <class Config>
 class GemmMemory {
  public:
@@ -81,9 +86,9 @@ class GemmMemory {
   __device__ u32 input_bytes() const {
     return Config::kHalo ? arguments_.halo.stage_rows * kBlockBytes : Config::kInputBytes;
   }
-  __device__ uint4* partials() const { return reinterpret_cast<uint4*>(memory_ + kBarrierBytes); }
+  __device__ uint4* scratch() const { return reinterpret_cast<uint4*>(memory_ + kBarrierBytes); }
   __device__ u32 input(int stage) const {
-    return base_ + kBarrierBytes + Config::kPartialBytes + stage * input_bytes();
+    return base_ + kBarrierBytes + Config::kScratchBytes + stage * input_bytes();
   }
   /// A slot is a stage, or for resident weights a block of K.
   __device__ u32 weights(int slot) const { return input(arguments_.stages) + slot * Config::kWeightBytes; }
@@ -108,7 +113,7 @@ class GemmMemory {
     if (thread == 0) weights_resident().init(1);
     if (Config::kSplit > 1 && thread == 0) {
       partials_arrived().init(1);
-      partials_arrived().arrive_and_expect(Config::kPartialBytes);
+      partials_arrived().arrive_and_expect(Config::kScratchBytes);
     }
     publish_barriers();
     __syncthreads();
@@ -167,7 +172,7 @@ class GemmWork {
     const u32 row_tile = number(nth) / arguments_.column_tiles;
     const u32 column_tile = number(nth) - row_tile * arguments_.column_tiles;
     const u32 ordered = arguments_.backwards ? arguments_.row_tiles - 1 - row_tile : row_tile;
-    return {(ordered * Config::kSharers + blockIdx.x % Config::kSharers) * Config::kRows,
+    return {(ordered * Config::kSharers + blockIdx.x % Config::kSharers) * Config::kRowPitch,
             column_tile * Config::kColumns};
   }
 

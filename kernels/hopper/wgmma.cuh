@@ -163,6 +163,15 @@ __device__ void wgmma_complete(Sum (&sums)[kCount]) {
   pin(sums);
 }
 
+/// A thread's run of a chunk, rounded and packed, is its part of the next product's left operand.
+template <int kSteps, int kWords>
+__device__ void set_operand(RegisterTile (&tiles)[kSteps], int chunk, int half,
+                            const Vector<u32, kWords>& words) {
+#pragma unroll
+  for (int word = 0; word < kWords; ++word)
+    tiles[(kWords * chunk + word) / 2].words[2 * (word % 2) + half] = words[word];
+}
+
 /// Lane l gives the address of row l % 16, columns 8 * (l / 16) onward, of its warp's 16 rows.
 __device__ inline RegisterTile load_register_tile(u32 address) {
   RegisterTile tile;

@@ -47,6 +47,18 @@ output learned = attention(cast(param(w.queries, [1, 2, 5, 128]), {0}), memory, 
                      type, dice(200, 260), dice(33, 130), 8 * dice(4, 9));
 }
 
+/// Self-attention straight after its projections: masked, with more tiles than multiprocessors and an odd
+/// batch; and causal, with the three parts of each head side by side and an 8-bit result.
+const std::string projected_script = R"(weights w = random
+input x: f16[31, 101, 136]
+input noise: f32[31, 101]
+input y: bf16[3, 37, 72]
+parts = x |> Linear(w.a, 3 * 5 * 64) |> reshape([31, 101, 3, 5, 64]) |> transpose([2, 0, 3, 1, 4])
+output masked = attention(parts[0], parts[1], parts[2], mask = noise[:, none, none] > -0.5)
+parts = y |> Linear(w.b, 2 * 3 * 32) |> reshape([3, 37, 2, 3, 32]) |> transpose([3, 0, 2, 1, 4])
+output causal = cast(attention(parts[0], parts[1], parts[2], causal = true), fp8)
+)";
+
 /// More items than thread blocks, so that every ring of stages wraps.
 const std::string many_heads_script = R"(input x: f16[31, 139, 3, 11, 32]
 qkv = transpose(x, [2, 0, 3, 1, 4])
@@ -238,7 +250,7 @@ TEST_CASE("attention that the kernel cannot take is computed by formulas") {
 TEST_CASE("attention and norms of odd sizes compile with no spill and no lost pipelining") {
   std::set<std::string> sources;
   for (const std::string& script :
-       {masks_script("f16", 3), views_script("bf16", 4), norms_script(5), tails_script})
+       {masks_script("f16", 3), views_script("bf16", 4), norms_script(5), tails_script, projected_script})
     add_sources(*hopper_plan(script), sources);
   check_compiles_cleanly(sources);
 }
@@ -254,6 +266,10 @@ TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
 
   TEST_CASE("persistent attention matches the reference") {
     check_every_tactic(many_heads_script, "attention");
+  }
+
+  TEST_CASE("attention merged with its projections matches the reference") {
+    check_every_tactic(projected_script, "attending");
   }
 
   TEST_CASE("the tails of attention and norms match the reference") {

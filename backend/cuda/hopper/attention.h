@@ -43,4 +43,7 @@ bool is_fusable_attention(const ir::Graph& graph, const ir::Node& call);
 /// A region of one such call, any strided views that it reads, and perhaps a formula on its result.
 std::optional<FusedAttention> match_attention(const ir::Graph& region);
 
+/// The `Config` struct of the attention kernels, with `more` members.
+std::string attention_config(const FusedAttention& attention, std::string_view more);
+
 }  // namespace netrun::backend::cuda

@@ -194,29 +194,15 @@ std::optional<ShortTiling> short_tiling(const Sizes& sizes, int row_tiles, const
 std::string kernel_source(const FusedAttention& attention, const std::optional<FusedCode>& tail,
                           std::string_view function, std::string_view arguments, const std::string& tiling,
                           int warps, int blocks_per_multiprocessor) {
-  const auto& [batch, heads, queries, size] = attention.queries.extents;
-  const StridedView mask = attention.mask.value_or(StridedView{});
   return fmt::format(R"(#include "kernels/hopper/{}.cuh"
-struct Config {{
-  using Element = {};
-  using Mask = {};
-  static constexpr int kBatch = {}, kHeads = {}, kQueries = {}, kKeys = {}, kSize = {}, kValueSize = {};
-  static constexpr bool kPacked = {}, kCausal = {}, kMasked = {}, kAdditive = {}, kMaskByQuery = {};
-  static constexpr i64 kMaskKeyStride = {};
-  {}
-}};
-{}extern "C" __global__ void __launch_bounds__({}, {})
+{}{}extern "C" __global__ void __launch_bounds__({}, {})
 kernel(const __grid_constant__ hopper::{} arguments{}) {{
   hopper::{}<Config>(arguments{});
 }}
 )",
-                     function, storage_name(attention.type), storage_name(attention.mask_type), batch, heads,
-                     queries, attention.keys.extents[2], size, attention.values.extents[3],
-                     attention.starts.has_value(), attention.causal, attention.mask.has_value(),
-                     attention.mask_type != Type::boolean, mask.strides[2] != 0, mask.strides[3], tiling,
-                     tail ? tail->text : "", warps * hopper::kWarpThreads, blocks_per_multiprocessor,
-                     arguments, tail ? ", const __grid_constant__ Tail tail" : "", function,
-                     tail ? ", tail" : "");
+                     function, attention_config(attention, tiling), tail ? tail->text : "",
+                     warps * hopper::kWarpThreads, blocks_per_multiprocessor, arguments,
+                     tail ? ", const __grid_constant__ Tail tail" : "", function, tail ? ", tail" : "");
 }
 
 /// A view, and where a step finds the tensor that it lies in.
@@ -363,6 +349,24 @@ Tactic short_tactic(const FusedAttention& attention, const Operands& operands, c
 }
 
 }  // namespace
+
+std::string attention_config(const FusedAttention& attention, std::string_view more) {
+  const auto& [batch, heads, queries, size] = attention.queries.extents;
+  const StridedView mask = attention.mask.value_or(StridedView{});
+  return fmt::format(R"(struct Config {{
+  using Element = {};
+  using Mask = {};
+  static constexpr int kBatch = {}, kHeads = {}, kQueries = {}, kKeys = {}, kSize = {}, kValueSize = {};
+  static constexpr bool kPacked = {}, kCausal = {}, kMasked = {}, kAdditive = {}, kMaskByQuery = {};
+  static constexpr i64 kMaskKeyStride = {};
+  {}
+}};
+)",
+                     storage_name(attention.type), storage_name(attention.mask_type), batch, heads, queries,
+                     attention.keys.extents[2], size, attention.values.extents[3],
+                     attention.starts.has_value(), attention.causal, attention.mask.has_value(),
+                     attention.mask_type != Type::boolean, mask.strides[2] != 0, mask.strides[3], more);
+}
 
 std::vector<Tactic> offer_attention(const Step& step, const Target& target) {
   const std::optional<FusedAttention> attention =

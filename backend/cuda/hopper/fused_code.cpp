@@ -358,11 +358,14 @@ Address address_of(const ir::Graph& region, ir::ValueId value, std::vector<Packi
   return {Address::Kind::constant, constants.size() - 1};
 }
 
-hopper::FusedArguments FusedCode::bind(const Bindings& bindings) const {
+hopper::FusedArguments FusedCode::bind(const Bindings& bindings, std::size_t earlier) const {
   hopper::FusedArguments arguments{
       .fault_flag = bindings.fault, .fault_code = bindings.fault_code, .runs = runs};
-  for (std::size_t slot = 0; slot < tensors.size(); ++slot)
-    arguments.tensors[slot] = tensors[slot].in(bindings);
+  for (std::size_t slot = 0; slot < tensors.size(); ++slot) {
+    Address address = tensors[slot];
+    if (address.kind == Address::Kind::constant) address.position += earlier;
+    arguments.tensors[slot] = address.in(bindings);
+  }
   return arguments;
 }
 

@@ -38,7 +38,8 @@ struct FusedCode {
   double element_bytes = 0;
   double element_operations = 0;
 
-  hopper::FusedArguments bind(const Bindings& bindings) const;
+  /// Other code has `earlier` constants before these.
+  hopper::FusedArguments bind(const Bindings& bindings, std::size_t earlier = 0) const;
 };
 
 /// With `pixel_channels`, adds `load_pixel` for pixels of that many channels; otherwise a prologue

@@ -49,7 +49,8 @@ int registers_needed(const GemmProblem& problem, const GemmTiling& tiling) {
   const int runs = static_cast<int>(ceil_div(sums / hopper::kRunColumns, shape.split));
   const int tail = runs * problem.element_registers + 2 * problem.column_registers;
   // A segmented product's tail loads late, into the registers of the segment's sums.
-  return sums + (tiling.segmented ? std::max(sums, tail) : tail) + working_registers;
+  return std::max(problem.least_registers,
+                  sums + (tiling.segmented ? std::max(sums, tail) : tail) + working_registers);
 }
 
 /// Sets the threads and their registers. False if the tile does not fit.
@@ -108,7 +109,7 @@ bool fill_memory(const GemmProblem& problem, GemmTiling& tiling, const Target& t
       shape.rows() + static_cast<int>(ceil_div(problem.halo_rows, swizzle_rows)) * swizzle_rows;
   tiling.shared_bytes = shared_bytes_each(tiling.share, target);
   std::int64_t free = static_cast<std::int64_t>(tiling.shared_bytes) - hopper::kBarrierBytes -
-                      (resident ? blocks * problem.halo_taps * weight_bytes : 0) -
+                      problem.scratch_bytes - (resident ? blocks * problem.halo_taps * weight_bytes : 0) -
                       (shape.split > 1 ? std::int64_t{4} * shape.rows() * shape.columns : 0);
   const auto take = [&](std::int64_t bytes, std::int64_t wanted) {
     const std::int64_t count = std::min({free / bytes, wanted, std::int64_t{hopper::kMaxStages}});
@@ -170,6 +171,13 @@ std::string GemmTiling::name() const {
   return fmt::format("wgmma_{}x{}_g{}t{}k{}_p{}of{}{}{}{}", shape.rows(), shape.columns, shape.groups,
                      shape.teams, shape.split, own_places, share, has_halo() ? "_halo" : "",
                      resident_weights ? "_resident" : "", shape.sharers > 1 ? "_paired" : "");
+}
+
+std::vector<GemmTiling> tilings_of_shape(const GemmProblem& problem, const TileShape& shape,
+                                         const Target& target) {
+  std::vector<GemmTiling> tilings;
+  add_tilings(problem, shape, target, tilings);
+  return tilings;
 }
 
 std::vector<GemmTiling> gemm_tilings(std::span<const GemmProblem> forms, const Target& target) {

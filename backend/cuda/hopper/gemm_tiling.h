@@ -30,6 +30,9 @@ struct GemmProblem {
   int element_registers = 0;
   double element_bytes = 0;
   double element_operations = 0;
+  /// What an epilogue of another kind needs.
+  int scratch_bytes = 0;
+  int least_registers = 0;
 
   bool has_halo() const { return halo_taps > 1; }
 };
@@ -81,6 +84,9 @@ struct GemmTiling {
 
 /// The promising ones, best first, over the forms that one product can take.
 std::vector<GemmTiling> gemm_tilings(std::span<const GemmProblem> forms, const Target& target);
+
+std::vector<GemmTiling> tilings_of_shape(const GemmProblem& problem, const TileShape& shape,
+                                         const Target& target);
 
 double estimate_us(const GemmProblem& problem, const GemmTiling& tiling, const Target& target);
 

@@ -35,18 +35,6 @@ struct Pair {
   PairGeometry geometry;
 };
 
-/// The nodes in [begin, end) as a region of their own, whose values keep their numbers.
-ir::Graph part_of(const ir::Graph& region, std::size_t begin, std::size_t end) {
-  ir::Graph part{.values = region.values, .inputs = region.inputs};
-  for (std::size_t i = 0; i < region.nodes.size(); ++i) {
-    const ir::Node& node = region.nodes[i];
-    const bool is_constant = node.as<ir::Constant>() != nullptr;
-    if (is_constant || (begin <= i && i < end)) part.nodes.push_back(node);
-    if (!is_constant && begin <= i && i < end) part.outputs = {{.value = node.outputs[0]}};
-  }
-  return part;
-}
-
 bool is_plain(const Product& product) {
   return !product.starts && product.moments.empty() && !product.prologue && !product.pool &&
          !ir::has_reduction(product.tail.formula.body);
@@ -56,11 +44,11 @@ bool is_plain(const Product& product) {
 std::optional<Pair> match_pair(const ir::Graph& region) {
   const auto is_call = [](const ir::Node& node) { return node.as<ir::Call>() != nullptr; };
   if (std::ranges::count_if(region.nodes, is_call) < 2) return std::nullopt;
-  const std::size_t cut =
-      region.nodes.rend() - std::find_if(region.nodes.rbegin(), region.nodes.rend(), is_call) - 1;
-  const std::optional<Product> first = match_product(part_of(region, 0, cut));
+  const ir::Node* cut = &*std::find_if(region.nodes.rbegin(), region.nodes.rend(), is_call);
+  const auto is_first = [&](const ir::Node& node) { return &node < cut; };
+  const std::optional<Product> first = match_product(part_of(region, is_first));
   if (!first || !is_plain(*first)) return std::nullopt;
-  ir::Graph rest = part_of(region, cut, region.nodes.size());
+  ir::Graph rest = part_of(region, std::not_fn(is_first));
   rest.inputs.push_back({.value = first->output});
   const std::optional<Product> second = match_product(rest);
   if (!second || !is_plain(*second)) return std::nullopt;
@@ -151,17 +139,16 @@ Launch bind_pair(const Pair& pair, const std::string& source, int multiprocessor
     arguments.sources[i] =
         make_source(pair.first.factors[i], pair.inputs[i].in(bindings), PairGeometry::kRows);
   }
-  Bindings later = bindings;
-  later.constants.erase(later.constants.begin(),
-                        later.constants.begin() + std::ssize(pair.first_tail.constants));
   const std::int64_t tiles = ceil_div(pair.first.rows, PairGeometry::kRows);
   const LaunchShape shape{
       .grid = {static_cast<unsigned>(std::min<std::int64_t>(tiles, multiprocessors)), 1, 1},
       .threads = threads,
       .shared_bytes = static_cast<std::size_t>(pair.geometry.shared_bytes())};
-  return bind_kernel(
-      stream, source, shape,
-      Arguments().add(arguments).add(pair.first_tail.bind(bindings)).add(pair.second_tail.bind(later)));
+  return bind_kernel(stream, source, shape,
+                     Arguments()
+                         .add(arguments)
+                         .add(pair.first_tail.bind(bindings))
+                         .add(pair.second_tail.bind(bindings, pair.first_tail.constants.size())));
 }
 
 }  // namespace

@@ -250,6 +250,16 @@ bool pools_whole_runs(const ir::Graph& region, const Product& product) {
          region.values[product.pool->output].type == product.type;
 }
 
+ir::Graph part_of(const ir::Graph& region, const std::function<bool(const ir::Node&)>& wanted) {
+  ir::Graph part{.values = region.values, .inputs = region.inputs};
+  for (const ir::Node& node : region.nodes) {
+    const bool is_constant = node.as<ir::Constant>() != nullptr;
+    if (is_constant || wanted(node)) part.nodes.push_back(node);
+    if (!is_constant && wanted(node)) part.outputs = {{.value = node.outputs[0]}};
+  }
+  return part;
+}
+
 BoundFormula identity_formula(const ir::Graph& region, ir::ValueId value) {
   const ir::Value& source = region.values[value];
   const std::vector<ir::Symbol> indices = ir::make_indices(source.shape);

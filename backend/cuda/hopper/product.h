@@ -17,6 +17,8 @@ struct Weights {
   std::int64_t channel_stride = 0;
   /// Their left operand is another product's sums in registers, whose channels are shuffled as columns are.
   bool follows_sums = false;
+  /// Which of the tensor's columns are packed, in order. Empty for all.
+  std::vector<std::int64_t> columns{};
 
   int element_bytes() const { return static_cast<int>(size_of(tensor.type())); }
 };
@@ -79,6 +81,10 @@ std::optional<Factor> as_factor(const ir::Graph& region, const ir::Node& node);
 
 /// Whether the formula `node` has the shape of the factor's result, and reads that in place only.
 bool is_tail_of(const ir::Graph& region, const ir::Node& node, const Factor& factor);
+
+/// The constants and the nodes that are `wanted`, as a region whose values keep their numbers. The last of
+/// those nodes gives its output.
+ir::Graph part_of(const ir::Graph& region, const std::function<bool(const ir::Node&)>& wanted);
 
 /// A formula that only reads `value`.
 BoundFormula identity_formula(const ir::Graph& region, ir::ValueId value);

@@ -13,6 +13,8 @@ inline constexpr std::int64_t most_rows = std::int64_t{1} << 30;
 
 /// On `kernels/hopper/gemm_pair.cuh`.
 std::vector<Tactic> pair_tactics(const ir::Graph& region, const Target& target);
+/// On `kernels/hopper/projected_attention.cuh`.
+std::vector<Tactic> projected_attention_tactics(const ir::Graph& region, const Target& target);
 /// On `kernels/hopper/gemm.cuh`.
 std::vector<Tactic> gemm_tactics(const ir::Graph& region, const Product& product, const Target& target);
 /// On `kernels/hopper/patch_conv.cuh`.

@@ -32,7 +32,8 @@ template <class Bits>
 void pack_column(const Weights& weights, std::int64_t column, std::int64_t block_bytes,
                  std::byte* first_block) {
   constexpr std::int64_t channels = kBlockBytes / sizeof(Bits);
-  const Bits* from = weights.tensor.elements<Bits>().data() + column * weights.column_stride;
+  const Bits* from = weights.tensor.elements<Bits>().data() +
+                     (weights.columns.empty() ? column : weights.columns[column]) * weights.column_stride;
   const std::int64_t block_size = block_bytes / sizeof(Bits);
   const std::int64_t slot = slot_of(column, 2);
   const std::int64_t swizzle = slot % 8 * (channels / 8);
@@ -89,6 +90,7 @@ Packing weight_packing(const Product& product) {
     packing.sources.push_back(weights.tensor);
     packing.recipe += fmt::format(", {}x{} by {} {}{}", weights.channels, weights.taps, weights.column_stride,
                                   weights.channel_stride, weights.follows_sums ? " shuffled" : "");
+    for (const std::int64_t column : weights.columns) packing.recipe += fmt::format(" {}", column);
   }
   packing.pack = [factors, columns = product.columns] { return pack_weights(factors, columns); };
   return packing;

@@ -1,0 +1,67 @@
+#include "backend/cuda/hopper/gemm_code.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "backend/cuda/codegen/emitter.h"
+#include "backend/cuda/hopper/weights.h"
+
+namespace netrun::backend::cuda {
+namespace {
+
+std::string_view feed_of(const GemmTiling& tiling) {
+  if (!tiling.has_halo()) return "blocks";
+  return tiling.resident_weights ? "halo" : "halo_and_weight_ring";
+}
+
+}  // namespace
+
+GemmProblem describe_problem(const ir::Graph& region, const Product& product, const FusedCode& fused) {
+  GemmProblem problem{.rows = product.rows,
+                      .columns = product.columns,
+                      .steps = used_steps(product),
+                      .has_short_sums = product.type == Type::fp8,
+                      .column_registers = fused.column_registers,
+                      .element_registers = fused.element_registers,
+                      .element_bytes = fused.element_bytes,
+                      .element_operations = fused.element_operations};
+  for (const Factor& factor : product.factors) {
+    const std::int64_t stored = ir::volume(region.values[factor.input].shape).value();
+    const std::int64_t touched = product.rows * factor.weights.taps * factor.weights.channels;
+    problem.blocks += block_count(factor.weights);
+    problem.input_bytes += static_cast<double>(std::min(stored, touched) * size_of(product.type));
+  }
+  return problem;
+}
+
+std::string gemm_config(const Product& product, const GemmProblem& problem, const GemmTiling& tiling) {
+  const TileShape& shape = tiling.shape;
+  return fmt::format("hopper::GemmConfig<{}, {}, {}, {}, {}, {}, {}, {}, {}, hopper::Feed::{}, {}, {}>",
+                     storage_name(product.type), product.factors[0].axes.size(), shape.slabs, shape.columns,
+                     shape.groups, shape.teams, shape.split, shape.sharers, tiling.registers, feed_of(tiling),
+                     problem.steps, tiling.segmented);
+}
+
+hopper::GemmArguments gemm_arguments(const GemmProblem& problem, const GemmTiling& tiling,
+                                     const Bindings& bindings) {
+  return {.weights = static_cast<const char*>(bindings.constants.back()),
+          .weight_block_bytes = static_cast<unsigned>(padded_columns(problem.columns) * hopper::kBlockBytes),
+          .rows = static_cast<unsigned>(problem.rows),
+          .row_tiles = static_cast<unsigned>(tiling.row_tiles),
+          .column_tiles = static_cast<unsigned>(tiling.column_tiles),
+          .blocks = static_cast<int>(problem.blocks),
+          .stages = tiling.stages,
+          .resident_weights = tiling.resident_weights,
+          .backwards = bindings.position % 2 == 1,
+          .workers = static_cast<unsigned>(tiling.workers)};
+}
+
+LaunchShape launch_shape(const GemmTiling& tiling) {
+  return {.grid = {static_cast<unsigned>(tiling.grid), 1, 1},
+          .threads = static_cast<unsigned>(tiling.threads),
+          .cluster = static_cast<unsigned>(tiling.shape.cluster()),
+          .shared_bytes = tiling.shared_bytes};
+}
+
+}  // namespace netrun::backend::cuda
