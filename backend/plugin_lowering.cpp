@@ -106,6 +106,7 @@ class Adapter {
       agree_on_broadcast(object, node, call, ports);
       ir::negotiate(object, call, ports, node.inputs.size(), preferred, code == PluginCode::gpu_class);
     }
+    std::ranges::transform(ports, call.port_types.begin(), &ir::Value::type);
     ir::store_plugin(node, call);
     append(std::move(node), call, ports);
   }

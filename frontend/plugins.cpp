@@ -80,6 +80,7 @@ Value PluginRecorder::record() && {
   }
   for (const syntax::Parameter& result : definition_.results) call_.ports.push_back(result.name.text);
   ir::Node& node = recorder_.graph().nodes.back();
+  for (const ir::Value& port : ir::ports_of(recorder_.graph(), node)) call_.port_types.push_back(port.type);
   ir::store_plugin(node, call_);
   node.locations = {site_};
 

@@ -183,8 +183,10 @@ PluginCall plugin_of(const Node& node) {
                     .types = reader.get_words("types", parse_type),
                     .formats = reader.get_words("formats", parse_format),
                     .has_body = reader.get<bool>("body"),
+                    .port_types = reader.get_words("port_types", parse_type),
                     .port_formats = reader.get_words("port_formats", parse_format)};
   if (plugin.ports.size() != node.inputs.size() + node.outputs.size()) throw damaged("@ports");
+  if (plugin.port_types.size() != plugin.ports.size()) throw damaged("@port_types");
   for (std::size_t i = 0; call.attributes.contains(kernel_prefix(i) + "text"); ++i)
     plugin.kernels.push_back(read_kernel(call.attributes, kernel_prefix(i)));
   if (reader.has("state")) plugin.state = from_hex(reader.get<std::string>("state"));
@@ -204,6 +206,7 @@ void store_plugin(Node& node, const PluginCall& plugin) {
   writer.put("body", plugin.has_body);
   writer.put_words("types", plugin.types);
   writer.put_words("formats", plugin.formats);
+  writer.put_words("port_types", plugin.port_types);
   writer.put_words("port_formats", plugin.port_formats);
   for (std::size_t i = 0; i < plugin.kernels.size(); ++i)
     write_kernel(call.attributes, kernel_prefix(i), plugin.kernels[i]);

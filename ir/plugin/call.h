@@ -46,6 +46,8 @@ struct PluginCall {
   /// What the class saved when the engine was built.
   std::optional<std::string> state;
 
+  /// Those that its code works on, even in a graph whose floats were widened to be the reference.
+  std::vector<Type> port_types;
   /// What lowering has agreed on for each port; empty before that.
   std::vector<Format> port_formats;
   std::vector<bool> is_broadcast;

@@ -18,6 +18,7 @@ std::vector<Tensor> evaluate_plugin(const Graph& graph, const Node& node, std::s
                     to_string(call.id))));
   }
   std::vector<Value> ports = ports_of(graph, node);
+  for (std::size_t i = 0; i < ports.size(); ++i) ports[i].type = call.port_types[i];
   negotiate(PluginObject(functions, call, place_of(node)), call, ports, operands.size(), {}, false);
 
   const auto instance =

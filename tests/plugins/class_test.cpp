@@ -198,6 +198,26 @@ DEVICE_TEST(negotiation, "conversions and reformats go around a class") {
   CHECK(error_of(on_integers) == Contains("supports no types and formats for x: i32[2], y: i32[2]"));
 }
 
+/// Flips the sign bits of halves.
+struct NegateHalves : Plugin {
+  struct Half {
+    std::uint16_t bits;
+  };
+  void run_cpu(const Run& run) override {
+    for (int i = 0; i < run[0].size(); ++i) run[1].at<Half>(i).bits = run[0].at<Half>(i).bits ^ 0x8000U;
+  }
+};
+
+TEST_CASE("a class that is its own reference gets the types that it was declared with") {
+  const Registered<NegateHalves> registered("negate");
+  const Network network =
+      Network::from_string("input x: f32[3]\nplugin negate(x: f16[n]) -> y\noutput y = negate(x) + x * 3");
+  const Tensors inputs{{"x", counting({3})}};
+  Context context = network.build(on("cpu")).create_context();
+  CHECK(floats(context.run(inputs).at("y")) == Floats{2, 4, 6});
+  CHECK(context.verify(inputs).passed());
+}
+
 template <bool Takes>
 struct Add : Plugin {
   static inline std::string seen;
