@@ -8,6 +8,12 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(NETRUN_THREAD_SANITIZER "" CACHE STRING "The modules to build with ThreadSanitizer, such as runtime;backend")
+
+include(GNUInstallDirs)
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR} OUTPUT_VARIABLE to_lib)
+set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/${to_lib})
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 include(cmake/modules.cmake)
 find_package(fmt REQUIRED)
@@ -17,8 +23,12 @@ find_path(CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include RE
 add_library(netrun_options INTERFACE)
 target_include_directories(netrun_options INTERFACE ${PROJECT_SOURCE_DIR})
 # Designated initializers rely on the defaults of the members that they leave out.
-target_compile_options(netrun_options INTERFACE -Wall -Wextra -Werror -Wno-missing-field-initializers
-                                                -fPIC -fno-semantic-interposition)
+target_compile_options(netrun_options INTERFACE -Wall -Wextra $<$<BOOL:${PROJECT_IS_TOP_LEVEL}>:-Werror>
+                                                -Wno-missing-field-initializers -fPIC -fno-semantic-interposition)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  # A host that names no build type, or debugs its own code, still wants quick planning and loading.
+  target_compile_options(netrun_options INTERFACE $<$<NOT:$<CONFIG:Release,RelWithDebInfo,MinSizeRel>>:-O1>)
+endif()
 # The linker looks for the libraries that a module needs under its sysroot, unless it is told where they are.
 target_link_options(netrun_options INTERFACE LINKER:-rpath-link,$<TARGET_FILE_DIR:fmt::fmt>)
 target_link_libraries(netrun_options INTERFACE fmt::fmt Threads::Threads)
@@ -36,5 +46,10 @@ foreach(module ir io grammar frontend kernels backend api cli)
 endforeach()
 add_subdirectory(examples/plugins)
 
-enable_testing()
-add_subdirectory(tests EXCLUDE_FROM_ALL)
+include(cmake/install.cmake)
+
+if(PROJECT_IS_TOP_LEVEL)
+  enable_testing()
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
+endif()

@@ -7,12 +7,15 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
 
 TARGET ?= all
+PREFIX ?= $(HOME)/.local
 JOBS ?= $(shell nproc)
 PHOTO ?= $(ENV)/lib/python3.12/site-packages/matplotlib/mpl-data/sample_data/grace_hopper.jpg
 SOURCES = $(shell find api backend cli cmake frontend io ir kernels tests \
                        -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
+CONFIGURE = $(BIN)/cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O1 \
+              -DCMAKE_CXX_COMPILER=$(COMPILER) -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_PREFIX_PATH=$(ENV)
 
-.PHONY: build run test-programs test test-gpu bench lint format env
+.PHONY: build run test-programs test test-gpu test-fetch test-threads install bench lint format env
 
 build: build/build.ninja
 	$(BIN)/cmake --build build -j $(JOBS) --target $(TARGET)
@@ -30,6 +33,19 @@ test: test-programs
 test-gpu: test-programs
 	for program in build/tests/*_test; do $$program --test-suite=gpu || exit; done
 	$(BIN)/pytest -m gpu $(ARGS)
+
+# These two rebuild much of the project, so `make test` leaves them out. The first tests what is committed.
+test-fetch: build
+	NETRUN_TEST_FETCH=1 $(BIN)/pytest tests/python/test_package.py -k fetched
+
+# OpenMP's own library is not instrumented, so it gets no threads to race with.
+test-threads: | env
+	$(CONFIGURE) -B build-threads "-DNETRUN_THREAD_SANITIZER=ir;backend;cpu;runtime"
+	$(BIN)/cmake --build build-threads -j $(JOBS) --target embedding_test
+	OMP_NUM_THREADS=1 setarch -R build-threads/tests/embedding_test --test-case='threads:*' --test-suite-exclude=gpu
+
+install: build
+	$(BIN)/cmake --install build --prefix "$(PREFIX)"
 
 bench: build
 	$(BIN)/python bench/networks.py $(ARGS)
@@ -51,6 +67,4 @@ env:
 	@scripts/install_env.sh
 
 build/build.ninja: | env
-	$(BIN)/cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O1 \
-	  -DCMAKE_CXX_COMPILER=$(COMPILER) -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-	  -DCMAKE_PREFIX_PATH=$(ENV)
+	$(CONFIGURE) -B build

@@ -1,5 +1,5 @@
 # The runtime loads and runs engines. The rest of this folder needs the front end.
-set(runtime build_options context describe device engine files port_files ports shapes views)
+set(runtime build_options context describe device engine files layers port_files ports shapes views)
 list(TRANSFORM runtime APPEND .cpp)
 netrun_module(runtime SOURCES ${runtime} PUBLIC netrun_ir PRIVATE netrun_io netrun_backend netrun_cpu netrun_cuda)
 target_include_directories(netrun_runtime PUBLIC include)

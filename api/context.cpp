@@ -153,6 +153,7 @@ Verification Context::verify(const Tensors& inputs, const Dims& given, const Ver
   const Turn turn(state_->busy);
   const std::vector<Tensor> ordered = state_->admit(inputs, given);
   const ir::Graph& graph = state_->engine->graph();
+  state_->execution = &state_->session.bind(state_->engine->plan_to_verify(state_->execution->plan().dims));
   for (const auto& [name, tensor] : options.expected) {
     api::check_expected(graph, state_->execution->plan().dims, name, tensor);
   }

@@ -1,7 +1,9 @@
 #include <netrun/engine.h>
 
 #include "api/describe.h"
+#include "api/layers.h"
 #include "api/state.h"
+#include "backend/refit.h"
 
 namespace netrun {
 
@@ -19,6 +21,22 @@ void Engine::save(const std::filesystem::path& path) const { state_->save(path);
 
 void Engine::save_tactics(const std::filesystem::path& path) const { state_->save_tactics(path); }
 
+Tensors Engine::weights() const { return backend::weights_of(state_->graph()); }
+
+Engine Engine::refit(const Tensors& weights) const {
+  backend::Refitted refitted = backend::refit(state_->graph(), weights);
+  BuildOptions options = state_->options;
+  options.tactics.clear();
+  for (const Diagnostic& warning : refitted.warnings) {
+    if (options.on_warning) options.on_warning(warning);
+  }
+  backend::EngineFile file = state_->choices();
+  file.graph = std::move(refitted.graph);
+  const auto state = std::make_shared<State>(std::move(file), options);
+  state->load_plans();
+  return Engine(state);
+}
+
 const Device& Engine::device() const { return *state_->options.device; }
 
 std::string Engine::device_name() const { return state_->device()->name(); }
@@ -35,6 +53,10 @@ std::vector<Dims> Engine::shapes() const {
 
 Inspection Engine::inspect(const Dims& given) const {
   return api::describe_plan(*state_->plan(backend::resolve_dims(state_->graph(), {}, given)));
+}
+
+std::vector<LayerInfo> Engine::layers(const Dims& given) const {
+  return api::describe_layers(state_->graph(), given);
 }
 
 Context Engine::create_context() const { return Context(state_); }

@@ -5,8 +5,11 @@
 
 #include "api/describe.h"
 #include "api/onnx.h"
+#include "api/layers.h"
 #include "api/port_files.h"
 #include "api/ports.h"
+#include "api/refit_file.h"
+#include "api/reload.h"
 #include "api/state.h"
 #include "backend/random_inputs.h"
 #include "frontend/frontend.h"
@@ -38,9 +41,6 @@ frontend::Options frontend_options(const ScriptOptions& options) {
 }
 
 backend::EngineFile read_engine(const std::filesystem::path& path, const ScriptOptions& options) {
-  if (options.weights || options.weight_tensors) {
-    throw Error("replacing an engine's weights is not supported yet; build it again from its script");
-  }
   if (!options.settings.empty() || options.precision) {
     throw Error(fmt::format("'{}' is an engine, whose settings and precision were fixed when it was built",
                             path.string()));
@@ -63,7 +63,9 @@ Network Network::from_file(const std::filesystem::path& path, const ScriptOption
   }
   api::refuse_onnx_options(options.onnx);
   if (extension == ".engine" || backend::is_engine_file(path)) {
-    return Network({.source = read_engine(path, options)});
+    backend::EngineFile file = read_engine(path, options);
+    std::vector<Diagnostic> warnings = api::refit_file(file, options);
+    return Network({std::move(file), std::move(warnings)});
   }
   frontend::Compiled compiled = frontend::compile_file(path, frontend_options(options));
   return Network({std::move(compiled.graph), std::move(compiled.warnings)});
@@ -77,6 +79,17 @@ Network Network::from_string(const std::string& script, const ScriptOptions& opt
 const std::vector<Diagnostic>& Network::warnings() const { return state_->warnings; }
 
 const Signature& Network::signature() const { return state_->signature; }
+
+std::vector<LayerInfo> Network::layers(const Dims& given) const {
+  return api::describe_layers(state_->graph(), given);
+}
+
+Network Network::with_ranges(const std::map<std::string, std::optional<DynamicRange>>& ranges) const {
+  // Ranges can change the steps, so an engine's tactics are left behind.
+  ir::Graph graph = state_->graph();
+  for (const auto& [tensor, range] : ranges) api::set_range(graph, tensor, range);
+  return Network({std::move(graph), state_->warnings});
+}
 
 Dims Network::resolve_dims(const Tensors& inputs, const Dims& given) const {
   const ir::Graph& graph = state_->graph();
@@ -128,7 +141,7 @@ Engine Network::build(const BuildOptions& options) const {
       state_->source);
   for (const Dims& profile : profiles) engine->build(profile);
   if (options.dims.size() < state_->graph().dimensions.size()) engine->build_general();
-  return Engine(engine);
+  return api::reload_if_asked(engine);
 }
 
 }  // namespace netrun

@@ -3,6 +3,7 @@ find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 netrun_module(backend SOURCES ${sources} PUBLIC netrun_ir PRIVATE netrun_io yaml-cpp::yaml-cpp ${XXHASH_LIBRARY})
+set_source_files_properties(release.cpp PROPERTIES COMPILE_DEFINITIONS NETRUN_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(cpu)
 add_subdirectory(cuda)

@@ -228,8 +228,10 @@ void form_groups(Alternatives& alternatives) {
 }  // namespace
 
 Alternatives find_alternatives(const ir::Graph& graph, const Device& device,
-                               std::span<const std::string> providers) {
+                               std::span<const std::string> providers,
+                               const std::function<void(Unit&)>& narrow) {
   Alternatives alternatives = Merger(graph, device, providers).run();
+  if (narrow) std::ranges::for_each(alternatives.units, narrow);
   form_groups(alternatives);
   return alternatives;
 }

@@ -14,7 +14,7 @@ inline constexpr double hopeless_factor = 3;
 /// A region that can run as one step. A merged one can also run as its two parts.
 struct Unit {
   Step step;
-  /// Ordered by provider and name. Empty only if providers are switched off.
+  /// Ordered by provider and name. Empty only if the options rule them all out.
   std::vector<Tactic> tactics;
   /// Positions in `Alternatives::units`: none, or the producer and then its consumer.
   std::vector<int> parts;
@@ -50,8 +50,10 @@ struct Alternatives {
 };
 
 /// Starts from a unit for each node that has to run, and merges a producer into its only consumer wherever
-/// the device offers a tactic for both together. Empty `providers` allow all.
+/// the device offers a tactic for both together. Empty `providers` allow all. `narrow` may then take tactics
+/// from each unit, on the calling thread.
 Alternatives find_alternatives(const ir::Graph& graph, const Device& device,
-                               std::span<const std::string> providers);
+                               std::span<const std::string> providers,
+                               const std::function<void(Unit&)>& narrow = {});
 
 }  // namespace netrun::backend

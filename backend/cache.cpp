@@ -22,19 +22,6 @@ std::optional<fs::path> path_from_environment(const char* name) {
   return value;
 }
 
-std::optional<fs::path> cache_folder() {
-  if (auto folder = path_from_environment("NETRUN_CACHE_DIR")) return folder;
-  if (auto folder = path_from_environment("XDG_CACHE_HOME")) return *folder / "netrun";
-  if (auto folder = path_from_environment("HOME")) return *folder / ".cache" / "netrun";
-  return std::nullopt;
-}
-
-std::optional<fs::path> entry_path(std::string_view kind, std::string_view key) {
-  const auto folder = cache_folder();
-  if (!folder) return std::nullopt;
-  return *folder / kind / digest(key);
-}
-
 /// Covers the key too, so that an entry under another's name is a miss.
 std::string checksum(std::string_view key, std::string_view contents) {
   return digest(digest(key) + digest(contents));
@@ -49,12 +36,27 @@ std::string digest(std::span<const std::byte> bytes) {
 
 std::string digest(std::string_view text) { return digest(std::as_bytes(std::span(text))); }
 
+fs::path cache_folder(std::string_view kind) {
+  if (auto folder = path_from_environment("NETRUN_CACHE_DIR")) return *folder / kind;
+  if (auto folder = path_from_environment("XDG_CACHE_HOME")) return *folder / "netrun" / kind;
+  if (auto folder = path_from_environment("HOME")) return *folder / ".cache" / "netrun" / kind;
+  return {};
+}
+
 std::optional<std::string> cache_get(std::string_view kind, std::string_view key) {
-  const auto path = entry_path(kind, key);
+  return read_entry(cache_folder(kind), key);
+}
+
+void cache_put(std::string_view kind, std::string_view key, std::string_view contents) {
+  write_entry(cache_folder(kind), key, contents);
+}
+
+std::optional<std::string> read_entry(const fs::path& folder, std::string_view key) {
+  const fs::path path = folder / digest(key);
   std::error_code ignored;
-  if (!path || !fs::is_regular_file(*path, ignored)) return std::nullopt;
+  if (folder.empty() || !fs::is_regular_file(path, ignored)) return std::nullopt;
   try {
-    const io::MappedFile file = io::map_file(*path);
+    const io::MappedFile file = io::map_file(path);
     if (file.size < digest_size) return std::nullopt;
     const std::string_view contents = file.text().substr(digest_size);
     if (!file.text().starts_with(checksum(key, contents))) return std::nullopt;
@@ -64,13 +66,12 @@ std::optional<std::string> cache_get(std::string_view kind, std::string_view key
   }
 }
 
-void cache_put(std::string_view kind, std::string_view key, std::string_view contents) {
-  const auto path = entry_path(kind, key);
-  if (!path) return;
+void write_entry(const fs::path& folder, std::string_view key, std::string_view contents) {
+  if (folder.empty()) return;
   std::error_code ignored;
-  fs::create_directories(path->parent_path(), ignored);
+  fs::create_directories(folder, ignored);
   try {
-    io::write_file(*path, checksum(key, contents).append(contents));
+    io::write_file(folder / digest(key), checksum(key, contents).append(contents));
   } catch (const Error&) {
     return;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
@@ -20,5 +21,12 @@ std::optional<std::string> cache_get(std::string_view kind, std::string_view key
 
 /// Does nothing if the cache cannot be written, since a run is right without it.
 void cache_put(std::string_view kind, std::string_view key, std::string_view contents);
+
+/// Where the entries of a kind lie; empty if the environment names no place.
+std::filesystem::path cache_folder(std::string_view kind);
+
+/// The same two for any folder. An empty path holds nothing.
+std::optional<std::string> read_entry(const std::filesystem::path& folder, std::string_view key);
+void write_entry(const std::filesystem::path& folder, std::string_view key, std::string_view contents);
 
 }  // namespace netrun::backend

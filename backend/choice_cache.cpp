@@ -10,7 +10,9 @@
 namespace netrun::backend {
 namespace {
 
-constexpr std::string_view kind = "choices";
+std::filesystem::path folder_of(const Options& options) {
+  return options.timing_cache.value_or(cache_folder("choices"));
+}
 
 /// The group's key covers its list of tactics, so a position in that list can be stored.
 std::string key_of(const Group& group, const std::string& device_name) {
@@ -19,10 +21,10 @@ std::string key_of(const Group& group, const std::string& device_name) {
 
 }  // namespace
 
-std::vector<double> recall_choices(Choices& choices, const std::string& device_name) {
+std::vector<double> recall_choices(Choices& choices, const std::string& device_name, const Options& options) {
   std::vector<double> budgets;
   for (const Group& group : choices.alternatives().groups) {
-    std::istringstream entry(cache_get(kind, key_of(group, device_name)).value_or(""));
+    std::istringstream entry(read_entry(folder_of(options), key_of(group, device_name)).value_or(""));
     Option option = split;
     double budget = 0;
     const bool found =
@@ -33,10 +35,11 @@ std::vector<double> recall_choices(Choices& choices, const std::string& device_n
   return budgets;
 }
 
-void remember_choice(const Choices& choices, int unit, double budget, const std::string& device_name) {
+void remember_choice(const Choices& choices, int unit, const std::string& device_name,
+                     const Options& options) {
   const Alternatives& alternatives = choices.alternatives();
-  cache_put(kind, key_of(alternatives.groups[alternatives.units[unit].group], device_name),
-            fmt::format("{} {}\n", choices.chosen(unit), budget));
+  write_entry(folder_of(options), key_of(alternatives.groups[alternatives.units[unit].group], device_name),
+              fmt::format("{} {}\n", choices.chosen(unit), options.tune_seconds));
 }
 
 }  // namespace netrun::backend

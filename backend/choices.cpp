@@ -132,6 +132,9 @@ std::vector<Pick> Choices::picks() const {
         error.notes.push_back(fmt::format("{} {}: {}", provider(unit, option), name(unit, option),
                                           dropped_.at({whole.group, option})));
       }
+      if (whole.tactics.empty())
+        error.notes.emplace_back(
+            "the providers, the limit on workspace or the selector rule out all its tactics");
       throw Error(error);
     }
   }

@@ -15,6 +15,11 @@ namespace netrun::backend {
 /// Packed constants on one device. Each is packed once, and equal bytes are stored once.
 class ConstantPool {
  public:
+  using SourceKey = std::tuple<const std::byte*, Type, std::vector<std::int64_t>>;
+  using Key = std::pair<std::string, std::vector<SourceKey>>;
+  /// Packings with equal keys give equal bytes.
+  static Key key_of(const Packing& packing);
+
   /// Packs on all cores what the pool lacks, and puts it in one allocation, in the order given.
   void load(Device& device, Stream& stream, std::span<const Tactic* const> tactics);
 
@@ -24,9 +29,6 @@ class ConstantPool {
   std::size_t bytes(std::span<const Tactic* const> tactics) const;
 
  private:
-  using SourceKey = std::tuple<const std::byte*, Type, std::vector<std::int64_t>>;
-  using Key = std::pair<std::string, std::vector<SourceKey>>;
-  static Key key_of(const Packing& packing);
   void store(Device& device, Stream& stream, std::span<const Tensor> packed,
              std::span<const std::string> digests);
 

@@ -7,11 +7,13 @@
 #include <array>
 
 #include "backend/execution.h"
+#include "backend/fitting.h"
 #include "backend/general_plans.h"
 #include "backend/lowering.h"
 #include "backend/planner.h"
 #include "backend/plugin_lowering.h"
 #include "backend/random_inputs.h"
+#include "backend/selection.h"
 #include "io/file.h"
 
 namespace netrun::backend {
@@ -65,6 +67,19 @@ void warn_of_misfit(const Options& options, const Error& error) {
                 .notes = {message_of(error)}});
 }
 
+std::optional<Plan> try_following(Planner& planner, const PlanRecord& record, const Options& options) {
+  try {
+    return planner.follow(record);
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const Error& error) {
+    warn_of_misfit(options, error);
+    return std::nullopt;
+  }
+}
+
 /// Empty if the plan cannot run on seeded inputs, since its choices are worth recording even then.
 std::vector<double> measure_steps(const std::shared_ptr<const Plan>& plan, const Options& options) {
   if (!plan->device->can_run()) return {};
@@ -75,9 +90,23 @@ std::vector<double> measure_steps(const std::shared_ptr<const Plan>& plan, const
     }
     return execution.profile();
   } catch (const Error& error) {
-    options.warn({.message = "the tactics file has no measured times, since a run on random inputs failed",
+    options.warn({.message = "the steps have no measured times, since a run on random inputs failed",
                   .notes = {message_of(error)}});
     return {};
+  }
+}
+
+std::string describe_plan(const ir::Dims& dims, bool is_general) {
+  if (dims.empty()) return "the plan";
+  return fmt::format("the {} {}", is_general ? "general plan around" : "plan for", describe(dims));
+}
+
+void report_winners(const Plan& plan, const Options& options) {
+  if (!options.on_plan) return;
+  if (plan.graph.dimensions.empty()) {
+    options.on_plan(plan, measure_steps(std::make_shared<const Plan>(plan), options));
+  } else {
+    options.on_plan(Fitter(plan).fit(plan.dims), {});
   }
 }
 
@@ -97,6 +126,8 @@ Engine::Engine(EngineFile file, std::shared_ptr<Device> device, Options options)
     return;
   }
   device_->adopt(file.binaries);
+  images_ = std::move(file.images);
+  image_data_ = std::move(file.data);
   try {
     stored_ = parse_tactics({"engine", file.tactics}, file.target);
   } catch (const Error& error) {
@@ -160,11 +191,30 @@ void Engine::load_plans() const {
   if (const auto general = general_plans()) general->make_all();
 }
 
+std::shared_ptr<const Plan> Engine::plan_to_verify(const ir::Dims& dims) const {
+  std::shared_ptr<const Plan> stored = plan(dims);
+  if (images_.empty()) return stored;
+  const Engine lowering_again(choices(), device_);
+  Plan whole = *lowering_again.plan(dims);
+  const auto identity = [](const PlannedStep& step) { return std::tie(step.name, step.tactic.name); };
+  if (std::ranges::equal(whole.steps, stored->steps, {}, identity, identity)) {
+    // What is checked is then the file's own packed weights.
+    for (std::size_t i = 0; i < whole.steps.size(); ++i)
+      whole.steps[i].constants = stored->steps[i].constants;
+  }
+  return std::make_shared<const Plan>(std::move(whole));
+}
+
 std::shared_ptr<GeneralPlans> Engine::new_general_plans() const {
-  return std::make_shared<GeneralPlans>(graph_, *device_, [this](ir::Graph lowered, const ir::Dims& typical) {
+  const auto make = [this](ir::Graph lowered, const ir::Dims& typical) {
     const std::scoped_lock planning(planning_mutex_);
     return make_plan(std::move(lowered), typical, false);
-  });
+  };
+  const auto restore = [this](const ir::Dims& typical) {
+    const std::scoped_lock planning(planning_mutex_);
+    return restore_plan(typical, true);
+  };
+  return std::make_shared<GeneralPlans>(graph_, *device_, make, restore);
 }
 
 std::shared_ptr<GeneralPlans> Engine::general_plans() const {
@@ -194,22 +244,48 @@ std::shared_ptr<const Plan> Engine::find_or_make(const ir::Dims& dims, bool tune
   if (auto plan = find(dims, tuned)) return plan;
   const std::scoped_lock planning(planning_mutex_);
   if (auto plan = find(dims, tuned)) return plan;
-  auto plan = std::make_shared<const Plan>(make_plan(lower(graph_, dims, *device_), dims, tuned));
+  std::optional<Plan> made = restore_plan(dims, false);
+  if (!made) made = make_plan(lower(graph_, dims, *device_), dims, tuned);
+  auto plan = std::make_shared<const Plan>(std::move(*made));
   const std::scoped_lock lock(plans_mutex_);
   plans_[dims] = {plan, tuned};
   return plan;
 }
 
+/// Nothing if the engine file has no image of the plan, or one that does not suit the device or the options.
+std::optional<Plan> Engine::restore_plan(const ir::Dims& dims, bool is_general) const {
+  const PlanRecord* record = find_record(stored_, dims, is_general);
+  if (record == nullptr || find_record(required_, dims, is_general) != nullptr || options_.select)
+    return std::nullopt;
+  const auto image = images_.find(record - stored_.data());
+  if (image == images_.end()) return std::nullopt;
+  std::optional<RestoredPlan> restored = restore_image(image->second, image_data_, *record, *device_);
+  const auto is_admitted = [&](const Unit& unit) { return is_allowed(unit.tactics.front(), options_); };
+  if (!restored || !std::ranges::all_of(restored->alternatives.units, is_admitted)) return std::nullopt;
+  Planner planner(std::move(*restored), dims, device_, options_, constants_);
+  // Lowering again meets the same misfit, and warns of it.
+  std::optional<Plan> plan = try_following(planner, *record, {});
+  if (!plan) return std::nullopt;
+  options_.log(describe_plan(dims, is_general) + " is loaded from its image");
+  report_winners(*plan, options_);
+  return plan;
+}
+
 Plan Engine::make_plan(ir::Graph lowered, const ir::Dims& dims, bool tuned) const {
+  options_.log(describe_plan(dims, !lowered.dimensions.empty()) + " is lowered from the graph");
+  options_.report_progress("planning", 0, 1);
+  Plan plan = follow_or_choose(std::move(lowered), dims, tuned);
+  options_.report_progress("planning", 1, 1);
+  report_winners(plan, options_);
+  return plan;
+}
+
+Plan Engine::follow_or_choose(ir::Graph lowered, const ir::Dims& dims, bool tuned) const {
   const bool is_general = !lowered.dimensions.empty();
   Planner planner(std::move(lowered), dims, device_, options_, constants_);
   if (const PlanRecord* record = find_record(required_, dims, is_general)) return planner.follow(*record);
   if (const PlanRecord* record = find_record(stored_, dims, is_general)) {
-    try {
-      return planner.follow(*record);
-    } catch (const Error& error) {
-      warn_of_misfit(options_, error);
-    }
+    if (std::optional<Plan> plan = try_following(planner, *record, options_)) return std::move(*plan);
   }
   return planner.choose(tuned);
 }
@@ -221,14 +297,30 @@ std::vector<std::shared_ptr<const Plan>> Engine::plans() const {
   return plans;
 }
 
-void Engine::save(const std::filesystem::path& path) const {
+std::vector<std::shared_ptr<const Plan>> Engine::all_plans() const {
   // A loaded engine plans on first use, and must not lose the plans that were never used.
   load_plans();
   std::vector<std::shared_ptr<const Plan>> all = plans();
   if (const auto general = general_plans()) std::ranges::copy(general->make_all(), std::back_inserter(all));
+  return all;
+}
+
+EngineFile Engine::choices() const {
+  return {.graph = graph_,
+          .target = device_->target(),
+          .tactics = format_choices(all_plans(), device_->target())};
+}
+
+void Engine::save(const std::filesystem::path& path) const {
+  const std::vector<std::shared_ptr<const Plan>> all = all_plans();
   EngineFile file{
       .graph = graph_, .target = device_->target(), .tactics = format_choices(all, device_->target())};
-  for (const auto& plan : all) file.binaries.merge(compile_plan(*plan, options_));
+  ImageWriter images(file.data);
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    Binaries binaries = compile_plan(*all[i], options_);
+    if (can_have_image(graph_)) file.images[i] = images.write(*all[i], binaries);
+    file.binaries.merge(binaries);
+  }
   write_engine_file(path, file);
 }
 

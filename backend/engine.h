@@ -44,10 +44,14 @@ class Engine {
   void build_general() const;
   /// Readies all the plans of an engine file, which are otherwise loaded on first use.
   void load_plans() const;
+  /// As `plan`, but with every constant of its steps, of which a plan from an image lacks the large ones.
+  std::shared_ptr<const Plan> plan_to_verify(const ir::Dims& dims) const;
 
   /// Those of single shapes that were made so far, ordered by dimensions.
   std::vector<std::shared_ptr<const Plan>> plans() const;
 
+  /// The graph and the tactics of all plans, without code or images.
+  EngineFile choices() const;
   /// Writes an engine file with those plans, compiling them if the device is a mere target.
   void save(const std::filesystem::path& path) const;
   /// Writes their tactics file, with each step's time measured if the device can run.
@@ -62,6 +66,9 @@ class Engine {
   std::shared_ptr<const Plan> find(const ir::Dims& dims, bool tuned) const;
   std::shared_ptr<const Plan> find_or_make(const ir::Dims& dims, bool tuned) const;
   Plan make_plan(ir::Graph lowered, const ir::Dims& dims, bool tuned) const;
+  Plan follow_or_choose(ir::Graph lowered, const ir::Dims& dims, bool tuned) const;
+  std::optional<Plan> restore_plan(const ir::Dims& dims, bool is_general) const;
+  std::vector<std::shared_ptr<const Plan>> all_plans() const;
   std::shared_ptr<GeneralPlans> new_general_plans() const;
   std::shared_ptr<GeneralPlans> general_plans() const;
   std::shared_ptr<const Plan> fit(const ir::Dims& dims) const;
@@ -72,6 +79,9 @@ class Engine {
   /// From the user's tactics file, which must fit, and from an engine file, which need not.
   std::vector<PlanRecord> required_;
   std::vector<PlanRecord> stored_;
+  /// By position in `stored_`.
+  std::map<std::size_t, std::string> images_;
+  FileData image_data_;
 
   /// Planning takes long, so it has its own lock, and plans that exist can be had meanwhile.
   mutable std::mutex planning_mutex_;

@@ -8,10 +8,12 @@
 #include <bit>
 #include <cstring>
 #include <fstream>
+#include <set>
 #include <sstream>
 #include <utility>
 
 #include "backend/cache.h"
+#include "backend/release.h"
 #include "io/file.h"
 #include "ir/parallel.h"
 #include "ir/serialization.h"
@@ -38,7 +40,7 @@ static_assert(sizeof(Header) == 64 && std::endian::native == std::endian::little
 /// One line of the index, and the bytes that it describes.
 struct Section {
   std::string kind;
-  /// A weight's type and extents, or a binary's key.
+  /// A weight's type and extents, or a binary's key, or an image's release and plan.
   std::string detail;
   Bytes bytes;
   std::string checksum;
@@ -56,12 +58,19 @@ std::vector<Section> sections_of(const EngineFile& engine, const ir::SerializedG
                                 {.kind = "tactics", .bytes = bytes_of(engine.tactics)}};
   for (const auto& [key, code] : engine.binaries) sections.push_back({"binary", key, bytes_of(code)});
   for (const Tensor& weight : graph.constants) {
-    sections.push_back({"weight",
-                        fmt::format("{} {}", to_string(weight.type()), fmt::join(weight.shape(), " ")),
-                        Bytes(weight.data(), weight.bytes())});
+    sections.push_back({"weight", describe_type(weight), Bytes(weight.data(), weight.bytes())});
   }
+  for (const auto& [plan, text] : engine.images)
+    sections.push_back({"image", fmt::format("{} {}", release(), plan), bytes_of(text)});
   ir::parallel_for(std::ssize(sections),
                    [&](std::int64_t i) { sections[i].checksum = digest(sections[i].bytes); });
+
+  std::set<std::string> stored;
+  for (const Section& section : sections) stored.insert(section.checksum);
+  for (const auto& [checksum, data] : engine.data) {
+    if (!stored.contains(checksum))
+      sections.push_back({"data", "", Bytes(data.data(), data.bytes()), checksum});
+  }
   return sections;
 }
 
@@ -79,14 +88,18 @@ class Reader {
     EngineFile engine;
     Bytes graph;
     std::vector<Tensor> weights;
-    for (const Section& section : sections) {
-      if (section.kind == "graph") graph = section.bytes;
-      if (section.kind == "target") engine.target = text_of(section.bytes);
-      if (section.kind == "tactics") engine.tactics = text_of(section.bytes);
-      if (section.kind == "binary") engine.binaries.emplace(section.detail, text_of(section.bytes));
-      if (section.kind == "weight") weights.push_back(read_weight(section));
-    }
     try {
+      for (const Section& section : sections) {
+        const Tensor data(Type::u8, {std::ssize(section.bytes)},
+                          file_.at(section.bytes.data() - file_.data.get()));
+        engine.data.emplace(section.checksum, data);
+        if (section.kind == "graph") graph = section.bytes;
+        if (section.kind == "target") engine.target = text_of(section.bytes);
+        if (section.kind == "tactics") engine.tactics = text_of(section.bytes);
+        if (section.kind == "binary") engine.binaries.emplace(section.detail, text_of(section.bytes));
+        if (section.kind == "weight") weights.push_back(tensor_of_type(section.detail, data));
+        if (section.kind == "image") read_image(section, engine);
+      }
       engine.graph = ir::deserialize(graph, weights);
     } catch (const Error& error) {
       refuse(fmt::format("is damaged: {}", error.diagnostics().front().message));
@@ -149,21 +162,11 @@ class Reader {
     return sections;
   }
 
-  Tensor read_weight(const Section& section) const {
+  static void read_image(const Section& section, EngineFile& engine) {
     std::istringstream fields(section.detail);
-    std::string name;
-    fields >> name;
-    const std::optional<Type> type = parse_type(name);
-    require(type.has_value(), "a weight has an unknown type");
-    std::vector<std::int64_t> shape;
-    // A double cannot overflow, and is exact for any size that a file has.
-    auto bytes = static_cast<double>(size_of(*type));
-    for (std::int64_t extent = 0; fields >> extent && extent >= 0;) {
-      shape.push_back(extent);
-      bytes *= static_cast<double>(extent);
-    }
-    require(bytes == static_cast<double>(section.bytes.size()), "a weight's shape does not fit its size");
-    return {*type, shape, file_.at(section.bytes.data() - file_.data.get())};
+    std::string writer;
+    std::size_t plan = 0;
+    if (fields >> writer >> plan && writer == release()) engine.images[plan] = text_of(section.bytes);
   }
 
   std::string path_;
@@ -171,6 +174,24 @@ class Reader {
 };
 
 }  // namespace
+
+std::string describe_type(const Tensor& tensor) {
+  return fmt::format("{} {}", to_string(tensor.type()), fmt::join(tensor.shape(), " "));
+}
+
+Tensor tensor_of_type(const std::string& description, const std::optional<Tensor>& data) {
+  std::istringstream fields(description);
+  std::string name;
+  fields >> name;
+  const std::optional<Type> type = parse_type(name);
+  if (!type) throw Error("a weight has an unknown type");
+  std::vector<std::int64_t> shape;
+  for (std::int64_t extent = 0; fields >> extent;) shape.push_back(extent);
+  if (!data) return {*type, shape};
+  Tensor tensor(*type, shape, {std::make_shared<Tensor>(*data), data->data()});
+  if (tensor.bytes() != data->bytes()) throw Error("a weight's shape does not fit its size");
+  return tensor;
+}
 
 bool is_engine_file(const std::filesystem::path& path) {
   // Looking into a pipe would use up its first bytes.

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <optional>
 #include <string>
 
 #include "backend/device.h"
@@ -8,6 +10,9 @@
 // docs/engines.md gives the format.
 
 namespace netrun::backend {
+
+/// Bytes by their checksums.
+using FileData = std::map<std::string, Tensor>;
 
 struct EngineFile {
   /// As the front end made it, with its weights.
@@ -17,7 +22,16 @@ struct EngineFile {
   /// The text of a tactics file.
   std::string tactics;
   Binaries binaries;
+  /// From `ImageWriter`, by the position of a plan in `tactics`. Another release's are left out on reading.
+  std::map<std::size_t, std::string> images;
+  /// What they refer to.
+  FileData data;
 };
+
+/// As `f16 64 3 7 7`.
+std::string describe_type(const Tensor& tensor);
+/// A tensor of such a type over the bytes of `data`, or else of zeros. A misfit is an `Error`.
+Tensor tensor_of_type(const std::string& description, const std::optional<Tensor>& data);
 
 /// Whether the file starts as an engine does; false if it cannot be read.
 bool is_engine_file(const std::filesystem::path& path);

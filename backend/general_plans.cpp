@@ -7,15 +7,17 @@
 
 namespace netrun::backend {
 
-GeneralPlans::GeneralPlans(const ir::Graph& network, const Device& device, Make make)
+GeneralPlans::GeneralPlans(const ir::Graph& network, const Device& device, Make make, Restore restore)
     : network_(&network),
       device_(&device),
       make_(std::move(make)),
+      restore_(std::move(restore)),
       classes_(network),
       fitters_(classes_.all().size()) {}
 
 std::vector<std::shared_ptr<const Plan>> GeneralPlans::make_all() {
   const std::scoped_lock lock(mutex_);
+  for (std::size_t size_class = 0; size_class < fitters_.size(); ++size_class) restore(size_class);
   if (std::count(fitters_.begin(), fitters_.end(), nullptr) > 0) {
     const std::size_t last = fitters_.size() - 1;
     const Lowered least = lower_for(0);
@@ -31,10 +33,17 @@ Plan GeneralPlans::fit(const ir::Dims& dims) {
   classes_.check(dims);
   const std::size_t size_class = classes_.find(dims);
   std::unique_lock lock(mutex_);
-  if (!fitters_[size_class]) make(size_class, lower_for(size_class));
+  if (!restore(size_class)) make(size_class, lower_for(size_class));
   const Fitter& fitter = *fitters_[size_class];
   lock.unlock();
   return fitter.fit(dims);
+}
+
+bool GeneralPlans::restore(std::size_t size_class) {
+  if (fitters_[size_class]) return true;
+  std::optional<Plan> plan = restore_(classes_.all()[size_class].typical);
+  if (plan) fitters_[size_class] = std::make_unique<const Fitter>(std::move(*plan));
+  return plan.has_value();
 }
 
 GeneralPlans::Lowered GeneralPlans::lower_for(std::size_t size_class) const {

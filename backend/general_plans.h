@@ -17,8 +17,11 @@ class GeneralPlans {
   /// Chooses and loads the tactics of a lowered graph, for the class with this typical shape.
   using Make = std::function<Plan(ir::Graph lowered, const ir::Dims& typical)>;
 
+  /// The plan of such a class, if it can be had without lowering.
+  using Restore = std::function<std::optional<Plan>(const ir::Dims& typical)>;
+
   /// Plans nothing yet. `network` and `device` must outlive it.
-  GeneralPlans(const ir::Graph& network, const Device& device, Make make);
+  GeneralPlans(const ir::Graph& network, const Device& device, Make make, Restore restore);
 
   /// Makes those that are missing, and returns all. Throws `ir::NotConstant` if the network needs constant
   /// extents.
@@ -33,6 +36,8 @@ class GeneralPlans {
     std::string fingerprint;
   };
 
+  /// Returns whether the class has its plan now.
+  bool restore(std::size_t size_class);
   Lowered lower_for(std::size_t size_class) const;
   void make(std::size_t size_class, const Lowered& lowered);
   void make_between(std::size_t first, const Lowered& of_first, std::size_t last, const Lowered& of_last);
@@ -40,6 +45,7 @@ class GeneralPlans {
   const ir::Graph* network_;
   const Device* device_;
   Make make_;
+  Restore restore_;
   SizeClasses classes_;
   std::mutex mutex_;
   /// By class; null until it is made.

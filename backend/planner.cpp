@@ -9,6 +9,7 @@
 #include "backend/fitting.h"
 #include "backend/memory.h"
 #include "backend/replay.h"
+#include "backend/selection.h"
 #include "backend/tuner.h"
 
 namespace netrun::backend {
@@ -20,11 +21,20 @@ Planner::Planner(ir::Graph lowered, ir::Dims dims, std::shared_ptr<Device> devic
       options_(&options),
       pool_(&pool),
       graph_(std::move(lowered)),
-      alternatives_(find_alternatives(graph_, *device_, options.providers)) {}
+      alternatives_(select_alternatives(graph_, dims_, *device_, options)) {}
+
+Planner::Planner(RestoredPlan restored, ir::Dims dims, std::shared_ptr<Device> device, const Options& options,
+                 ConstantPool& pool)
+    : dims_(std::move(dims)),
+      device_(std::move(device)),
+      options_(&options),
+      pool_(&pool),
+      graph_(std::move(restored.graph)),
+      alternatives_(std::move(restored.alternatives)) {}
 
 Plan Planner::choose(bool tuned) {
   Choices choices(alternatives_, /*count_startup=*/!tuned);
-  const std::vector<double> past_budgets = recall_choices(choices, device_->name());
+  const std::vector<double> past_budgets = recall_choices(choices, device_->name(), *options_);
   if (tuned) tune(graph_, choices, past_budgets, *device_, *options_);
   while (true) {
     const std::vector<Pick> picks = choices.picks();
@@ -36,6 +46,7 @@ Plan Planner::choose(bool tuned) {
 }
 
 Plan Planner::follow(const PlanRecord& record) {
+  if (!record.other_release.empty()) return follow_what_fits(record);
   Plan plan = assemble(replay(record, alternatives_));
   const std::vector<Refusal> refusals = load(plan);
   if (refusals.empty()) return plan;
@@ -43,6 +54,22 @@ Plan Planner::follow(const PlanRecord& record) {
       *std::ranges::find(record.steps, plan.steps[refusals.front().step].name, &StepRecord::name);
   throw Error(ir::diagnose(entry.location, fmt::format("step '{}' cannot run tactic '{}' here: {}",
                                                        entry.name, entry.tactic, refusals.front().reason)));
+}
+
+Plan Planner::follow_what_fits(const PlanRecord& record) {
+  Choices choices(alternatives_, /*count_startup=*/true);
+  recall_choices(choices, device_->name(), *options_);
+  const PartialReplay replayed = replay_what_fits(record, choices);
+  Diagnostic warning = ir::diagnose(
+      record.location, fmt::format("this plan is from netrun {}, and what no longer fits is chosen afresh",
+                                   record.other_release));
+  warning.notes = replayed.misfits;
+  Plan plan = assemble(replayed.picks);
+  const std::vector<Refusal> refusals = load(plan);
+  for (const Refusal& refusal : refusals)
+    warning.notes.push_back(fmt::format("step '{}': {}", plan.steps[refusal.step].name, refusal.reason));
+  if (!warning.notes.empty()) options_->warn(warning);
+  return refusals.empty() ? plan : choose(false);
 }
 
 Plan Planner::assemble(const std::vector<Pick>& picks) const {

@@ -7,6 +7,7 @@
 #include "backend/alternatives.h"
 #include "backend/constant_pool.h"
 #include "backend/options.h"
+#include "backend/plan_image.h"
 #include "backend/tactics_file.h"
 
 namespace netrun::backend {
@@ -19,10 +20,14 @@ class Planner {
   /// `options` and `pool` must outlive it.
   Planner(ir::Graph lowered, ir::Dims dims, std::shared_ptr<Device> device, const Options& options,
           ConstantPool& pool);
+  /// Only for `follow`, with the record of the restored plan.
+  Planner(RestoredPlan restored, ir::Dims dims, std::shared_ptr<Device> device, const Options& options,
+          ConstantPool& pool);
 
   /// From cached choices, else the tuner if `tuned`, else the cost model.
   Plan choose(bool tuned);
-  /// Throws an `Error` at the entry that does not fit.
+  /// Throws an `Error` at the entry that does not fit. If the record is another release's, that is a warning,
+  /// and the step is chosen afresh.
   Plan follow(const PlanRecord& record);
 
  private:
@@ -32,6 +37,7 @@ class Planner {
     std::string reason;
   };
 
+  Plan follow_what_fits(const PlanRecord& record);
   Plan assemble(const std::vector<Pick>& picks) const;
   std::vector<Refusal> load(Plan& plan);
   std::vector<Refusal> try_binding(const Plan& plan, Stream& stream) const;

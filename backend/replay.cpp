@@ -38,33 +38,63 @@ void check_tensors(const StepRecord& entry, const std::optional<std::vector<Tens
 
 class Replay {
  public:
-  Replay(const PlanRecord& record, const Alternatives& alternatives)
-      : record_(record), alternatives_(alternatives) {}
+  /// Without `fallback`, the first misfit is thrown.
+  Replay(const PlanRecord& record, const Alternatives& alternatives, const Choices* fallback)
+      : record_(record), alternatives_(alternatives), fallback_(fallback) {}
 
-  std::vector<Pick> run() && {
+  PartialReplay run() && {
     std::set<std::string> names;
     for (const Unit& unit : alternatives_.units) names.insert(unit.step.name);
     for (const StepRecord& entry : record_.steps) {
-      if (!names.contains(entry.name)) throw misfit(entry, "is not a step of this network");
-      if (!unused_.emplace(entry.name, &entry).second) throw misfit(entry, "is listed twice");
+      if (!names.contains(entry.name)) {
+        report(misfit(entry, "is not a step of this network"));
+      } else if (!unused_.emplace(entry.name, &entry).second) {
+        throw misfit(entry, "is listed twice");
+      }
     }
     for (const int root : alternatives_.roots) cover(root);
-    if (!unused_.empty()) throw misfit(*unused_.begin()->second, "is part of another step that is listed");
-    return std::move(picks_);
+    if (!unused_.empty()) report(misfit(*unused_.begin()->second, "is part of another step that is listed"));
+    return std::move(result_);
   }
 
  private:
+  void report(const Error& error) {
+    if (fallback_ == nullptr) throw error;
+    result_.misfits.push_back(error.diagnostics().front().message);
+  }
+
+  bool lists_part_of(const Unit& unit) const {
+    return std::ranges::any_of(unit.parts, [&](int position) {
+      const Unit& part = alternatives_.units[position];
+      return unused_.contains(part.step.name) || lists_part_of(part);
+    });
+  }
+
   void cover(int position) {
     const Unit& unit = alternatives_.units[position];
     if (const auto entry = unused_.extract(unit.step.name)) {
-      picks_.push_back({position, find_tactic(*entry.mapped(), unit)});
-      return;
+      try {
+        result_.picks.push_back({position, find_tactic(*entry.mapped(), unit)});
+      } catch (const Error& error) {
+        report(error);
+        choose_afresh(position);
+      }
+    } else if (fallback_ == nullptr ? !unit.parts.empty() : lists_part_of(unit)) {
+      for (const int part : unit.parts) cover(part);
+    } else {
+      report(Error(ir::diagnose(record_.location,
+                                fmt::format("this plan has no entry for step '{}'", unit.step.name))));
+      choose_afresh(position);
     }
-    if (unit.parts.empty()) {
-      throw Error(ir::diagnose(record_.location,
-                               fmt::format("this plan has no entry for step '{}'", unit.step.name)));
+  }
+
+  void choose_afresh(int position) {
+    if (fallback_->options(position).empty()) {
+      const Step& step = alternatives_.units[position].step;
+      throw Error(diagnose(step, fmt::format("no allowed provider can run step '{}'", step.name)));
     }
-    for (const int part : unit.parts) cover(part);
+    std::ranges::copy(fallback_->picks(position, fallback_->chosen(position)),
+                      std::back_inserter(result_.picks));
   }
 
   int find_tactic(const StepRecord& entry, const Unit& unit) const {
@@ -88,14 +118,19 @@ class Replay {
 
   const PlanRecord& record_;
   const Alternatives& alternatives_;
+  const Choices* fallback_;
   std::map<std::string, const StepRecord*> unused_;
-  std::vector<Pick> picks_;
+  PartialReplay result_;
 };
 
 }  // namespace
 
 std::vector<Pick> replay(const PlanRecord& record, const Alternatives& alternatives) {
-  return Replay(record, alternatives).run();
+  return Replay(record, alternatives, nullptr).run().picks;
+}
+
+PartialReplay replay_what_fits(const PlanRecord& record, const Choices& fallback) {
+  return Replay(record, fallback.alternatives(), &fallback).run();
 }
 
 }  // namespace netrun::backend

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <set>
 
+#include "backend/release.h"
+
 namespace netrun::backend {
 namespace {
 
@@ -23,12 +25,14 @@ class Parser {
       fail(root["version"],
            fmt::format("this netrun reads tactics files of version {}, not {}", tactics_version, version));
     }
-    check_keys(root, {"version", "target", "plans"});
+    check_keys(root, {"version", "release", "target", "plans"});
     if (const auto found = get<std::string>(root, "target", "text"); found != target) {
       fail(root["target"], fmt::format("these tactics are for '{}', but the device is '{}'", found, target));
     }
     std::vector<PlanRecord> plans;
     for (const YAML::Node& plan : list(root, "plans")) plans.push_back(parse_plan(plan));
+    const std::string writer(root["release"] ? get<std::string>(root, "release", "text") : release());
+    for (PlanRecord& plan : plans) plan.other_release = writer == release() ? "" : writer;
     return plans;
   }
 
@@ -160,7 +164,8 @@ void emit_plan(YAML::Emitter& out, const TimedPlan& timed, bool with_facts) {
 
 std::string emit(std::span<const TimedPlan> plans, const std::string& target, bool with_facts) {
   YAML::Emitter out;
-  out << YAML::BeginMap << "version" << tactics_version << "target" << target << "plans" << YAML::BeginSeq;
+  out << YAML::BeginMap << "version" << tactics_version << "release" << std::string(release());
+  out << "target" << target << "plans" << YAML::BeginSeq;
   for (const TimedPlan& plan : plans) emit_plan(out, plan, with_facts);
   out << YAML::EndSeq << YAML::EndMap;
   return std::string(out.c_str(), out.size()) + "\n";

@@ -37,6 +37,8 @@ struct PlanRecord {
   ir::Dims dims;
   /// It is for the size class of which `dims` is typical.
   bool is_general = false;
+  /// The release of netrun that wrote it, if the file names one and it is not this one.
+  std::string other_release;
   std::vector<StepRecord> steps;
   ir::Location location;
 };

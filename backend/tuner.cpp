@@ -259,7 +259,7 @@ class Tuner {
     for (const Standing& standing : standings) log(unit, standing);
     const auto winner = std::ranges::find_if(standings, &Standing::beats_incumbent);
     if (winner != standings.end()) choices_.choose(unit, winner->option);
-    remember_choice(choices_, unit, options_.tune_seconds, device_.name());
+    remember_choice(choices_, unit, device_.name(), options_);
 
     std::vector<Option> finalists{contest.options.front()};
     for (const Standing& standing : standings) {

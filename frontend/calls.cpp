@@ -4,6 +4,7 @@
 
 #include "frontend/builtins.h"
 #include "frontend/interpreter.h"
+#include "frontend/layer_use.h"
 #include "frontend/plugins.h"
 #include "frontend/scalars.h"
 
@@ -136,6 +137,7 @@ Value Interpreter::call_layer(const Layer& layer, const Arguments& arguments) {
   }
 
   const bool in_library = layer.file == nullptr;
+  const bool enters_library = in_library && !recorder_.in_library && !recorder_.in_formula;
   Names variables;
   Frame frame{layer.file, &variables, {.layer = name}};
   if (!in_library) {
@@ -155,11 +157,17 @@ Value Interpreter::call_layer(const Layer& layer, const Arguments& arguments) {
     }
     if (!definition.results.empty()) return PluginRecorder(*this, layer, std::move(values)).record();
     const auto body = [&](const Values& given) { return run_body(layer, given); };
-    if (const syntax::Attribute* whole = library_mark(layer, "whole")) {
-      const Override outside(recorder_.in_formula, false);
-      return recorder_.call(whole->arguments.at(0).text, parameters, values, body);
-    }
-    return library_mark(layer, "elementwise") != nullptr ? recorder_.map(values, body) : body(values);
+    const auto record = [&]() -> Value {
+      if (const syntax::Attribute* whole = library_mark(layer, "whole")) {
+        const Override outside(recorder_.in_formula, false);
+        return recorder_.call(whole->arguments.at(0).text, parameters, values, body);
+      }
+      return library_mark(layer, "elementwise") != nullptr ? recorder_.map(values, body) : body(values);
+    };
+    const std::size_t first_node = recorder_.graph().nodes.size();
+    Value result = record();
+    if (enters_library) mark_layer_use(recorder_.graph(), first_node, name, parameters, values);
+    return result;
   } catch (Failure& failure) {
     // The outermost layer has the last word.
     if (in_library) failure.library_layer = name;

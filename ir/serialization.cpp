@@ -3,6 +3,7 @@
 //   symbols    [name, min, max] for a dimension or [name, extent] for an index, in order of creation
 //   sources    [path, text]
 //   locations  [source, line, column, layer, caller], with null for what is missing
+//   layers     [kind, arguments] for each use of a library layer
 //   graphs     the definitions of calls and the bodies of branches and loops, and last the graph itself
 //
 // An extent is an integer or [offset, [coefficient, factor...]...], and a factor is a symbol's position or
@@ -75,11 +76,21 @@ class SymbolTable {
     });
   }
 
+  void add(const LayerUse& use) {
+    for (const auto& [name, argument] : use.arguments) {
+      if (const auto* extent = std::get_if<Extent>(&argument)) add(*extent);
+      if (const auto* shape = std::get_if<Shape>(&argument)) {
+        for (const Extent& extent : *shape) add(extent);
+      }
+    }
+  }
+
   void add(const Graph& graph) {
     for (const Dimension& dimension : graph.dimensions) add(dimension.symbol);
     for (const Check& check : graph.checks) add(check.condition);
     for (const Node& node : graph.nodes) {
       for (const auto& inner : graphs_in(node)) add(*inner);
+      if (node.layer_use) add(*node.layer_use);
       if (const auto* measure = node.as<Measure>()) add(measure->symbol);
       if (const auto* branch = node.as<Branch>()) add(branch->condition);
       if (const auto* formula = node.as<Formula>()) {
@@ -123,6 +134,7 @@ class Writer {
                                                            {"symbols", symbols},
                                                            {"sources", sources_.entries()},
                                                            {"locations", locations_.entries()},
+                                                           {"layers", layers_},
                                                            {"graphs", graphs_}});
     const auto view = std::as_bytes(std::span(bytes));
     return {{view.begin(), view.end()}, std::move(constants_)};
@@ -234,17 +246,31 @@ class Writer {
     if (const auto* measure = node.as<Measure>()) entry["measure"] = encode_symbol(measure->symbol);
   }
 
+  Json encode_attributes(const std::map<std::string, Attribute>& attributes) const {
+    Json object = Json::object();
+    for (const auto& [name, attribute] : attributes) object[name] = encode_attribute(attribute);
+    return object;
+  }
+
   Json encode_call(const Call& call) {
-    Json attributes = Json::object();
-    for (const auto& [name, attribute] : call.attributes) attributes[name] = encode_attribute(attribute);
-    return Json::array({call.layer, attributes, encode_inner(*call.definition)});
+    return Json::array({call.layer, encode_attributes(call.attributes), encode_inner(*call.definition)});
+  }
+
+  Json encode_layer_use(const LayerUse& use) {
+    const auto [entry, is_new] = layer_positions_.emplace(&use, layers_.size());
+    if (is_new) layers_.push_back(Json::array({use.kind, encode_attributes(use.arguments)}));
+    return entry->second;
   }
 
   Json encode_node(const Node& node) {
     Json entry{{"in", node.inputs}, {"out", node.outputs}};
     entry["at"] =
         list_of(node.locations, [&](const Location& location) { return encode_location(location); });
-    if (const auto* constant = node.as<Constant>()) entry["constant"] = encode_constant(constant->tensor);
+    if (const auto* constant = node.as<Constant>()) {
+      entry["constant"] = encode_constant(constant->tensor);
+      if (!constant->weight.empty()) entry["weight"] = constant->weight;
+    }
+    if (node.layer_use) entry["layer"] = encode_layer_use(*node.layer_use);
     if (const auto* formula = node.as<Formula>())
       entry["formula"] = Json::array({encode_symbols(formula->indices), encode_expr(formula->body)});
     if (const auto* call = node.as<Call>()) entry["call"] = encode_call(*call);
@@ -299,9 +325,11 @@ class Writer {
   SymbolTable symbols_;
   Table sources_;
   Table locations_;
+  Json layers_ = Json::array();
   Json graphs_ = Json::array();
   std::vector<Tensor> constants_;
   std::map<const Source*, std::size_t> source_positions_;
+  std::map<const LayerUse*, std::size_t> layer_positions_;
   std::map<const Graph*, std::size_t> definition_positions_;
   std::map<std::tuple<Type, std::vector<std::int64_t>, std::vector<std::byte>>, std::vector<std::size_t>>
       similar_constants_;
@@ -363,6 +391,9 @@ class Reader {
       if (!entry.at(4).is_null()) location.caller = entry_at(locations_, entry.at(4));
       locations_.push_back(std::make_shared<const Location>(std::move(location)));
     }
+    for (const Json& entry : root.value("layers", Json::array()))
+      layers_.push_back(
+          std::make_shared<const LayerUse>(LayerUse{entry.at(0), decode_attributes(entry.at(1))}));
     for (const Json& entry : root.at("graphs"))
       graphs_.push_back(std::make_shared<const Graph>(decode_graph(entry)));
     if (graphs_.empty()) throw Error("it is empty");
@@ -422,6 +453,13 @@ class Reader {
     return attribute.get<double>();
   }
 
+  std::map<std::string, Attribute> decode_attributes(const Json& object) const {
+    std::map<std::string, Attribute> attributes;
+    for (const auto& [name, attribute] : object.get_ref<const Json::object_t&>())
+      attributes.emplace(name, decode_attribute(attribute));
+    return attributes;
+  }
+
   static Primitive decode_primitive(const Json& parts) {
     return {
         .kind = decode_name(parts.at(0), parse_primitive),
@@ -451,8 +489,9 @@ class Reader {
               .name = entry.value("name", ""),
               .metadata = entry.value("metadata", std::vector<std::string>()),
               .allows_tf32 = entry.value("tf32", false)};
+    if (entry.contains("layer")) node.layer_use = entry_at(layers_, entry["layer"]);
     if (entry.contains("constant")) {
-      node.operation = Constant{entry_at(constants_, entry["constant"])};
+      node.operation = Constant{entry_at(constants_, entry["constant"]), entry.value("weight", "")};
     } else if (entry.contains("formula")) {
       node.operation = Formula{decode_symbols(entry["formula"].at(0)), decode_expr(entry["formula"].at(1))};
     } else if (entry.contains("primitive")) {
@@ -465,10 +504,7 @@ class Reader {
       node.operation = Measure{entry_at(symbols_, entry["measure"])};
     } else {
       const Json& parts = entry.at("call");
-      Call call{.layer = parts.at(0), .definition = entry_at(graphs_, parts.at(2))};
-      for (const auto& [name, attribute] : parts.at(1).get_ref<const Json::object_t&>())
-        call.attributes.emplace(name, decode_attribute(attribute));
-      node.operation = std::move(call);
+      node.operation = Call{parts.at(0), decode_attributes(parts.at(1)), entry_at(graphs_, parts.at(2))};
     }
     return node;
   }
@@ -519,6 +555,7 @@ class Reader {
   std::vector<Symbol> symbols_;
   std::vector<std::shared_ptr<const Source>> sources_;
   std::vector<std::shared_ptr<const Location>> locations_;
+  std::vector<std::shared_ptr<const LayerUse>> layers_;
   std::vector<std::shared_ptr<const Graph>> graphs_;
 };
 

@@ -1,0 +1,50 @@
+#include "api/refit_file.h"
+
+#include <fmt/format.h>
+
+#include "backend/refit.h"
+#include "frontend/weights.h"
+#include "io/hub.h"
+#include "io/safetensors.h"
+
+namespace netrun::api {
+namespace {
+
+Tensors read_weights(const ScriptOptions& options, const Tensors& old) {
+  if (options.weight_tensors) return *options.weight_tensors;
+  if (options.weights != "random") return io::read_safetensors(io::locate(*options.weights, ""));
+  Tensors weights = old;
+  for (auto& [name, tensor] : weights) {
+    if (is_float(tensor.type())) tensor = frontend::random_weight(name, tensor.shape(), options.seed).to(tensor.type());
+  }
+  return weights;
+}
+
+}  // namespace
+
+std::vector<Diagnostic> refit_file(backend::EngineFile& file, const ScriptOptions& options) {
+  if (!options.weights && !options.weight_tensors) return {};
+  const std::string source = options.weights.value_or("weight_tensors");
+  const Tensors old = backend::weights_of(file.graph);
+  if (old.empty()) throw Error("the engine has no weights to replace");
+  Tensors unread = read_weights(options, old);
+  Tensors weights;
+  for (const auto& [name, tensor] : old) {
+    if (!unread.contains(name)) throw Error(fmt::format("'{}' has no weight '{}', which the engine needs", source, name));
+    weights.insert(unread.extract(name));
+  }
+  auto [graph, warnings] = backend::refit(file.graph, weights);
+  file.graph = std::move(graph);
+  file.images.clear();
+
+  std::erase_if(unread, [](const auto& entry) { return !is_float(entry.second.type()); });
+  if (!unread.empty()) {
+    warnings.push_back({.severity = Diagnostic::Severity::warning,
+                        .message = fmt::format("the engine does not read {} float tensors of '{}', such as '{}'",
+                                               unread.size(), source, unread.begin()->first),
+                        .notes = {"a refit adds no layer or bias; for that, build from the script"}});
+  }
+  return warnings;
+}
+
+}  // namespace netrun::api

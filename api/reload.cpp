@@ -1,0 +1,37 @@
+#include "api/reload.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <random>
+
+#include "api/state.h"
+#include "backend/plan_image.h"
+
+namespace netrun::api {
+
+Engine reload_if_asked(const std::shared_ptr<const Engine::State>& state) {
+  Engine engine(state);
+  const char* setting = std::getenv("NETRUN_RELOAD");  // NOLINT(concurrency-mt-unsafe)
+  if (setting == nullptr || *setting == '\0') return engine;
+  std::random_device random;
+  const auto path = std::filesystem::temp_directory_path() / fmt::format("netrun-{:x}{:x}.engine", random(), random());
+  engine.save(path);
+
+  // These have had their say, and would make the plans be lowered again.
+  BuildOptions options = state->options;
+  options.tactics.clear();
+  options.select_tactics = nullptr;
+  options.on_tactics_chosen = nullptr;
+  const auto expects_images = std::make_shared<bool>(backend::can_have_image(state->graph()));
+  options.on_progress = [expects_images, tell = options.on_progress](std::string_view stage, std::size_t done, std::size_t total) {
+    if (*expects_images && stage == "planning") throw std::logic_error("a plan does not load from its own image");
+    return !tell || tell(stage, done, total);
+  };
+  Engine loaded = Engine::load(path, options);
+  *expects_images = false;
+  std::filesystem::remove(path);
+  return loaded;
+}
+
+}  // namespace netrun::api

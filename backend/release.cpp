@@ -1,0 +1,7 @@
+#include "backend/release.h"
+
+namespace netrun::backend {
+
+std::string_view release() { return NETRUN_VERSION; }
+
+}  // namespace netrun::backend

@@ -1,0 +1,4 @@
+add_executable(embedding_bench embedding.cpp)
+target_link_libraries(embedding_bench PRIVATE netrun::netrun netrun_options netrun_host_gpu)
+target_precompile_headers(embedding_bench REUSE_FROM netrun_precompiled)
+add_dependencies(test_programs embedding_bench)
