@@ -4,8 +4,8 @@
 #include <variant>
 
 #include "api/describe.h"
-#include "api/onnx.h"
 #include "api/layers.h"
+#include "api/onnx.h"
 #include "api/port_files.h"
 #include "api/ports.h"
 #include "api/refit_file.h"

@@ -191,6 +191,15 @@ class Parser {
     add_number<double>(app, "--tune-seconds", arguments_.tune_seconds,
                        "The tuner's budget; 0 trusts the cost model")
         ->option_text("S");
+    add_number<std::size_t>(app, "--max-workspace", arguments_.max_workspace,
+                            "Rules out tactics that need more")
+        ->option_text("BYTES");
+    const auto use_cache = [this](const std::string& folder) { arguments_.timing_cache = folder; };
+    app.add_option_function<std::string>("--timing-cache", use_cache, "The folder that keeps tuned choices")
+        ->option_text("DIR");
+    app.add_flag_callback(
+           "--no-timing-cache", [use_cache] { use_cache(""); }, "Neither reads nor keeps tuned choices")
+        ->excludes("--timing-cache");
     add_path(app, "--tactics", arguments_.tactics, "Replays the choices in a tactics file");
     add_path(app, "--save-tactics", arguments_.save_tactics, "Records the choices in a tactics file");
   }

@@ -25,7 +25,9 @@ struct Arguments {
   std::string device;
   std::string target;
   std::vector<std::string> providers;
+  std::optional<std::size_t> max_workspace;
   std::optional<double> tune_seconds;
+  std::optional<std::filesystem::path> timing_cache;
   std::string tactics;
   std::string save_tactics;
   std::string engine;

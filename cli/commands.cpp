@@ -77,7 +77,7 @@ class Job {
   void inspect() {
     settle_shape();
     const Inspection inspection = build(/*tunes=*/false).inspect(dims_);
-    print(InspectResult{setting(), inspection});
+    print(InspectResult{setting(), inspection, network_.layers(dims_)});
   }
 
  private:
@@ -133,8 +133,10 @@ class Job {
         .device = device_,
         .dims = dims_,
         .providers = arguments_.providers,
+        .max_workspace = arguments_.max_workspace,
         .tune_seconds = tunes ? arguments_.tune_seconds : arguments_.tune_seconds.value_or(0),
         .tactics = arguments_.tactics,
+        .timing_cache = arguments_.timing_cache,
         .seed = arguments_.script.seed,
         .on_progress =
             [this](auto stage, auto done, auto total) {

@@ -69,6 +69,26 @@ Json from_step(const StepInfo& step) {
           {"outputs", list_of(step.outputs, from_tensor)}};
 }
 
+Json from_value(const ValueInfo& value) {
+  return {{"name", value.name},
+          {"type", to_string(value.type)},
+          {"shape", value.shape},
+          {"range", value.range ? Json(*value.range) : Json()}};
+}
+
+Json from_layer(const LayerInfo& layer) {
+  Json arguments = Json::object();
+  for (const auto& [name, argument] : layer.arguments)
+    arguments[name] = std::visit([](const auto& value) { return Json(value); }, argument);
+  return {{"name", layer.name},
+          {"kind", layer.kind},
+          {"line", layer.source.line},
+          {"metadata", layer.metadata},
+          {"arguments", arguments},
+          {"inputs", list_of(layer.inputs, from_value)},
+          {"outputs", list_of(layer.outputs, from_value)}};
+}
+
 Json from_step_time(const StepTime& time) {
   Json step = from_step(time.step);
   step.update({{"us", time.us}, {"floor_us", time.floor_us}, {"bound", time.bound}});
@@ -170,6 +190,7 @@ void print_json(const InspectResult& result) {
   document["tensors"] = list_of(inspection.inputs, from_tensor);
   for (const TensorInfo& output : inspection.outputs) document["tensors"].push_back(from_tensor(output));
   document.update({{"steps", list_of(inspection.steps, from_step)},
+                   {"layers", list_of(result.layers, from_layer)},
                    {"arena_bytes", inspection.arena_bytes},
                    {"weight_bytes", inspection.weight_bytes}});
   print(document);

@@ -46,6 +46,7 @@ struct VerifyResult {
 struct InspectResult {
   Setting setting;
   Inspection inspection;
+  std::vector<LayerInfo> layers;
 };
 
 /// As `NVIDIA H100 80GB HBM3, batch=8`.
