@@ -107,8 +107,10 @@ Plan Fitter::fit(const ir::Dims& dims) const {
   }
   plan.steps.reserve(general_->steps.size());
   for (const PlannedStep& step : general_->steps) {
+    // GCC 14 destroys a braced base twice if a later initializer throws, so this comes first.
+    Tactic tactic = fit_tactic(step, step.tactic, dims);
     plan.steps.push_back({{.name = step.name, .inputs = step.inputs, .outputs = step.outputs},
-                          fit_tactic(step, step.tactic, dims),
+                          std::move(tactic),
                           step.constants});
   }
   plan.memory = plan_memory(plan.graph, accesses_of(plan.steps), owners_);
