@@ -40,7 +40,7 @@ class CountingAllocator final : public Allocator {
 
 DEVICE_TEST(threads_agree, "threads: eight contexts give the serial results bit for bit over 1,000 runs") {
   constexpr int threads = 8;
-  const int runs = std::string_view(device_name) == "cpu" ? 1000 / threads : 1000;
+  constexpr int runs = 1000;
   const Scratch scratch;
   const Device device = Device::open(device_name);
   const Network network = Network::from_string(small_network);
