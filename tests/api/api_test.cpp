@@ -60,7 +60,7 @@ TEST_CASE("an engine plans its profiles, and other shapes when they come") {
   CHECK(numbers_in(context.run({{"image", rows({0, 0, 0, 0})}}).at("logits")) == Numbers{1, 1, 1, 1});
   CHECK(numbers_in(context.run({{"image", rows({5, 6})}}).at("logits")) == Numbers{11, 13});
   CHECK(numbers_in(first.at("logits")) == Numbers{3, 5, 7, 9});
-  CHECK(engine.shapes().size() == 3);
+  CHECK(engine.shapes().size() == 2);
   CHECK(on_cpu(affine, {{"n", 3}}).shapes() == std::vector<Dims>{{{"n", 3}}});
 }
 
