@@ -1,0 +1,20 @@
+#pragma once
+
+#include <netrun/tensor.h>
+
+#include <filesystem>
+#include <string>
+
+namespace netrun::io {
+
+struct Checkpoint {
+  Tensors tensors;
+  /// The file stores no shapes, so each tensor is a vector, which takes whichever shape it is read with.
+  bool is_flat = false;
+};
+
+/// Reads `.safetensors`, the `.json` index of their shards, `.npz` or `.wts`. `reference` is as for `locate`; a
+/// folder or a repository stands for its `model.safetensors` or the index of that.
+Checkpoint read_checkpoint(const std::string& reference, const std::filesystem::path& folder);
+
+}  // namespace netrun::io
