@@ -26,6 +26,7 @@ dependencies:
   - xxhash
   - libjpeg-turbo
   - libpng
+  - zlib
   - libonnx
   - huggingface_hub
   # CPU and interfaces

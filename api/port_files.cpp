@@ -56,7 +56,9 @@ FileKind kind_of(const fs::path& path) {
   if (extension == ".npy") return FileKind::npy;
   if (extension == ".safetensors") return FileKind::safetensors;
   if (extension == ".jpg" || extension == ".jpeg" || extension == ".png") return FileKind::image;
-  return extension == ".bin" ? FileKind::raw : FileKind::unknown;
+  // trtexec's users give raw buffers all of these.
+  return extension == ".bin" || extension == ".dat" || extension == ".raw" ? FileKind::raw
+                                                                           : FileKind::unknown;
 }
 
 Tensors load_inputs(const ir::Graph& graph, const Files& files, const Dims& given) {

@@ -5,7 +5,6 @@
 #include "frontend/scalars.h"
 #include "io/file.h"
 #include "io/hub.h"
-#include "io/safetensors.h"
 #include "ir/control.h"
 
 namespace netrun::frontend {
@@ -155,14 +154,13 @@ void Interpreter::declare_weights(const syntax::Weights& form, const Attributes&
   const ir::Location place = location(form.source.at);
   const bool loaded = attempt(form.source.at, [&] {
     if (options_.weight_tensors) {
-      weights_.push_back({WeightSet("weight_tensors", *options_.weight_tensors), place});
+      weights_.push_back({WeightSet("weight_tensors", {*options_.weight_tensors}), place});
     } else if (source == "random") {
       weights_.push_back(
           {WeightSet(goal_ == Goal::graph ? std::optional(options_.seed) : std::nullopt), place});
     } else {
       weights_.push_back(
-          {WeightSet(source, io::read_safetensors(io::locate(source, options_.weights ? "" : folder()))),
-           place});
+          {WeightSet(source, io::read_checkpoint(source, options_.weights ? "" : folder())), place});
     }
   });
   if (!loaded) return assign(form.name.text, Poison{});

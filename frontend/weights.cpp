@@ -27,8 +27,8 @@ std::string list_some(std::vector<std::string> names, std::size_t limit) {
 
 }  // namespace
 
-WeightSet::WeightSet(std::string source, Tensors tensors)
-    : source_(std::move(source)), tensors_(std::move(tensors)) {}
+WeightSet::WeightSet(std::string source, io::Checkpoint checkpoint)
+    : source_(std::move(source)), tensors_(std::move(checkpoint.tensors)), is_flat_(checkpoint.is_flat) {}
 
 WeightSet::WeightSet(std::optional<std::uint64_t> seed) : random_(true), seed_(seed) {}
 
@@ -43,8 +43,7 @@ TensorValue WeightSet::read(Recorder& recorder, const std::string& path,
                             const std::optional<ir::Shape>& shape) {
   auto found = read_.find(path);
   if (found == read_.end()) {
-    if (!random_ && !tensors_.contains(path)) fail_missing(path);
-    const Tensor tensor = random_ ? make_up(path, shape) : tensors_.at(path);
+    const Tensor tensor = random_ ? make_up(path, shape) : look_up(path, shape);
     found = read_
                 .emplace(path, recorder.add_constant(
                                    tensor, path, is_float(tensor.type()) ? Origin::weight : Origin::tensor))
@@ -67,7 +66,8 @@ std::optional<Failure> WeightSet::unread() const {
   std::vector<std::string> scopes;
   for (const auto& [path, tensor] : tensors_) {
     const auto covers = [&](const std::string& scope) { return is_within(path, scope); };
-    if (!is_float(tensor.type()) || read_.contains(path) ||
+    // A flat file holds even PyTorch's counters as floats.
+    if (!is_float(tensor.type()) || path.ends_with(".num_batches_tracked") || read_.contains(path) ||
         std::any_of(ignored_.begin(), ignored_.end(), covers))
       continue;
     ++count;
@@ -94,6 +94,13 @@ Tensor WeightSet::make_up(const std::string& path, const std::optional<ir::Shape
     if (extents.back() < 0) fail(message::negative_extent, extents.back());
   }
   return seed_ ? random_weight(path, extents, *seed_) : Tensor(Type::f32, extents);
+}
+
+Tensor WeightSet::look_up(const std::string& path, const std::optional<ir::Shape>& shape) const {
+  if (!tensors_.contains(path)) fail_missing(path);
+  const Tensor& tensor = tensors_.at(path);
+  const bool takes_shape = is_flat_ && shape && ir::volume(*shape) == tensor.size();
+  return takes_shape ? tensor.reshaped(ir::values(*shape)) : tensor;
 }
 
 void WeightSet::fail_missing(const std::string& path) const {

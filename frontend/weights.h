@@ -5,6 +5,7 @@
 #include <string>
 
 #include "frontend/recorder.h"
+#include "io/checkpoint.h"
 
 namespace netrun::frontend {
 
@@ -12,7 +13,7 @@ namespace netrun::frontend {
 class WeightSet {
  public:
   /// `source` names the file in messages.
-  WeightSet(std::string source, Tensors tensors);
+  WeightSet(std::string source, io::Checkpoint checkpoint);
   /// Random weights. With no seed they are all zero, for when only types and shapes matter.
   explicit WeightSet(std::optional<std::uint64_t> seed);
 
@@ -26,12 +27,14 @@ class WeightSet {
 
  private:
   Tensor make_up(const std::string& path, const std::optional<ir::Shape>& shape) const;
+  Tensor look_up(const std::string& path, const std::optional<ir::Shape>& shape) const;
   [[noreturn]] void fail_missing(const std::string& path) const;
 
   bool random_ = false;
   std::optional<std::uint64_t> seed_;
   std::string source_;
   Tensors tensors_;
+  bool is_flat_ = false;
   std::map<std::string, TensorValue> read_;
   std::vector<std::string> ignored_;
 };

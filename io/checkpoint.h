@@ -13,8 +13,8 @@ struct Checkpoint {
   bool is_flat = false;
 };
 
-/// Reads `.safetensors`, the `.json` index of their shards, `.npz` or `.wts`. `reference` is as for `locate`; a
-/// folder or a repository stands for its `model.safetensors` or the index of that.
+/// Reads `.safetensors`, the `.json` index of their shards, `.npz` or `.wts`. `reference` is as for `locate`;
+/// a folder or a repository stands for its `model.safetensors` or the index of that.
 Checkpoint read_checkpoint(const std::string& reference, const std::filesystem::path& folder);
 
 }  // namespace netrun::io

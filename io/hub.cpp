@@ -135,4 +135,15 @@ fs::path locate(std::string_view reference, const fs::path& folder, std::string_
   throw Error(fmt::format("cannot download {} from hf://{}: {}", wanted.file, repository, cause));
 }
 
+bool is_repository(std::string_view reference) {
+  constexpr std::string_view unnamed = "*";
+  return reference.starts_with(scheme) && parse(reference, unnamed).file == unnamed;
+}
+
+bool is_at_hand(std::string_view reference, const fs::path& folder) {
+  if (reference.starts_with(scheme)) return find_cached(parse(reference, {}), cache_folder()).has_value();
+  std::error_code ignored;
+  return fs::exists(folder / reference, ignored);
+}
+
 }  // namespace netrun::io

@@ -11,4 +11,10 @@ namespace netrun::io {
 std::filesystem::path locate(std::string_view reference, const std::filesystem::path& folder,
                              std::string_view default_file = "model.safetensors");
 
+/// Whether `reference` is an `hf://` address that names no file.
+bool is_repository(std::string_view reference);
+
+/// Whether the file that `reference` names is there without a download.
+bool is_at_hand(std::string_view reference, const std::filesystem::path& folder);
+
 }  // namespace netrun::io

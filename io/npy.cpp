@@ -95,7 +95,9 @@ Tensor from_column_major(const Tensor& stored) {
   return ir::unpack(stored.reshaped({stored.size()}), reversed, stored.shape());
 }
 
-Tensor decode(const MappedFile& file) {
+}  // namespace
+
+Tensor decode_npy(const MappedFile& file) {
   const std::string_view text = file.text();
   if (text.starts_with("PK\3\4")) throw Error("it is an .npz archive; save one array with numpy.save");
   if (!text.starts_with(magic) || text.size() < length_offset) throw Error("it is not a NumPy file");
@@ -122,9 +124,7 @@ Tensor decode(const MappedFile& file) {
   return is_column_major(header) ? from_column_major(tensor) : tensor;
 }
 
-}  // namespace
-
-Tensor read_npy(const std::filesystem::path& path) { return decode_file(path, decode); }
+Tensor read_npy(const std::filesystem::path& path) { return decode_file(path, decode_npy); }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   const auto* code = std::find_if(codes.begin(), codes.end(),

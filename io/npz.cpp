@@ -9,8 +9,8 @@
 #include "io/decode.h"
 #include "io/npy.h"
 
-// A ZIP archive of .npy files. Its last record leads to a directory, and each entry there to a file. A size or
-// an offset that does not fit its field is all ones there, and stands in a ZIP64 record.
+// A ZIP archive of .npy files. Its last record leads to a directory, and each entry there to a file. A size
+// or an offset that does not fit its field is all ones there, and stands in a ZIP64 record.
 
 namespace netrun::io {
 namespace {
@@ -78,7 +78,8 @@ Entry take_entry(std::string_view& directory) {
               .offset = field(text, 42, 4)};
   const std::string_view extras = part(text, fixed_size + entry.name.size(), field(text, 30, 2));
   read_wide_fields(extras, entry);
-  directory.remove_prefix(part(text, 0, fixed_size + entry.name.size() + extras.size() + field(text, 32, 2)).size());
+  directory.remove_prefix(
+      part(text, 0, fixed_size + entry.name.size() + extras.size() + field(text, 32, 2)).size());
   return entry;
 }
 
@@ -99,9 +100,11 @@ MappedFile inflated(const MappedFile& packed, std::uint64_t size) {
 }
 
 MappedFile contents_of(const MappedFile& archive, const Entry& entry) {
-  if (entry.method != stored && entry.method != deflated) throw Error("it is compressed in another way than NumPy's");
+  if (entry.method != stored && entry.method != deflated)
+    throw Error("it is compressed in another way than NumPy's");
   const std::string_view header = record(archive.text(), entry.offset, "PK\3\4");
-  const std::string_view data = part(header, 30 + field(header, 26, 2) + field(header, 28, 2), entry.packed_size);
+  const std::string_view data =
+      part(header, 30 + field(header, 26, 2) + field(header, 28, 2), entry.packed_size);
   const MappedFile packed{archive.at(data.data() - archive.text().data()), data.size()};
   MappedFile file = entry.method == stored ? packed : inflated(packed, entry.size);
   if (crc32_z(0, reinterpret_cast<const Bytef*>(file.data.get()), file.size) != entry.checksum)

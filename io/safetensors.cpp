@@ -128,6 +128,19 @@ Tensors decode(const MappedFile& file) {
   return tensors;
 }
 
+std::map<std::string, std::string> decode_index(const MappedFile& file) {
+  const json index = json::parse(file.text(), nullptr, false);
+  if (!index.contains("weight_map") || !index["weight_map"].is_object())
+    throw Error("it is not an index of shards, which is JSON with a 'weight_map'");
+  std::map<std::string, std::string> shards;
+  for (const auto& [name, shard] : index["weight_map"].items()) {
+    if (!shard.is_string() || shard.get<std::string>().find('/') != std::string::npos)
+      throw Error(fmt::format("the shard of {:?} is not the name of a file beside the index", name));
+    shards[name] = shard.get<std::string>();
+  }
+  return shards;
+}
+
 std::string_view dtype_of(Type type) {
   return std::find_if(dtypes.begin(), dtypes.end(), [&](const auto& pair) { return pair.second == type; })
       ->first;
@@ -136,6 +149,10 @@ std::string_view dtype_of(Type type) {
 }  // namespace
 
 Tensors read_safetensors(const std::filesystem::path& path) { return decode_file(path, decode); }
+
+std::map<std::string, std::string> read_shard_index(const std::filesystem::path& path) {
+  return decode_file(path, decode_index);
+}
 
 void write_safetensors(const std::filesystem::path& path, const Tensors& tensors) {
   if (tensors.contains(std::string(metadata_key))) {

@@ -8,7 +8,8 @@
 
 #include "io/decode.h"
 
-// The format: the number of entries, then for each its name, its number of values, and their bits in hexadecimal.
+// The format: the number of entries, then for each its name, its number of values, and their bits in
+// hexadecimal.
 
 namespace netrun::io {
 namespace {
@@ -48,7 +49,8 @@ Tensor read_values(Words& words, std::string_view name) {
   Tensor tensor(Type::f32, {static_cast<std::int64_t>(*count)});
   for (float& value : tensor.elements<float>()) {
     const std::optional<std::uint32_t> bits = words.number<std::uint32_t>(16);
-    if (!bits) throw Error(fmt::format("{:?} does not have {} values of 32 bits in hexadecimal", name, *count));
+    if (!bits)
+      throw Error(fmt::format("{:?} does not have {} values of 32 bits in hexadecimal", name, *count));
     value = std::bit_cast<float>(*bits);
   }
   return tensor;
