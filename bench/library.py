@@ -207,15 +207,15 @@ def forwards(case: Case, layer: Callable[..., Tensor], inputs: tuple[Tensor, ...
 @torch.no_grad()
 def time_peer(numbers: list[int], gpu: Lock, all_ready: Barrier) -> dict[int, float]:
     graphs: dict[int, list[torch.cuda.CUDAGraph]] = {}
-    # A graph does not keep its inputs alive.
+    # A graph does not keep its inputs or its code alive.
     held = []
     try:
         peer.take_turns_when_tuning(gpu)
         for number in numbers:
             layer, named, _ = set_up(number)
             inputs = tuple(named.values())
-            held.append((layer, inputs))
             ways = forwards(CASES[number], layer, inputs)
+            held.append((ways, inputs))
             with gpu:
                 graphs[number] = [
                     SimpleNamespace(replay=partial(way, *inputs))  # type: ignore[misc]
