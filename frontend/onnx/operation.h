@@ -24,6 +24,7 @@ class Operation {
   const std::string& type() const { return node_.type; }
   std::int64_t opset() const { return opset_; }
   std::size_t output_count() const { return node_.outputs.size(); }
+  std::string result_name() const { return node_.outputs.empty() ? "" : node_.outputs[0]; }
   bool wants_output(std::size_t position) const;
 
   // Inputs.

@@ -96,6 +96,7 @@ void add_operators(Rules& rules) {
   rules["Or"] = infix("|");
   rules["Xor"] = infix("^");
   rules["Not"] = [](Operation& op) { return unary("~", op.input(0)); };
+  for (const std::string name : {"And", "Or", "Xor", "Not"}) rules["Bitwise" + name] = rules[name];
   rules["Sum"] = variadic(std::plus<Code>());
   rules["Max"] = variadic([](const Code& a, const Code& b) { return call("maximum", {a, b}); });
   rules["Min"] = variadic([](const Code& a, const Code& b) { return call("minimum", {a, b}); });
@@ -107,12 +108,16 @@ void add_operators(Rules& rules) {
 
 void add_functions(Rules& rules) {
   static constexpr std::pair<const char*, Word> layers[] = {
-      {"Abs", "abs"},   {"Sign", "sign"},         {"Exp", "exp"},         {"Log", "log"},
-      {"Sqrt", "sqrt"}, {"Erf", "erf"},           {"Sin", "sin"},         {"Cos", "cos"},
-      {"Tan", "tan"},   {"Asin", "asin"},         {"Acos", "acos"},       {"Atan", "atan"},
-      {"Sinh", "sinh"}, {"Cosh", "cosh"},         {"Tanh", "tanh"},       {"Floor", "floor"},
-      {"Ceil", "ceil"}, {"Round", "round"},       {"IsNaN", "isnan"},     {"Relu", "relu"},
-      {"Mish", "mish"}, {"Softplus", "softplus"}, {"Sigmoid", "sigmoid"}, {"HardSwish", "hard_swish"}};
+      {"Abs", "abs"},           {"Asinh", "asinh"},     {"Acosh", "acosh"},
+      {"Atanh", "atanh"},       {"Log1p", "log1p"},     {"Expm1", "expm1"},
+      {"Softsign", "softsign"}, {"Sign", "sign"},       {"Exp", "exp"},
+      {"Log", "log"},           {"Sqrt", "sqrt"},       {"Erf", "erf"},
+      {"Sin", "sin"},           {"Cos", "cos"},         {"Tan", "tan"},
+      {"Asin", "asin"},         {"Acos", "acos"},       {"Atan", "atan"},
+      {"Sinh", "sinh"},         {"Cosh", "cosh"},       {"Tanh", "tanh"},
+      {"Floor", "floor"},       {"Ceil", "ceil"},       {"Round", "round"},
+      {"IsNaN", "isnan"},       {"Relu", "relu"},       {"Mish", "mish"},
+      {"Softplus", "softplus"}, {"Sigmoid", "sigmoid"}, {"HardSwish", "hard_swish"}};
   for (const auto& [type, name] : layers) rules[type] = layer(name);
   rules["LeakyRelu"] = [](Operation& op) {
     return call("leaky_relu", {op.input(0), named("slope", op.real("alpha", 0.01F), 0.01F)});

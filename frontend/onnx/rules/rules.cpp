@@ -12,6 +12,13 @@ Rules make_rules() {
   add_product_rules(rules);
   add_norm_rules(rules);
   add_reduction_rules(rules);
+  add_activation_rules(rules);
+  add_indexing_rules(rules);
+  add_picture_rules(rules);
+  add_attention_rules(rules);
+  add_recurrent_rules(rules);
+  add_signal_rules(rules);
+  add_fill_rules(rules);
   return rules;
 }
 

@@ -27,5 +27,12 @@ void add_window_rules(Rules& rules);
 void add_product_rules(Rules& rules);
 void add_norm_rules(Rules& rules);
 void add_reduction_rules(Rules& rules);
+void add_activation_rules(Rules& rules);
+void add_indexing_rules(Rules& rules);
+void add_picture_rules(Rules& rules);
+void add_attention_rules(Rules& rules);
+void add_recurrent_rules(Rules& rules);
+void add_signal_rules(Rules& rules);
+void add_fill_rules(Rules& rules);
 
 }  // namespace netrun::onnx
