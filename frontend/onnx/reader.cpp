@@ -278,7 +278,11 @@ bool has_standard_function(const Node& node, const Opsets& opsets) {
   const proto::OpSchema* schema = find_schema(node, opsets);
   if (schema == nullptr || !(schema->HasFunction() || schema->HasContextDependentFunction())) return false;
   // A model of a newer opset than the library knows may ask for more than this definition gives.
-  const auto is_known = [&](const auto& entry) { return schema->attributes().contains(entry.first); };
+  // A subgraph never reaches the code that writes the definition, which would do without it.
+  const auto is_known = [&](const auto& entry) {
+    return schema->attributes().contains(entry.first) &&
+           !std::holds_alternative<std::shared_ptr<const Graph>>(entry.second);
+  };
   return std::ranges::all_of(node.attributes, is_known) && std::ssize(node.inputs) <= schema->max_input();
 }
 

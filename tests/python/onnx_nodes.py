@@ -1,7 +1,13 @@
 """Runs ONNX's own node tests. `python tests/python/onnx_nodes.py --device cuda [WORD...]` lists the outcomes.
 
 Starting a process costs more than such a test, so many run side by side as one model. A model that fails is
-halved until the tests at fault stand alone.
+halved until the tests at fault stand alone. The outcomes are:
+
+passed   within the test's own tolerance
+closer   outside it, but nearer than the test's values to the result of ONNX's reference in f64
+refused  with the name of the operator
+wrong    any other result
+failed   any other error
 """
 
 import argparse
@@ -21,6 +27,7 @@ import onnx
 import safetensors.numpy
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
+from onnx.reference import ReferenceEvaluator
 
 from command import BINARY
 
@@ -41,6 +48,8 @@ TYPES = {
     "BOOL": TensorProto.BOOL,
 }
 TRAINING_OR_RANDOM = re.compile(r"training|adagrad|adam|momentum|bernoulli")
+NARROW = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16)
+REFUSAL = r"error: unsupported operators?: (.*)"
 GROUP_SIZE = 32
 
 
@@ -117,8 +126,45 @@ def difference(actual, expected, case):
     return f"{wrong.sum()} of {wrong.size} differ: {actual[wrong][0]}, not {expected[wrong][0]}"
 
 
+def widen(graph):
+    for port in [*graph.input, *graph.output]:
+        if port.type.tensor_type.elem_type in NARROW:
+            port.type.tensor_type.elem_type = TensorProto.DOUBLE
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.name in ("to", "softmax_precision") and attribute.i in NARROW:
+                attribute.i = TensorProto.DOUBLE
+            if attribute.HasField("t") and attribute.t.data_type in NARROW:
+                attribute.t.CopyFrom(numpy_helper.from_array(as_array(attribute.t).astype(np.float64)))
+            if attribute.HasField("g"):
+                widen(attribute.g)
+
+
+def is_closer(case, results):
+    """Whether the results are nearer than the test's own values to what ONNX's reference gives in f64."""
+    model, inputs, (expected,) = join([case])
+    widen(model.graph)
+    wide = {name: x if x.dtype.kind in "iub" else x.astype(np.float64) for name, x in inputs.items()}
+    exact = ReferenceEvaluator(model).run(None, wide)
+
+    def error(values):
+        pairs = zip(values, exact, strict=True)
+        return sum(np.square(np.where(a == b, 0, a.astype(np.float64) - b)).sum() for a, b in pairs)
+
+    with np.errstate(invalid="ignore"):
+        return error(results) < error(expected.values())
+
+
+def judge(case, results, expected):
+    fault = next(filter(None, map(difference, results, expected, itertools.repeat(case))), None)
+    if fault is None:
+        return "passed", ""
+    is_rounding = "differ" in fault and all(x.dtype.kind not in "iub" for x in expected)
+    return "closer" if is_rounding and is_closer(case, results) else "wrong", fault
+
+
 def run(cases, device):
-    """Each case's outcome, which is "passed", "refused", "wrong" or "failed", and the details."""
+    """Each case's outcome and its details."""
     model, inputs, expected = join(cases)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -132,23 +178,21 @@ def run(cases, device):
         results = load(folder / "out.safetensors") if process.returncode == 0 else None
 
     if results is not None:
-        faults = [
-            next(
-                filter(None, (difference(results[name], value, case) for name, value in outputs.items())), ""
-            )
-            for case, outputs in zip(cases, expected, strict=True)
-        ]
         return {
-            case.name: ("wrong" if fault else "passed", fault)
-            for case, fault in zip(cases, faults, strict=True)
+            case.name: judge(case, [results[name] for name in outputs], list(outputs.values()))
+            for case, outputs in zip(cases, expected, strict=True)
         }
     if len(cases) > 1:
-        blamed = set(map(int, re.findall(r"\bt(\d+)_", process.stderr)))
+        operators = re.search(REFUSAL, process.stderr)
+        named = {name.split(".")[-1] for name in operators[1].split(", ")} if operators else set()
+        blamed = {
+            n for n, case in enumerate(cases) if any(node.op_type in named for node in case.model.graph.node)
+        }
         if not 0 < len(blamed) < len(cases):
             blamed = range(len(cases) // 2)
         parts = [[case for n, case in enumerate(cases) if (n in blamed) == side] for side in (True, False)]
         return run(parts[0], device) | run(parts[1], device)
-    refusal = re.search(r"error: unsupported operators?: (.*)", process.stderr)
+    refusal = re.search(REFUSAL, process.stderr)
     if process.returncode == 1 and refusal:
         return {cases[0].name: ("refused", process.stderr[refusal.start(1) :].strip())}
     return {cases[0].name: ("failed", f"status {process.returncode}: {process.stderr.strip()}")}

@@ -52,8 +52,12 @@ Code where(Operation& op) {
 }
 
 Code cast_to(Operation& op, Type type) {
-  if (!op.flag("saturate", true) && type == Type::fp8) op.refuse("saturate = 0");
   op.ignore("round_mode");  // Of a type that netrun lacks.
+  if (!op.flag("saturate", true) && type == Type::fp8) {
+    // Halfway from the largest fp8 to the next step.
+    const Code overflows = binary(">", call("abs", {converted(op.input(0), Type::f32)}), 464);
+    return call("cast", {call("where", {overflows, word("nan"), op.input(0)}), type});
+  }
   return truncated_extents(op.input(0), type).value_or(converted(op.input(0), type));
 }
 

@@ -8,14 +8,21 @@ namespace {
 
 Code first_axis(Operation& op) { return named("axis", op.integer("axis", 0), 0); }
 
-Code reduction(Operation& op) {
-  return named("reduce",
-               translated(op, "reduction", "none",
-                          {{"none", ""}, {"add", "sum"}, {"mul", "prod"}, {"max", "max"}, {"min", "min"}}));
-}
-
-Code scatter(Operation& op) {
-  return call("scatter", {op.input(0), op.input(1), op.input(2), first_axis(op), reduction(op)});
+/// A mean includes the element that was there.
+Code scatter(Operation& op, Word layer, const Code& axis) {
+  const Value x = op.input(0);
+  const auto apply = [&](const Code& target, const Code& values, const Code& reduce) {
+    return call(layer, {target, op.input(1), values, axis, named("reduce", reduce)});
+  };
+  if (op.text("reduction", "none") != "mean") {
+    return apply(x, op.input(2),
+                 translated(op, "reduction", "none",
+                            {{"none", ""}, {"add", "sum"}, {"mul", "prod"}, {"max", "max"}, {"min", "min"}}));
+  }
+  const Type wide = is_float(x.type()) ? compute_type(x.type()) : Type::i64;
+  const Code sums = apply(converted(x, wide), converted(op.input(2), wide), onnx::quoted("sum"));
+  const Code counts = apply(call("full", {x.shape(), 1}), 1, onnx::quoted("sum"));
+  return in_type(op, is_float(wide) ? sums / counts : binary("//", sums, counts), x.type());
 }
 
 Code tensor_scatter(Operation& op) {
@@ -139,11 +146,9 @@ void add_indexing_rules(Rules& rules) {
   rules["GatherND"] = [](Operation& op) {
     return call("gather_nd", {op.input(0), op.input(1), named("batch_axes", op.integer("batch_dims", 0), 0)});
   };
-  rules["Scatter"] = scatter;
-  rules["ScatterElements"] = scatter;
-  rules["ScatterND"] = [](Operation& op) {
-    return call("scatter_nd", {op.input(0), op.input(1), op.input(2), reduction(op)});
-  };
+  rules["ScatterElements"] = [](Operation& op) { return scatter(op, "scatter", first_axis(op)); };
+  rules["Scatter"] = rules["ScatterElements"];
+  rules["ScatterND"] = [](Operation& op) { return scatter(op, "scatter_nd", named("axis", {})); };
   rules["TensorScatter"] = tensor_scatter;
   rules["MaxUnpool"] = max_unpool;
   rules["OneHot"] = one_hot;

@@ -140,6 +140,10 @@ Code average_pool(Operation& op) {
   const Codes pads = padding(op, spatial_axes(op));
   const bool is_padded = std::ranges::any_of(pads, [](const Code& pad) { return !pad.parts[0].is_none(); });
   const bool excludes = !op.flag("count_include_pad");
+  const Integers dilations = per_axis(op, "dilations", 1, spatial_axes(op));
+  // ONNX's reference counts the taps that hang past the padding here, and ONNX Runtime does not.
+  if (!excludes && op.flag("ceil_mode") && std::ranges::max(dilations) > 1)
+    op.refuse("dilations, ceil_mode and count_include_pad together");
   return pool(op, "avg_pool", {named("exclude_pad", is_padded ? Code(excludes) : Code())});
 }
 
