@@ -202,7 +202,7 @@ def test_an_engine_stands_in_for_its_script(netrun, affine, tmp_path, device):
     for command in ["check", "bench", "verify", "inspect"]:
         netrun(command, "a.engine", "--device", device, "--dim", "n=5")
     assert "is an engine" in only_error(netrun("a.engine", "--set", "gain=3", status=1))
-    assert "not supported yet" in only_error(netrun("a.engine", "--weights", "random", status=1))
+    assert "no weights to replace" in only_error(netrun("a.engine", "--weights", "random", status=1))
 
 
 def test_an_engine_for_another_device_says_so(netrun, affine):
