@@ -8,7 +8,8 @@ from command import relative_error
 
 LINEAR = """input x: f32[4, 256]
 weights w = "old.safetensors"
-output y = Linear(x, w.fc, 64) @name("head") @metadata("last")
+h = Linear(x, w.fc, 64) @name("head") @metadata("last")
+output y = h
 """
 
 
@@ -30,7 +31,9 @@ def test_a_refit_keeps_the_tactics_and_gives_the_bytes_of_a_build(netrun, tmp_pa
     options = ["--device", device, "--tune-seconds", 1, "--no-timing-cache"]
     netrun("build", script, "-o", "old.engine", "--save-tactics", "old.yaml", *options)
     options += ["--weights", "new.safetensors"]
-    refit = netrun("build", "old.engine", "-o", "new.engine", "--save-tactics", "new.yaml", "--verbose", *options)
+    refit = netrun(
+        "build", "old.engine", "-o", "new.engine", "--save-tactics", "new.yaml", "--verbose", *options
+    )
     assert "us measured" not in refit.stderr
     assert tactics_in(tmp_path / "new.yaml") == tactics_in(tmp_path / "old.yaml")
 
@@ -42,7 +45,9 @@ def test_a_refit_keeps_the_tactics_and_gives_the_bytes_of_a_build(netrun, tmp_pa
 
 
 def test_inspect_lists_layers(netrun):
-    (layer,) = netrun.json("inspect", netrun.script(LINEAR), "--weights", "random", "--device", "cpu")["layers"]
+    (layer,) = netrun.json("inspect", netrun.script(LINEAR), "--weights", "random", "--device", "cpu")[
+        "layers"
+    ]
     assert (layer["name"], layer["kind"], layer["line"], layer["metadata"]) == ("head", "Linear", 3, ["last"])
     assert layer["arguments"]["features"] == 64
     assert layer["outputs"] == [{"name": "y", "type": "f32", "shape": [4, 64], "range": None}]

@@ -31,7 +31,9 @@ def setting(name):
 def build_host(folder, *options):
     shutil.copytree(EXAMPLES / "embedding", folder / "host")
     tools = [f"-D{name}={setting(name)}" for name in ["CMAKE_CXX_COMPILER", "CMAKE_MAKE_PROGRAM"]]
-    call(setting("CMAKE_COMMAND"), "-S", "host", "-B", "build", "-G", "Ninja", *tools, *options, folder=folder)
+    call(
+        setting("CMAKE_COMMAND"), "-S", "host", "-B", "build", "-G", "Ninja", *tools, *options, folder=folder
+    )
     call(setting("CMAKE_COMMAND"), "--build", "build", "-j", str(os.cpu_count()), folder=folder)
 
 
@@ -60,7 +62,9 @@ def test_installed_package_works_after_it_is_moved(tmp_path):
     call(prefix / "bin/netrun", "resnet50.engine", folder=tmp_path)
 
 
-@pytest.mark.skipif("NETRUN_TEST_FETCH" not in os.environ, reason="rebuilds netrun; `make test-fetch` runs it")
+@pytest.mark.skipif(
+    "NETRUN_TEST_FETCH" not in os.environ, reason="rebuilds netrun; `make test-fetch` runs it"
+)
 def test_fetched_project_is_optimised_and_has_no_tests(tmp_path):
     options = [f"-DNETRUN_GIT=file://{ROOT}", f"-DCMAKE_PREFIX_PATH={setting('CMAKE_PREFIX_PATH')}"]
     build_host(tmp_path, *options)
