@@ -3,7 +3,8 @@
 namespace netrun::ir {
 
 Graph optimize(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call) {
-  Graph result = narrow_rows(share_broadcasts(propagate_ranges(inline_calls(graph, keep_call))));
+  Graph result =
+      narrow_rows(share_broadcasts(propagate_ranges(raise_calls(inline_calls(graph, keep_call), keep_call))));
   // Gathers all that follows a call into one formula, however it was spelt.
   result = fuse_formulas(result);
   // Before constants are folded, so that a scaled kernel is rounded once.
