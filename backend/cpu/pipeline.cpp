@@ -130,19 +130,54 @@ void Pipeline::add_formula(const ir::Node& node) {
   compute(*node.as<ir::Formula>(), inputs, define(node.outputs[0]));
 }
 
-void Pipeline::add_call(const ir::Node& node, const Primitive& primitive, const ir::Layout& layout) {
+void Pipeline::run_primitive(const ir::Node& node, const Primitive& primitive, const ir::Layout& layout,
+                             const Operand& output) {
   const Operand input = in_f32(operand(node.inputs[0]), layout);
   const Operand weights = packed_weights(node.inputs[1], primitive);
   const Operand scratch = reserve(primitive.scratch_bytes);
-  const Operand result = define(node.outputs[0]);
-  const bool is_direct = is_f32_in(result.value, layout);
-  const Operand output =
-      is_direct ? result : temporary({.type = Type::f32, .shape = result.value.shape, .layout = layout});
   stages_.emplace_back([=](const Bindings& bindings) -> Launch {
     return std::bind_front(primitive.instantiate(), input.address(bindings), weights.address(bindings),
                            output.address(bindings), scratch.address(bindings));
   });
+}
+
+void Pipeline::add_call(const ir::Node& node, const Primitive& primitive, const ir::Layout& layout) {
+  const Operand result = define(node.outputs[0]);
+  const bool is_direct = is_f32_in(result.value, layout);
+  const Operand output =
+      is_direct ? result : temporary({.type = Type::f32, .shape = result.value.shape, .layout = layout});
+  run_primitive(node, primitive, layout, output);
   if (!is_direct) copy(output, result);
+}
+
+bool Pipeline::add_call(const ir::Node& node, const Primitive& primitive, const ir::Layout& layout,
+                        const ClampedTail& tail) {
+  std::optional<Operand> residual;
+  if (tail.sum.residual) residual = operand(region_->inputs[*tail.sum.residual].value);
+  const ir::Value& result = region_->values[tail.sum.output];
+  if (!is_f32_in(result, layout) || (residual && !is_f32_in(residual->value, layout))) return false;
+
+  const std::int64_t channels =
+      result.shape[layout.order.empty() ? result.shape.size() - 1 : layout.order.back()].value();
+  const Tensor biases = tail.sum.bias.value_or(Tensor(Type::f32, {channels}));
+  const Operand bias =
+      add_constant({.sources = {biases}, .recipe = "row-major", .pack = [biases] { return biases; }}, {});
+  const Operand output = define(tail.sum.output);
+  const std::int64_t elements = ir::volume(result.shape).value();
+  run_primitive(node, primitive, layout, output);
+  stages_.emplace_back([=](const Bindings& bindings) -> Launch {
+    return std::bind_front(
+        clamp_rows,
+        ClampedRows{.values = static_cast<float*>(output.address(bindings)),
+                    .bias = static_cast<const float*>(bias.address(bindings)),
+                    .residual = residual ? static_cast<const float*>(residual->address(bindings)) : nullptr,
+                    .rows = elements / channels,
+                    .channels = channels,
+                    .low = tail.low,
+                    .high = tail.high});
+  });
+  cycles_ += static_cast<double>(elements) / 2;
+  return true;
 }
 
 Tactic Pipeline::finish(std::string provider, std::string name) && {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/cpu/clamped_tail.h"
 #include "backend/cpu/onednn/primitive.h"
 #include "backend/tactic.h"
 
@@ -22,6 +23,10 @@ class Pipeline {
   void add_formula(const ir::Node& node);
   /// `layout` is what the primitive reads and writes; other types and layouts are converted on the way.
   void add_call(const ir::Node& node, const Primitive& primitive, const ir::Layout& layout);
+  /// The same with the formula after it, in place. False, and nothing is added, unless the tail's tensors are
+  /// f32 in `layout`.
+  bool add_call(const ir::Node& node, const Primitive& primitive, const ir::Layout& layout,
+                const ClampedTail& tail);
 
   /// Its estimate covers the formulas and conversions, but not the calls themselves.
   Tactic finish(std::string provider, std::string name) &&;
@@ -49,6 +54,8 @@ class Pipeline {
   Operand in_f32(const Operand& source, const ir::Layout& layout);
   Operand packed_weights(ir::ValueId id, const Primitive& primitive);
 
+  void run_primitive(const ir::Node& node, const Primitive& primitive, const ir::Layout& layout,
+                     const Operand& output);
   void compute(const ir::Formula& formula, const std::vector<Operand>& inputs, const Operand& output);
   void copy(const Operand& source, const Operand& target);
 

@@ -50,8 +50,11 @@ std::optional<Tactic> onednn_tactic(const ir::Graph& region, const Nodes& nodes,
   const std::optional<Primitive> primitive = find_primitive(region, call);
   if (!primitive) return std::nullopt;
   Pipeline pipeline(region);
-  pipeline.add_call(call, *primitive, layout);
-  if (nodes.size() > 1) pipeline.add_formula(*nodes.back());
+  const std::optional<ClampedTail> tail = match_clamped_tail(region);
+  if (!tail || !pipeline.add_call(call, *primitive, layout, *tail)) {
+    pipeline.add_call(call, *primitive, layout);
+    if (nodes.size() > 1) pipeline.add_formula(*nodes.back());
+  }
   Tactic tactic = std::move(pipeline).finish("onednn", call.as<ir::Call>()->layer);
 
   // oneDNN comes close to the peak.

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "ir/elements.h"
+#include "ir/evaluator/floats.h"
 #include "ir/evaluator/rows.h"
 
 // Signed integers wrap here: the build compiles this folder with -fwrapv.
@@ -177,7 +178,8 @@ RowFunction number_function(Op op) {
 }  // namespace
 
 RowFunction row_function(Op op, Type type) {
-  RowFunction function = nullptr;
+  RowFunction function = type == Type::f32 ? wide_float_function(op) : nullptr;
+  if (function != nullptr) return function;
   if (type == Type::boolean) {
     // As in NumPy, a sum of booleans is still 0 or 1.
     function = number_function<std::uint8_t>(op == Op::add ? Op::bit_or : op);

@@ -1,8 +1,9 @@
-#include <algorithm>
+#include <array>
 #include <optional>
 #include <unordered_set>
 
 #include "ir/analysis.h"
+#include "ir/divisions.h"
 #include "ir/evaluator.h"
 #include "ir/evaluator/product.h"
 #include "ir/evaluator/program.h"
@@ -13,50 +14,11 @@ namespace {
 using evaluator::Assignment;
 using evaluator::Product;
 
-/// An index that is divided by a factor of its extent, as by a grouped convolution or a reshape.
-struct Division {
-  Symbol index;
-  std::int64_t divisor = 1;
-};
-
-std::optional<Division> find_division(const Extent& extent, const std::vector<Symbol>& indices) {
-  for (const Term& term : extent.terms()) {
-    for (const Factor& factor : term.factors) {
-      if (factor.kind != Factor::Kind::floor_div && factor.kind != Factor::Kind::floor_mod) continue;
-      const std::int64_t divisor = factor.right.constant().value_or(0);
-      for (const Symbol& index : indices) {
-        const std::int64_t range = index.extent().value();
-        if (factor.left == index && divisor > 1 && divisor < range && range % divisor == 0) {
-          return Division{.index = index, .divisor = divisor};
-        }
-      }
-      if (auto inner = find_division(factor.left, indices)) return inner;
-    }
-  }
-  return std::nullopt;
-}
-
-std::optional<Division> find_division(const Assignment& assignment) {
-  std::optional<Division> found = find_division(assignment.offset, assignment.indices);
-  visit(assignment.body, [&](const Expr& expr) {
-    if (!found) found = find_division(expr->extent, assignment.indices);
-  });
-  return found;
-}
-
-/// Loops over the quotient and the remainder instead, which makes the subscripts affine.
 void split_divided_indices(Assignment& assignment) {
-  while (const std::optional<Division> division = find_division(assignment)) {
-    const auto& [index, divisor] = *division;
-    const Symbol quotient = Symbol::index(index.name(), index.extent().value() / divisor);
-    const Symbol remainder = Symbol::index(index.name(), divisor);
-    const Substitution whole{{index, (Extent(quotient) * divisor) + remainder}};
-    assignment.body = substitute(assignment.body, whole);
-    assignment.offset = assignment.offset.substitute(whole);
-    const auto place = std::ranges::find(assignment.indices, index);
-    *place = remainder;
-    assignment.indices.insert(place, quotient);
-  }
+  std::array parts{assignment.body, integer(assignment.offset)};
+  ir::split_divided_indices(assignment.indices, parts);
+  assignment.body = parts[0];
+  assignment.offset = parts[1]->extent;
 }
 
 void find_outer_reductions(const Expr& expr, std::unordered_set<const ExprNode*>& seen,

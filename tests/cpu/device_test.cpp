@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/cpu/clamped_tail.h"
 #include "backend/cpu/cpu.h"
 #include "backend/engine.h"
 #include "backend/reference.h"
@@ -29,6 +30,30 @@ Step random_step(int seed) {
   Step step{.region = builder.finish({y})};
   for (Value& value : step.region.values) value.layout = random_layout(builder.random, value.shape.size());
   return step;
+}
+
+TEST_CASE("a bias, a residual and a clip after a convolution let NaN through") {
+  Builder builder;
+  const ValueId x = builder.input(Type::f32, {2, 19, 3, 5});
+  const ValueId y = builder.conv(x, builder.constant({19, 19, 1, 1}));
+  const ValueId bias = builder.constant({19});
+  Step step{.region = builder.finish({builder.formula(builder.shape(y), [&](const Subscripts& i) {
+    const Expr sum = add(add(builder.at(y, i), builder.at(bias, {i[1]})), builder.at(x, i));
+    return binary(Op::minimum, relu(sum), literal(0.5, Type::f32));
+  })})};
+  for (Value& value : step.region.values) {
+    if (value.shape == builder.shape(y)) value.layout = channels_last(4, 1);
+  }
+  const std::vector<Tensor> inputs = inputs_for(step.region);
+  inputs[0].elements<float>()[7] = NAN;
+  const Reference reference = step_reference(step.region, inputs)[0];
+  CHECK(std::ranges::count_if(reference.tensor.elements<float>(), [](float v) { return std::isnan(v); }) ==
+        19);
+  const auto device = cpu::open_device();
+  for (const Tactic& tactic : device->offer(step)) {
+    CHECK(within(compare(run_step(*device, step, tactic, inputs)[0], reference.tensor), reference.tolerance));
+  }
+  CHECK(cpu::match_clamped_tail(step.region).has_value());
 }
 
 TEST_CASE("every tactic for a call and its tail gives the reference, in any layouts") {

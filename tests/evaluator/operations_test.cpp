@@ -1,6 +1,7 @@
 // Every operation on every type's edge values, against arithmetic that is wide enough not to overflow.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <optional>
 
@@ -172,6 +173,29 @@ TEST_CASE("float operations are within an ulp or two, and agree on NaN and the i
         CHECK((results[i] == expected || is_close || (std::isnan(results[i]) && std::isnan(expected))));
       }
     }
+  }
+}
+
+TEST_CASE("exp, erf and tanh are within two units in the last place over all of f32") {
+  constexpr std::uint32_t stride = 4099;
+  const Tensor x(Type::f32, {(std::int64_t{1} << 32) / stride});
+  for (std::uint32_t bits = 0; float& element : x.elements<float>())
+    element = std::bit_cast<float>(bits += stride);
+  for (const Op op : {Op::exp, Op::erf, Op::tanh}) {
+    Builder builder;
+    const ValueId input = builder.input(Type::f32, {x.size()});
+    const ValueId y =
+        builder.formula({x.size()}, [&](const Subscripts& i) { return unary(op, builder.at(input, i)); });
+    const Tensor results = evaluate(builder.finish({y}), std::vector{x})[0];
+    double worst = 0;
+    for (std::size_t i = 0; const double a : x.elements<float>()) {
+      const double exact = op == Op::exp ? std::exp(a) : op == Op::erf ? std::erf(a) : std::tanh(a);
+      const float result = results.elements<float>()[i++];
+      if (result == static_cast<float>(exact) || (std::isnan(result) && std::isnan(exact))) continue;
+      const double units = std::abs(result - exact) / std::ldexp(1.0, std::max(std::ilogb(exact) - 23, -149));
+      if (!(units <= worst)) worst = std::isnan(units) ? HUGE_VAL : units;
+    }
+    CHECK_MESSAGE(worst <= 2, to_string(op));
   }
 }
 
