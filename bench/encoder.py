@@ -77,3 +77,11 @@ class Encoder(nn.Module):
         for block in self.encoder["layer"].children():
             x = block(x, keep)
         return x
+
+
+class SentenceEncoder(Encoder):
+    """An embedding of unit length for each sentence, from its unmasked tokens."""
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        hidden = super().forward(input_ids, attention_mask).float()
+        return F.normalize(torch.where(attention_mask[:, :, None].bool(), hidden, 0).sum(1))

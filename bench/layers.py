@@ -18,7 +18,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
 
 import peer
-from networks import BINARY
+from models import BINARY
 
 Layer = Callable[[torch.Tensor], torch.Tensor]
 TYPES = {"f32": torch.float32, "f16": torch.float16, "i8": torch.int8}

@@ -1,18 +1,20 @@
-"""Checks and times netrun in f16, with the same weights and inputs as PyTorch.
+"""Checks and times netrun in 16 bits, with the same weights and inputs as PyTorch.
 
-A CASE is a network, as in `resnet50`, or a network and a batch size, as in `resnet50:1`. Without any, every
-case that has a target runs. All other arguments go to `netrun bench`.
+A CASE is a network, as in `resnet50`, or NETWORK:BATCH[xTOKENS][:bf16], as in `resnet50:1` or
+`bert_base:4x384:bf16`. Without any, every case that has a target runs. A network without a script in
+examples/ is exported to ONNX. All other arguments go to `netrun bench`.
 
 `error` is the norm of the difference from PyTorch's f32 result over that result's norm, and `torch error` is
-the same for PyTorch in f16. The exit status is 1 if a case fails or its error is beyond the limit.
+the same for PyTorch in 16 bits. The exit status is 1 if a case fails or its error is beyond the limit.
 """
 
 import argparse
 import json
-import os
+import multiprocessing
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,25 +23,23 @@ from safetensors.torch import load_file, save_file
 
 import models
 import peer
-from models import ERROR_LIMIT, NETWORKS
+from models import BINARY, ERROR_LIMIT, NETWORKS, Case
 
-BINARY = os.environ.get("NETRUN", str(models.EXAMPLES.parent / "build/netrun"))
 COLUMNS = ["ms", "H100 target", "peer ms", "speed-up", "build s", "error", "torch error", "check"]
 
 
 @dataclass
-class Case:
-    label: str
-    target_ms: float | None
+class Prepared:
+    case: Case
+    # It has the case's inputs, PyTorch's exact result, and later netrun's.
+    folder: Path
     arguments: list[str]
-    result_file: Path
-    exact: torch.Tensor
     torch_error: float
     peer_ms: float | None = None
 
 
-def parse_arguments() -> tuple[argparse.Namespace, list[tuple[str, int]], list[str]]:
-    """This program's options, the networks with their batch sizes, and what is left for netrun."""
+def parse_arguments() -> tuple[argparse.Namespace, list[Case], list[str]]:
+    """This program's options, the cases, and what is left for netrun."""
     parser = argparse.ArgumentParser(
         usage="%(prog)s [CASE ...] [options]",
         description=__doc__,
@@ -63,76 +63,103 @@ def parse_arguments() -> tuple[argparse.Namespace, list[tuple[str, int]], list[s
 
     chosen, rest = [], []
     for word in words:
-        name, _, batch = word.partition(":")
-        if name not in NETWORKS:
+        if word in NETWORKS:
+            chosen += [Case(word, batch) for batch in NETWORKS[word].targets or [1]]
+        elif word.partition(":")[0] not in NETWORKS:
             rest.append(word)
-        elif not batch:
-            chosen += [(name, size) for size in NETWORKS[name].targets or [1]]
-        elif batch.isdecimal() and int(batch) > 0:
-            chosen.append((name, int(batch)))
+        elif case := Case.parse(word):
+            chosen.append(case)
         else:
-            parser.error(f"{word}: the batch size must be a positive number")
+            parser.error(f"{word}: expected NETWORK:BATCH[xTOKENS][:bf16], with positive numbers")
     if rest and not rest[0].startswith("-"):
         parser.error(f"{rest[0]}: the networks are {', '.join(NETWORKS)}")
-    every = [(name, batch) for name, network in NETWORKS.items() for batch in network.targets]
+    every = [Case(name, batch) for name, network in NETWORKS.items() for batch in network.targets]
     return options, list(dict.fromkeys(chosen)) or every, rest
 
 
-def prepare(name: str, batches: list[int], device: str, folder: Path) -> list[Case]:
-    """Writes one network's weights and inputs, and works out PyTorch's results."""
-    network, model = NETWORKS[name], models.make_model(name, device)
-    weights = folder / f"{name}.safetensors"
-    save_file(model.state_dict(), weights)
-    cases = []
-    for batch in batches:
-        inputs = models.make_inputs(name, batch, device)
-        result_file = folder / f"{name}-{batch}-result.safetensors"
-        arguments = [*network.arguments, "--weights", str(weights)]
-        arguments += ["--output", f"{network.output}={result_file}"]
-        for input_name, tensor in inputs.items():
-            file = folder / f"{name}-{batch}-{input_name}.safetensors"
-            save_file({input_name: tensor}, file)
-            arguments += ["--input", f"{input_name}={file}"]
-        exact = models.run_f32(model, inputs)
-        torch_error = models.relative_error(models.run_f16(model, inputs), exact)
-        cases.append(
-            Case(f"{name}:{batch}", network.targets.get(batch), arguments, result_file, exact, torch_error)
-        )
-    return cases
+def write_network(case: Case, model: torch.nn.Module, inputs: models.Inputs, folder: Path) -> list[str]:
+    """Returns the arguments that select it."""
+    network = NETWORKS[case.name]
+    if not network.script:
+        half, arguments = models.in_f16(model, inputs)
+        models.export(half, dict(zip(inputs, arguments, strict=True)), network.output, folder / "model.onnx")
+        return [str(folder / "model.onnx")]
+    # The first case of a network writes the weights for all.
+    weights = folder.parent / f"{case.name}.safetensors"
+    try:
+        weights.touch(exist_ok=False)
+        save_file(model.state_dict(), weights)
+    except FileExistsError:
+        pass
+    return [*network.arguments, "--weights", str(weights)]
+
+
+@torch.no_grad()
+def prepare(case: Case, device: str, methods: list[str], root: Path, turns: peer.Turns) -> Prepared:
+    """Writes what netrun needs, works out PyTorch's results, and times PyTorch."""
+    with turns.until_all_are_ready():
+        folder = root / str(case).replace(":", "-")
+        folder.mkdir()
+        model = models.make_model(case.name, device)
+        inputs = models.make_inputs(case.name, case.batch, device, case.tokens)
+        arguments = [*write_network(case, model, inputs, folder), "--precision", case.precision]
+        arguments += ["--output", f"{NETWORKS[case.name].output}={folder / 'result.safetensors'}"]
+        for name, tensor in inputs.items():
+            save_file({name: tensor}, folder / f"{name}.safetensors")
+            arguments += ["--input", f"{name}={folder / name}.safetensors"]
+        exact = models.run_f32(model, inputs).contiguous()
+        save_file({"exact": exact}, folder / "exact.safetensors")
+        error = models.relative_error(models.run_f16(model, inputs, case.precision), exact)
+        graphs = peer.capture_each(*models.in_f16(model, inputs, case.precision), methods, turns)
+    with turns.gpu:
+        return Prepared(case, folder, arguments, error, min(map(peer.median_ms, graphs), default=None))
+
+
+def prepare_all(cases: list[Case], device: str, methods: list[str], root: Path) -> list[Prepared]:
+    """A process for each, since compiling takes one core a long time. Without a peer, as many as fit."""
+    spawn = multiprocessing.get_context("spawn")
+    processes = len(cases) if methods else min(len(cases), max(1, spawn.cpu_count() // 2))
+    with spawn.Manager() as manager, ProcessPoolExecutor(processes, spawn) as pool:
+        turns = peer.Turns(manager.Lock(), manager.Barrier(len(cases) if methods else 1))
+        jobs = [pool.submit(prepare, case, device, methods, root, turns) for case in cases]
+    for case, job in zip(cases, jobs, strict=True):
+        if job.exception():
+            print(f"{case}: PyTorch failed: {job.exception()!r}", file=sys.stderr)
+    return [job.result() for job in jobs if not job.exception()]
 
 
 def print_row(label: str, cells: list[str], device: str) -> None:
     aligned = (cell.rjust(max(len(title), 7) + 2) for title, cell in zip(COLUMNS, cells, strict=True))
-    print(label.ljust(20) + "".join(aligned), f" {device}", flush=True)
+    print(label.ljust(22) + "".join(aligned), f" {device}", flush=True)
 
 
-def measure(case: Case, extra_arguments: list[str], keep: Path | None) -> bool:
+def measure(prepared: Prepared, extra_arguments: list[str], keep: Path | None) -> bool:
     """Runs `netrun bench`, prints the case's row, and says whether it passed."""
-    command = [BINARY, "bench", *case.arguments, "--json", *extra_arguments]
+    case, folder, peer_ms = prepared.case, prepared.folder, prepared.peer_ms
+    command = [BINARY, "bench", *prepared.arguments, "--json", *extra_arguments]
     process = subprocess.run(command, capture_output=True, text=True, check=False)
     if keep:
-        stem = case.label.replace(":", "-")
-        (keep / f"{stem}.json").write_text(process.stdout)
-        (keep / f"{stem}.log").write_text(process.stderr)
+        (keep / f"{folder.name}.json").write_text(process.stdout)
+        (keep / f"{folder.name}.log").write_text(process.stderr)
     if process.returncode != 0:
-        print(f"{case.label}: netrun ended with status {process.returncode}", flush=True)
+        print(f"{case}: netrun ended with status {process.returncode}", flush=True)
         print(process.stderr[-2000:], file=sys.stderr)
         return False
 
     report = json.loads(process.stdout)
-    (result,) = load_file(case.result_file).values()
-    error = models.relative_error(result, case.exact)
-    passed = error <= ERROR_LIMIT * case.torch_error
+    (result,) = load_file(folder / "result.safetensors").values()
+    error = models.relative_error(result, load_file(folder / "exact.safetensors")["exact"])
+    passed = error <= ERROR_LIMIT * prepared.torch_error
     print_row(
-        case.label,
+        str(case),
         [
             f"{report['median_ms']:.3f}",
             f"{case.target_ms:.3f}" if case.target_ms else "-",
-            f"{case.peer_ms:.3f}" if case.peer_ms else "-",
-            f"{case.peer_ms / report['median_ms']:.2f}" if case.peer_ms else "-",
+            f"{peer_ms:.3f}" if peer_ms else "-",
+            f"{peer_ms / report['median_ms']:.2f}" if peer_ms else "-",
             f"{report['build_s']:.1f}",
             f"{error:.5f}",
-            f"{case.torch_error:.5f}",
+            f"{prepared.torch_error:.5f}",
             "ok" if passed else "WRONG",
         ],
         report["device"],
@@ -141,23 +168,16 @@ def measure(case: Case, extra_arguments: list[str], keep: Path | None) -> bool:
 
 
 def main() -> int:
-    options, chosen, extra_arguments = parse_arguments()
+    options, cases, extra_arguments = parse_arguments()
     if options.keep:
         options.keep.mkdir(parents=True, exist_ok=True)
     if options.device:
         extra_arguments += ["--device", options.device]
-    device = models.torch_device(options.device)
-    batches = {name: [batch for other, batch in chosen if other == name] for name, _ in chosen}
     with tempfile.TemporaryDirectory() as folder:
-        cases = [case for name in batches for case in prepare(name, batches[name], device, Path(folder))]
-        torch.cuda.empty_cache()
-        if options.peer:
-            in_order = [(name, batch) for name in batches for batch in batches[name]]
-            for case, ms in zip(cases, peer.time_cases(in_order, options.peer), strict=True):
-                case.peer_ms = ms
+        prepared = prepare_all(cases, models.torch_device(options.device), options.peer or [], Path(folder))
         print_row("case", COLUMNS, "device")
-        passed = [measure(case, extra_arguments, options.keep) for case in cases]
-    return 0 if all(passed) else 1
+        passed = [measure(each, extra_arguments, options.keep) for each in prepared]
+    return 0 if sum(passed) == len(cases) else 1
 
 
 if __name__ == "__main__":

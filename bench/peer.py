@@ -1,21 +1,19 @@
-"""Times PyTorch at its best: f16, channels last, weights frozen, replayed from one CUDA graph.
+"""Times PyTorch at its best: 16 bits, channels last, weights frozen, replayed from one CUDA graph.
 
 Cases compile side by side, one process each. They take turns on the GPU whenever anything is timed, and the
 final timings wait until every process has finished compiling.
 """
 
-import multiprocessing
+import os
 import statistics
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from threading import Barrier
 from typing import Any
 
 import torch
 from torch import nn
-
-import models
 
 Forward = Callable[..., object]
 
@@ -32,6 +30,7 @@ def compiled(model: nn.Module, inputs: tuple[torch.Tensor, ...]) -> Forward:
     from torch._inductor import config
 
     config.freezing = True
+    config.compile_threads = torch.get_num_threads()
     forward = torch.compile(model)
     forward(*inputs)
     return forward
@@ -80,31 +79,36 @@ def take_turns_when_tuning(gpu: AbstractContextManager[object]) -> None:
     benchmarker.benchmark_gpu = locked  # type: ignore[method-assign]
 
 
+@dataclass
+class Turns:
+    """What the processes share."""
+
+    gpu: AbstractContextManager[object]
+    all_ready: Barrier
+
+    @contextmanager
+    def until_all_are_ready(self) -> Iterator[None]:
+        torch.set_num_threads(max(1, len(os.sched_getaffinity(0)) // self.all_ready.parties))
+        try:
+            yield
+        finally:
+            self.all_ready.wait()
+
+
 @torch.no_grad()
-def time_case(
-    name: str, batch: int, methods: list[str], gpu: AbstractContextManager[object], all_ready: Barrier
-) -> float:
-    try:
-        torch.backends.cudnn.benchmark = True
-        take_turns_when_tuning(gpu)
-        model, inputs = models.in_f16(
-            models.make_model(name, "cuda"), models.make_inputs(name, batch, "cuda")
-        )
-        with gpu:
-            model(*inputs).cpu()  # cuDNN times its algorithms on the first run.
-        forwards = [METHODS[method](model, inputs) for method in methods]
-        with gpu:
-            graphs = [capture(forward, inputs) for forward in forwards]
-    finally:
-        all_ready.wait()
-    with gpu:
-        return min(median_ms(graph) for graph in graphs)
-
-
-def time_cases(cases: list[tuple[str, int]], methods: list[str]) -> list[float]:
-    """For each network and batch size, the time in ms of the fastest of the methods."""
-    spawn = multiprocessing.get_context("spawn")
-    with spawn.Manager() as manager, ProcessPoolExecutor(len(cases), spawn) as pool:
-        gpu, all_ready = manager.Lock(), manager.Barrier(len(cases))
-        timings = [pool.submit(time_case, name, batch, methods, gpu, all_ready) for name, batch in cases]
-        return [timing.result() for timing in timings]
+def capture_each(
+    model: nn.Module, inputs: tuple[torch.Tensor, ...], methods: list[str], turns: Turns
+) -> list[torch.cuda.CUDAGraph]:
+    """A graph for each method, which keeps alive all that it reads."""
+    if not methods:
+        return []
+    torch.backends.cudnn.benchmark = True
+    take_turns_when_tuning(turns.gpu)
+    with turns.gpu:
+        model(*inputs).cpu()  # cuDNN times its algorithms on the first run.
+    forwards = [METHODS[method](model, inputs) for method in methods]
+    with turns.gpu:
+        graphs = [capture(forward, inputs) for forward in forwards]
+    for graph in graphs:
+        vars(graph)["operands"] = forwards, inputs
+    return graphs

@@ -7,8 +7,10 @@ from safetensors.torch import save_file
 import models
 from command import EXAMPLES, relative_error
 
-# BERT-base is the same script as MiniLM.
-NAMES = [name for name in models.NETWORKS if name != "bert_base"]
+# One network for each script.
+NAMES = list(
+    {network.script: name for name, network in reversed(models.NETWORKS.items()) if network.script}.values()
+)
 
 
 @torch.no_grad()
