@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/cpu/attention.h"
 #include "backend/cpu/limits.h"
 #include "backend/plan.h"
 #include "ir/evaluator.h"
@@ -178,6 +179,60 @@ bool Pipeline::add_call(const ir::Node& node, const Primitive& primitive, const 
   });
   cycles_ += static_cast<double>(elements) / 2;
   return true;
+}
+
+Pipeline::Operand Pipeline::added_mask(const Operand& mask, const ir::Shape& scores) {
+  const ir::Shape& own = mask.value.shape;
+  ir::Shape shape = own;
+  shape.insert(shape.begin(), scores.size() - own.size(), 1);
+  shape.back() = scores.back();
+  const std::vector<ir::Symbol> indices = ir::make_indices(shape);
+  ir::Shape subscripts(indices.end() - std::ssize(own), indices.end());
+  if (!own.empty() && own.back() == 1) subscripts.back() = 0;
+  const ir::Expr entry = ir::read(0, mask.value.type, subscripts);
+  Operand rows = temporary({.type = Type::f32, .shape = shape});
+  compute({indices, entry->type == Type::boolean
+                        ? ir::select(entry, ir::literal(0, Type::f32), ir::literal(-HUGE_VAL, Type::f32))
+                        : ir::convert(entry, Type::f32)},
+          {mask}, rows);
+  return rows;
+}
+
+void Pipeline::add_attention(const ir::Attention& attention) {
+  const Operand queries = in_f32(operand(attention.queries), {});
+  const Operand keys = in_f32(operand(attention.keys), keys_across());
+  const Operand values = in_f32(operand(attention.values), {});
+  const std::vector<std::int64_t> extents = ir::values(queries.value.shape);
+  DenseAttention sizes{.batch = extents[0],
+                       .heads = extents[1],
+                       .query_count = extents[2],
+                       .key_count = keys.value.shape[2].value(),
+                       .size = extents[3],
+                       .value_size = values.value.shape[3].value(),
+                       .causal = attention.causal,
+                       .scale = static_cast<float>(attention.scale)};
+  const ir::Shape scores{sizes.batch, sizes.heads, sizes.query_count, sizes.key_count};
+  std::optional<Operand> mask;
+  if (attention.mask) mask = added_mask(operand(*attention.mask), scores);
+  for (std::size_t axis = 0; mask && axis < sizes.mask_strides.size(); ++axis) {
+    if (mask->value.shape[axis] != 1) sizes.mask_strides[axis] = storage_of(mask->value).strides[axis];
+  }
+  const Operand result = define(attention.output);
+  const Operand output =
+      is_f32_in(result.value, {}) ? result : temporary({.type = Type::f32, .shape = result.value.shape});
+  stages_.emplace_back([=](const Bindings& bindings) -> Launch {
+    DenseAttention bound = sizes;
+    bound.queries = static_cast<const float*>(queries.address(bindings));
+    bound.keys = static_cast<const float*>(keys.address(bindings));
+    bound.values = static_cast<const float*>(values.address(bindings));
+    bound.mask = mask ? static_cast<const float*>(mask->address(bindings)) : nullptr;
+    bound.output = static_cast<float*>(output.address(bindings));
+    return std::bind_front(attend, bound);
+  });
+  if (!is_f32_in(result.value, {})) copy(output, result);
+  constexpr double multiply_adds_per_cycle = 12;
+  cycles_ += static_cast<double>(ir::volume(scores).value()) *
+             (1 + (static_cast<double>(sizes.size + sizes.value_size) / multiply_adds_per_cycle));
 }
 
 Tactic Pipeline::finish(std::string provider, std::string name) && {

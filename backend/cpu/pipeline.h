@@ -10,8 +10,12 @@
 #include "backend/cpu/clamped_tail.h"
 #include "backend/cpu/onednn/primitive.h"
 #include "backend/tactic.h"
+#include "ir/calls.h"
 
 namespace netrun::backend::cpu {
+
+/// How `Pipeline::add_attention` reads keys.
+inline ir::Layout keys_across() { return {.order = {0, 1, 3, 2}}; }
 
 /// Builds a tactic that computes a region's nodes one after another. What passes between them lies in the
 /// workspace, with narrow floats in f32, so that only the step's output is rounded.
@@ -27,6 +31,7 @@ class Pipeline {
   /// f32 in `layout`.
   bool add_call(const ir::Node& node, const Primitive& primitive, const ir::Layout& layout,
                 const ClampedTail& tail);
+  void add_attention(const ir::Attention& attention);
 
   /// Its estimate covers the formulas and conversions, but not the calls themselves.
   Tactic finish(std::string provider, std::string name) &&;
@@ -52,6 +57,8 @@ class Pipeline {
   /// The place of a node's result: its port, or else the workspace.
   Operand define(ir::ValueId id);
   Operand in_f32(const Operand& source, const ir::Layout& layout);
+  /// As rows of f32 to add to scores of this shape, which repeat along the axes of extent 1.
+  Operand added_mask(const Operand& mask, const ir::Shape& scores);
   Operand packed_weights(ir::ValueId id, const Primitive& primitive);
 
   void run_primitive(const ir::Node& node, const Primitive& primitive, const ir::Layout& layout,

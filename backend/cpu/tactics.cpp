@@ -29,6 +29,20 @@ std::optional<Primitive> find_primitive(const ir::Graph& graph, const ir::Node& 
   return primitive;
 }
 
+std::optional<CallLayouts> claim_attention(const ir::Graph& graph, const ir::Attention& attention) {
+  const auto suits = [&](ir::ValueId id) {
+    return compute_type(graph.values[id].type) == Type::f32 && ir::volume(graph.values[id].shape) != 0;
+  };
+  if (!suits(attention.queries) || !suits(attention.values)) return std::nullopt;
+  return CallLayouts{.inputs = {{}, keys_across(), {}, {}}};
+}
+
+Tactic attention_tactic(const ir::Graph& region, const ir::Attention& attention) {
+  Pipeline pipeline(region);
+  pipeline.add_attention(attention);
+  return std::move(pipeline).finish("netrun", "attention");
+}
+
 Nodes computed_nodes(const ir::Graph& graph) {
   Nodes nodes;
   for (const ir::Node& node : graph.nodes) {
@@ -66,6 +80,7 @@ std::optional<Tactic> onednn_tactic(const ir::Graph& region, const Nodes& nodes,
 }  // namespace
 
 std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& call) {
+  if (const auto attention = ir::as_attention(graph, call)) return claim_attention(graph, *attention);
   const auto suits = [&](ir::ValueId id) {
     const ir::Value& value = graph.values[id];
     return compute_type(value.type) == Type::f32 && ir::volume(value.shape) != 0;
@@ -86,6 +101,8 @@ std::vector<Tactic> offer_tactics(const ir::Graph& region) {
   if (nodes.size() != 1 && !has_tail) return {};
   const std::optional<CallLayouts> layouts = claim_call(region, *nodes.front());
   if (!layouts) return {};
+  if (const auto attention = ir::as_attention(region, *nodes.front()))
+    return has_tail ? std::vector<Tactic>{} : std::vector{attention_tactic(region, *attention)};
   std::vector<Tactic> tactics{evaluator_tactic(region)};
   if (auto tactic = onednn_tactic(region, nodes, layouts->output)) tactics.push_back(std::move(*tactic));
   return tactics;

@@ -7,11 +7,11 @@
 
 namespace netrun::backend::cpu {
 
-/// Claims the convolutions and matmuls that can be computed in f32.
+/// Claims the convolutions, matmuls and attention that can be computed in f32.
 std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& call);
 
 /// For one formula, or one claimed call and at most one formula after it: the evaluator, and oneDNN where it
-/// has code for the call.
+/// has code for the call. Attention has a loop of its own, and takes no formula.
 std::vector<Tactic> offer_tactics(const ir::Graph& region);
 
 }  // namespace netrun::backend::cpu
