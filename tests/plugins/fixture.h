@@ -61,11 +61,14 @@ inline doctest::String error_of(const std::function<void()>& action) {
 
 }  // namespace netrun::testing
 
-/// One test for the CPU and one for the GPU, whose body is given `device`.
+/// One test for the CPU and one for the GPU, whose body is given `device`. doctest may name a test after its
+/// line, so the second has a namespace.
 #define DEVICE_TEST(function, title)                                                      \
   void function(const std::string& device);                                               \
   TEST_CASE(title) { function("cpu"); }                                                   \
+  namespace on_gpu {                                                                      \
   TEST_CASE(title " on a GPU" * doctest::test_suite("gpu") * doctest::skip(!has_gpu())) { \
     function("cuda");                                                                     \
+  }                                                                                       \
   }                                                                                       \
   void function(const std::string& device)

@@ -154,9 +154,7 @@ DEVICE_TEST(lifecycle, "a plugin's whole life is in order") {
 
   CHECK(floats(Engine::load(scratch / "model.engine", on(device)).create_context().run(inputs).at("y")) ==
         built);
-  Histories loading = planning;
-  loading[1] += " terminate destroy";
-  loading.push_back(in_context + " detach destroy");
+  const Histories loading{planning[1] + " terminate destroy", planning[2], in_context + " detach destroy"};
   CHECK(journal.take_histories() == loading);
 }
 

@@ -1,11 +1,11 @@
 """Inline CUDA, the example plugins, and libraries from other compilers."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from command import EXAMPLES, ROOT, relative_error
@@ -73,11 +73,22 @@ def test_an_engine_carries_saved_state(netrun, device):
     table = np.random.default_rng(0).permutation(256).astype(np.uint8)
     np.savetxt(netrun.folder / "curve.txt", table, fmt="%d")
     netrun(*build)
-    os.remove(netrun.folder / "curve.txt")
+    (netrun.folder / "curve.txt").unlink()
     image = np.arange(11 * 8 * 3).astype(np.uint8).reshape(11, 8, 3)
     toned = netrun.evaluate("model.engine", {"image": image}, ["toned"], *options)["toned"]
     assert (toned == table[image]).all()
     assert len(plugin_steps(netrun, "model.engine", *options)) == 1
+
+
+def test_a_plugin_supplies_an_onnx_operator(netrun):
+    text = """<ir_version: 9, opset_import: ["" : 18, "demo" : 1]>
+        model (float[1, 2, 3, 3] x) => (float[1, 2, 2] y) { y = demo.gram(x) }"""
+    onnx.save(onnx.parser.parse_model(text), netrun.folder / "model.onnx")
+    netrun.script('plugin gram(x: f32[n, c, h, w]) -> y: f32[n, c, c] @namespace("demo")', "mine.net")
+    netrun("import", "model.onnx", "--layers", "mine.net", "-o", "model.net")
+    x = normal(1, 2, 3, 3)
+    y = netrun.evaluate("model.net", {"x": x}, ["y"], "--device", "cpu", *plugin("gram"))["y"]
+    assert relative_error(y[0], x.reshape(2, 9) @ x.reshape(2, 9).T) < 1e-6
 
 
 def test_a_library_in_plain_c(netrun):
@@ -86,7 +97,7 @@ def test_a_library_in_plain_c(netrun):
     compile_library(netrun, "gcc", ROOT / "tests/plugins/negate.c", "-std=c99", "-pedantic", "-DABI=1")
     assert (netrun.evaluate(script, {"x": normal(3)}, ["y"], *options, *options[2:])["y"] == -normal(3)).all()
 
-    os.rename(netrun.folder / "libmine.so", netrun.folder / "first.so")
+    (netrun.folder / "libmine.so").rename(netrun.folder / "first.so")
     assert "libmine.so: cannot open" in netrun(script, *options, status=1).stderr
     compile_library(netrun, "gcc", ROOT / "tests/plugins/negate.c", "-DABI=1")
     assert "already registered" in netrun(script, "--plugin", "first.so", *options, status=1).stderr
@@ -163,7 +174,7 @@ def test_verify_checks_the_text_against_the_body(netrun):
 EACH_FORMAT = """
 input x: f16[2, 3, 3, 2, 5]
 """ + "".join(
-    f'''plugin in_{name}(x: T[n, c, d, h, w], shift: T[*_]) -> y: T[n, c, d, h, w] @supports([f16], [{name}]) {{
+    f'''plugin in_{name}(x: T[n, c, d, h, w], shift: T[*_]) -> y @supports([f16], [{name}]) {{
   cuda(grid = [n, c], block = [d, h, w]) """
     const int b = blockIdx.x, k = blockIdx.y, i = threadIdx.x, j = threadIdx.y, l = threadIdx.z;
     y(b, k, i, j, l) = x(b, k, i, j, w - 1 - l) + shift(0, k, i, 0, 0);
