@@ -74,7 +74,8 @@ std::optional<std::map<int, Value>> ancestors_of(const Value& root) {
     const Value value = pending.back();
     pending.pop_back();
     if (!found.emplace(value->id, value).second || value.constant() != nullptr) continue;
-    if (!is_fixed(value.shape()) || !is_self_contained(value->code)) return std::nullopt;
+    if (value->kind == Kind::variable || !is_fixed(value.shape()) || !is_self_contained(value->code))
+      return std::nullopt;
     for_each_value(value->code, [&](const Value& operand) { pending.push_back(operand); });
   }
   return found;
@@ -120,9 +121,12 @@ Extent Builder::dimension(const std::string& name, ir::Interval range) {
 
 Value Builder::input(Type type, Shape shape) {
   const Value value = define({.kind = Kind::input, .type = type, .shape = std::move(shape)});
-  const std::string name = temporary_name(value);
-  session_.set(name, session_.recorder().add_input({name}, type, value.shape()));
+  bind_unknown(value);
   return value;
+}
+
+void Builder::bind_unknown(const Value& value) {
+  session_.set(temporary_name(value), session_.recorder().add_parameter(value.type(), value.shape()));
 }
 
 Value Builder::constant(Tensor tensor, std::string name) {
@@ -162,14 +166,31 @@ std::vector<Value> Builder::evaluate_all(const Code& code) {
   if (const auto found = known_.find(text); found != known_.end()) return found->second;
 
   const Value result = run(code);
+  if (const Value x = code.text == "reshape" ? code.parts[0].value : Value();
+      x && x.shape() == result.shape())
+    return {x};
   values = result->kind == Kind::results ? result->items : std::vector{result};
-  for (Value& value : values) value = settle(value);
+  for (Value& value : values) {
+    rename_measured_axes(value);
+    value = settle(value);
+  }
   return known_[text] = values;
+}
+
+void Builder::require(const Code& condition, std::string message) {
+  // A statement of its own, which nothing else shares.
+  script_.assertions.push_back({run(condition), std::move(message)});
+}
+
+void Builder::require_at_top(const Code& condition, std::string message) {
+  require(condition, std::move(message));
+  script_.assertions.back().condition->region = 0;
 }
 
 Value Builder::define(Definition definition) {
   definition.id = static_cast<int>(definitions_.size());
   definition.scope = scope;
+  definition.region = definition.kind == Kind::weight || definition.kind == Kind::setting ? 0 : region_;
   return Value(definitions_.emplace_back(std::move(definition)));
 }
 

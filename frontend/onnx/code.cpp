@@ -111,6 +111,17 @@ std::optional<Code> literal_of(const Value& value) {
   return *element;
 }
 
+Code mentions_of(const Control& control) {
+  Codes codes{control.counter, control.count, control.condition};
+  const auto add = [&](const std::vector<Assignment>& assignments) {
+    for (const Assignment& assignment : assignments)
+      codes.push_back(list({assignment.targets, assignment.codes}));
+  };
+  add(control.starts);
+  for (const Control::Body& body : control.bodies) add(body.results);
+  return list(std::move(codes));
+}
+
 void for_each_value(const Code& code, const std::function<void(const Value&)>& visitor) {
   if (code.value) visitor(code.value);
   for (const Code& part : code.parts) for_each_value(part, visitor);

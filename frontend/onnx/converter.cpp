@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontend/onnx/control_flow.h"
 #include "frontend/onnx/names.h"
 #include "frontend/onnx/rules/rules.h"
 
@@ -68,6 +69,8 @@ Code argument_for(const Attribute& attribute, const std::string& name, Builder& 
   return std::visit(convert, attribute);
 }
 
+bool has_rule(const Node& node) { return is_control_flow(node) || all_rules().contains(node.full_type()); }
+
 std::string message_of(const Error& error) {
   const Diagnostic& first = error.diagnostics().front();
   return first.file.empty() ? first.message : fmt::format("{}:{}: {}", first.file, first.line, first.message);
@@ -107,6 +110,7 @@ void Converter::convert(const Node& node, Frame& frame) {
     }
   } catch (const Refusal& refusal) {
     problems_.add(node, " with " + refusal.reason);
+    survey(node, *frame.opsets);
   } catch (const Error& error) {
     problems_.add(node, ": " + message_of(error));
   }
@@ -128,7 +132,7 @@ std::vector<Value> Converter::translate(const Node& node, const std::vector<Valu
     return call_function(local->second, node, inputs, frame);
 
   std::optional<Refusal> refusal;
-  if (all_rules().contains(node.full_type())) {
+  if (has_rule(node)) {
     try {
       return apply_rule(node, inputs, frame);
     } catch (const Refusal& caught) {
@@ -153,13 +157,31 @@ std::vector<Value> Converter::apply_rule(const Node& node, const std::vector<Val
                                          const Frame& frame) {
   if (!frame.opsets->contains(node.domain)) throw Error("the model states no opset for its domain");
   Operation op(builder_, node, frame.opsets->at(node.domain), inputs);
-  const Code code = all_rules().at(node.full_type())(op);
+  const auto convert_body = [&](const Graph& graph, const std::vector<Value>& arguments) {
+    return convert_subgraph(graph, arguments, frame);
+  };
+  const Code code =
+      is_control_flow(node) ? convert_control_flow(op, convert_body) : all_rules().at(node.full_type())(op);
   op.check_all_read();
   std::vector<Value> results = builder_.evaluate_all(code);
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (op.wants_output(i) && (i >= results.size() || !results[i]))
       Operation::refuse(fmt::format("an output at position {}", i));
   }
+  return results;
+}
+
+std::vector<Value> Converter::convert_subgraph(const Graph& graph, const std::vector<Value>& inputs,
+                                               const Frame& outer) {
+  if (inputs.size() != graph.inputs.size()) throw Error("its body has the wrong number of inputs");
+  Frame inner{
+      .outer = &outer, .opsets = outer.opsets, .arguments = outer.arguments, .omitted = outer.omitted};
+  for (std::size_t i = 0; i < inputs.size(); ++i) inner.values[graph.inputs[i].name] = inputs[i];
+  Problems problems;
+  Converter nested(model_, builder_, problems, layers_name_);
+  nested.depth_ = depth_;
+  const std::vector<Value> results = nested.convert(graph, std::move(inner));
+  if (std::ranges::count(results, Value()) > 0) Operation::refuse("a body that needs " + problems.first());
   return results;
 }
 
@@ -207,8 +229,7 @@ void Converter::survey(const Node& node, const Opsets& opsets) {
     for (const Node& inner : local->second.body.nodes) survey(inner, local->second.opsets);
     return;
   }
-  if (!all_rules().contains(node.full_type()) && !has_standard_function(node, opsets))
-    problems_.add_unknown(node);
+  if (!has_rule(node) && !has_standard_function(node, opsets)) problems_.add_unknown(node);
   for (const auto& [name, attribute] : node.attributes) {
     const auto* graph = std::get_if<std::shared_ptr<const Graph>>(&attribute);
     if (graph == nullptr) continue;

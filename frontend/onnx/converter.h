@@ -35,6 +35,9 @@ class Converter {
   void convert(const Node& node, Frame& frame);
   std::vector<Value> translate(const Node& node, const std::vector<Value>& inputs, const Frame& frame);
   std::vector<Value> apply_rule(const Node& node, const std::vector<Value>& inputs, const Frame& frame);
+  /// For a branch or a loop, which is refused if anything in the subgraph is.
+  std::vector<Value> convert_subgraph(const Graph& graph, const std::vector<Value>& inputs,
+                                      const Frame& outer);
   std::vector<Value> call_function(const Function& function, const Node& node,
                                    const std::vector<Value>& inputs, const Frame& frame);
   std::vector<Value> call_user_layer(const Node& node, const std::vector<Value>& inputs);

@@ -7,6 +7,7 @@
 
 #include "frontend/onnx/converter.h"
 #include "frontend/onnx/names.h"
+#include "frontend/onnx/ranges.h"
 #include "frontend/onnx/script.h"
 
 namespace netrun::onnx {
@@ -14,8 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Of a dimension whose range nobody gives.
-constexpr std::int64_t open_limit = 10'000'000;
 /// An input that decides axes or shapes has no more elements than this.
 constexpr std::int64_t max_fixed_size = 64;
 
@@ -42,6 +41,7 @@ class Importer {
 
     Converter converter(model_, builder_, problems_, script_.layers_name);
     declare_outputs(converter.convert(model_.graph, std::move(frame)));
+    narrow_ranges();
     if (!script_.keeps_names) raise_patterns(script_);
     Tensors weights = place_weights(script_);
     if (weights.empty()) script_.weights_file.clear();
@@ -108,8 +108,7 @@ class Importer {
             : DimRange{std::min<std::int64_t>(size.value_or(1), 1), std::max(size.value_or(1), open_limit)};
     if (range.min < 0 || range.min > range.max)
       throw failure(fmt::format("the range of '{}' is empty", name));
-    if (size && (*size < range.min || *size > range.max))
-      throw failure(fmt::format("{} = {} lies outside its range {}..{}", name, *size, range.min, range.max));
+    check_size(name, range, size);
     script_.dimensions.push_back({name, range, size});
     return dimensions_[label] = builder_.dimension(name, {range.min, range.max});
   }
@@ -124,6 +123,22 @@ class Importer {
     };
     for (const auto& [name, range] : options_.ranges) check(name);
     for (const auto& [name, size] : options_.sizes) check(name);
+  }
+
+  /// A table of 512 positions, or a window of 400 samples, says what the model's open dimensions can be.
+  void narrow_ranges() {
+    for (auto& [name, range, size] : script_.dimensions) {
+      if (options_.ranges.contains(name)) continue;
+      const ir::Symbol symbol = *builder_.session().get(name).as<Extent>()->symbols().begin();
+      const ir::Interval narrow = narrowed_range(symbol, builder_.session().recorder().graph().checks);
+      range = {narrow.min, narrow.max};
+      check_size(name, range, size);
+    }
+  }
+
+  void check_size(const std::string& name, DimRange range, std::optional<std::int64_t> size) const {
+    if (size && (*size < range.min || *size > range.max))
+      throw failure(fmt::format("{} = {} lies outside its range {}..{}", name, *size, range.min, range.max));
   }
 
   void import_layers() {
@@ -142,9 +157,9 @@ class Importer {
     if (!given || ir::to_shape(given->shape()) != input.shape()) return std::nullopt;
     const Tensor tensor = given->to(input.type());
     const Value expected = builder_.constant(tensor, input->name);
-    script_.assertions.push_back(
-        {builder_.evaluate(call("all", {binary("==", input, expected)})),
-         fmt::format("'{}' decides axes or shapes, so it must be as it was for the import", input->name)});
+    builder_.require_at_top(
+        call("all", {binary("==", input, expected)}),
+        fmt::format("'{}' decides axes or shapes, so it must be as it was for the import", input->name));
     return fixed_[input] = tensor;
   }
 
@@ -174,9 +189,9 @@ class Importer {
   fs::path path_;
   const OnnxOptions& options_;
   Model model_;
-  Builder builder_;
-  Problems problems_;
   Script script_;
+  Builder builder_{script_};
+  Problems problems_;
   std::map<std::string, Extent> dimensions_;
   std::map<Value, Tensor> fixed_;
 };

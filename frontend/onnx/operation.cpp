@@ -88,7 +88,9 @@ std::vector<double> Operation::input_reals(std::size_t position) {
 
 Shape Operation::input_extents(std::size_t position) {
   const std::optional<Shape>& elements = input(position).elements();
-  return elements ? *elements : ir::to_shape(input_integers(position));
+  if (elements) return *elements;
+  const bool is_known = compute(input(position), builder_.read_input).has_value();
+  return is_known ? ir::to_shape(input_integers(position)) : builder_.measure(input(position));
 }
 
 template <class T>

@@ -46,7 +46,7 @@ class Operation {
   Tensor input_tensor(std::size_t position);
   Integers input_integers(std::size_t position);
   std::vector<double> input_reals(std::size_t position);
-  /// Integers that may also depend on dimensions.
+  /// Integers that may also depend on dimensions, or on data if they are not negative.
   Shape input_extents(std::size_t position);
 
   // Attributes. One that has no fallback is required.
@@ -85,6 +85,8 @@ class Operation {
   [[noreturn]] static void refuse(std::string reason);
   /// Refuses the node if the rule has passed over an attribute or an input.
   void check_all_read() const;
+
+  Builder& builder() const { return builder_; }
 
  private:
   Value any_input(std::size_t position);

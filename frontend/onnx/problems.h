@@ -19,7 +19,10 @@ class Problems {
   void add(std::string text);
 
   /// The first operator that was added, with its detail.
-  std::string first() const { return operators_.at(0).type + operators_.at(0).detail; }
+  std::string first() const {
+    return operators_.empty() ? "what an unsupported operator gives"
+                              : operators_[0].type + operators_[0].detail;
+  }
   Error error(const std::string& file) const;
 
  private:

@@ -40,6 +40,8 @@ struct Script {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Assertion> assertions;
+  /// What defines each symbol that is not a dimension.
+  std::map<ir::Symbol, Value> symbols;
   /// The names that the declarations have taken.
   std::set<std::string> names;
   bool keeps_names = false;

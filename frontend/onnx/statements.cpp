@@ -37,6 +37,18 @@ bool is_module_call(const Code& code) {
   return code.kind == Code::Kind::call && code.text[0] >= 'A' && code.text[0] <= 'Z';
 }
 
+bool is_assigned(Kind kind) {
+  return kind == Kind::computed || kind == Kind::results || kind == Kind::weight || kind == Kind::extent ||
+         kind == Kind::setting;
+}
+
+/// A value that is passed as `mask = ...` is best called that.
+void name_after_parameters(const Code& code, std::map<Value, std::string>& stems) {
+  if (code.kind == Code::Kind::named && code.parts[0].value && !is_builtin(code.text))
+    stems.emplace(code.parts[0].value, code.text);
+  for (const Code& part : code.parts) name_after_parameters(part, stems);
+}
+
 class Former {
  public:
   explicit Former(const Script& script) : keeps_names_(script.keeps_names), usage_(script) {
@@ -48,14 +60,19 @@ class Former {
 
   std::vector<Statement> run() {
     for (const Value& value : usage_.values()) {
-      if (value->kind == Kind::computed || value->kind == Kind::results || value->kind == Kind::weight)
-        add(value);
+      if (value->kind == Kind::control) add_control(value);
+      if (is_assigned(value->kind)) add(value);
     }
     std::vector<Statement> statements;
     for (const Value& value : usage_.values()) {
       if (drafts_.contains(value)) statements.push_back(std::move(drafts_.at(value)));
     }
     name_after_blocks(statements);
+    std::map<Value, std::string> stems;
+    for (const Statement& statement : statements) name_after_parameters(statement.code, stems);
+    for (Statement& statement : statements) {
+      if (stems.contains(statement.value) && !keeps_names_) statement.stem = stems.at(statement.value);
+    }
     return statements;
   }
 
@@ -71,6 +88,7 @@ class Former {
   void add(const Value& value) {
     Statement statement{value, value->code, block_of(value)};
     if (is_module_call(statement.code)) module_stems_[value] = stem_for(value);
+    region_ = value->region;
     const bool has_head = is_pipe_stage(statement.code) && statement.code.parts[0].value;
     for (std::size_t i = has_head ? 1 : 0; i < statement.code.parts.size(); ++i)
       absorb_operands(statement.code.parts[i], statement);
@@ -80,9 +98,31 @@ class Former {
     drafts_.emplace(value, std::move(statement));
   }
 
+  void add_control(const Value& value) {
+    Statement statement{
+        .value = value, .code = value->code, .block = block_of(value), .control = value->control};
+    const auto absorb = [&](Code& code, int region) {
+      region_ = region;
+      absorb_operands(code, {.value = value});
+    };
+    Control& control = *statement.control;
+    if (control.bodies.size() == 2) absorb(control.condition, value->region);
+    for (Assignment& start : control.starts) absorb(start.codes[0], value->region);
+    for (Control::Body& body : control.bodies) {
+      for (Assignment& result : body.results) {
+        for (Code& code : result.codes) absorb(code, body.region);
+      }
+    }
+    // What has moved in must be kept until here.
+    statement.code = mentions_of(control);
+    drafts_.emplace(value, std::move(statement));
+  }
+
   /// The statement of a value that only one place uses, or null.
   const Statement* movable(const Value& value) const {
-    const bool is_free = drafts_.contains(value) && value->kind != Kind::results && usage_.count(value) == 1;
+    const bool suits =
+        value->kind == Kind::weight || (value->kind == Kind::computed && value->region == region_);
+    const bool is_free = suits && drafts_.contains(value) && usage_.count(value) == 1;
     return is_free && (!keeps_names_ || value->kind == Kind::weight || value->name.empty())
                ? &drafts_.at(value)
                : nullptr;
@@ -130,6 +170,8 @@ class Former {
   }
 
   bool keeps_names_;
+  /// Of the code that values move into.
+  int region_ = 0;
   Usage usage_;
   std::map<std::string, int> block_sizes_;
   std::map<Value, Statement> drafts_;

@@ -12,6 +12,8 @@ struct Statement {
   std::string block;
   /// What a person might call the result.
   std::string stem;
+  /// Takes the place of `code` for a branch or a loop.
+  std::optional<Control> control;
 };
 
 std::vector<Statement> form_statements(const Script& script);

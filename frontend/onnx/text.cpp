@@ -130,7 +130,9 @@ std::vector<Break> find_breaks(const std::string& text) {
     depth += c == '(' || c == '[' ? 1 : c == ')' || c == ']' ? -1 : 0;
     if (c != ' ') continue;
     const std::string next = text.substr(i + 1, text.find(' ', i + 1) - i - 1);
-    if (next == "|>" || (text[i - 1] == ',' && depth > 0)) {
+    if (depth == 0 && text[i - 1] == '=' && text[i - 2] == ' ' && text.size() - i + 2 <= line_width) {
+      breaks.push_back({i, 1});
+    } else if (next == "|>" || (text[i - 1] == ',' && depth > 0)) {
       breaks.push_back({i, 2 * depth});
     } else if (level_of_operator(next) != loosest) {
       breaks.push_back({i, (2 * depth) + 1});

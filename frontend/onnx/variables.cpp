@@ -16,6 +16,13 @@ std::map<Value, std::size_t> last_uses(const Script& script, const std::vector<S
   return last;
 }
 
+/// A body that rebinds a name carries it. Extents are used where no value shows it, and a weight that a body
+/// shares is read ahead of it.
+bool needs_own_name(const Value& value) {
+  const Definition::Kind kind = value->kind;
+  return value->region != 0 || (kind != Definition::Kind::computed && kind != Definition::Kind::item);
+}
+
 /// Without the count that an exporter puts after an operator's name, as in `relu_12`.
 std::string without_count(const std::string& name) {
   const std::size_t underscore = name.rfind('_');
@@ -37,7 +44,11 @@ std::string stem_for_scope(const std::string& scope) {
 }
 
 std::string stem_for(const Value& value) {
-  if (!value->scope.empty() && value->kind != Definition::Kind::weight) return stem_for_scope(value->scope);
+  if (value->kind == Definition::Kind::extent) return "count";
+  if (value->kind == Definition::Kind::setting) return "max_extent";
+  if (!value->scope.empty() && value->kind != Definition::Kind::variable &&
+      value->kind != Definition::Kind::weight)
+    return stem_for_scope(value->scope);
   const bool is_made_up = value->name.find("::") != std::string::npos || value->name.starts_with('/');
   return is_made_up ? "x" : stem_for_scope(without_count(value->name));
 }
@@ -49,17 +60,20 @@ std::map<Value, std::string> name_variables(const Script& script, const std::vec
 
   std::map<std::string, std::size_t> needed_until;
   const auto name = [&](const Value& value, const std::string& stem, std::size_t position) {
+    const bool is_alone = needs_own_name(value);
     std::string candidate = stem;
     const auto is_taken = [&] {
-      return script.names.contains(candidate) || needed_until[candidate] > position;
+      const auto holder = needed_until.find(candidate);
+      return script.names.contains(candidate) ||
+             (holder != needed_until.end() && (is_alone || holder->second > position));
     };
     for (int count = 2; is_taken(); ++count) candidate = fmt::format("{}_{}", stem, count);
-    needed_until[candidate] = last.contains(value) ? last.at(value) : position + 1;
+    needed_until[candidate] = is_alone ? SIZE_MAX : last.contains(value) ? last.at(value) : position + 1;
     names[value] = candidate;
   };
   for (std::size_t i = 0; i < statements.size(); ++i) {
     const Statement& statement = statements[i];
-    if (statement.value->kind != Definition::Kind::results) name(statement.value, statement.stem, i);
+    if (statement.value->items.empty()) name(statement.value, statement.stem, i);
     for (const Value& item : statement.value->items) {
       if (last.contains(item)) name(item, stem_for(item), i);
     }

@@ -23,14 +23,11 @@ class Writer {
       : script_(script), statements_(form_statements(script)), names_(name_variables(script, statements_)) {}
 
   std::string run() {
-    write_declarations();
-    const Statement* previous = nullptr;
-    for (const Statement& statement : statements_) {
-      if (previous == nullptr || previous->block != statement.block)
-        text_ += statement.block.empty() ? "\n" : fmt::format("\n# {}\n", statement.block);
-      write(statement);
-      previous = &statement;
+    for (const auto& [symbol, value] : script_.symbols) {
+      if (names_.contains(value)) symbols_[symbol] = ir::Symbol::dimension(names_.at(value), symbol.range());
     }
+    write_declarations();
+    write_region(0);
     for (const Script::Port& output : script_.outputs) {
       if (!written_.contains(&output)) write_output(output, output.value);
     }
@@ -38,20 +35,72 @@ class Writer {
   }
 
  private:
-  void line(const std::string& statement) { text_ += wrap(statement, ""); }
+  void line(const std::string& statement) { text_ += wrap(statement, indent_); }
 
   Code with_names(Code code) const {
-    if (code.value && names_.contains(code.value)) return {Code::Kind::word, names_.at(code.value)};
+    if (code.value && code.value->kind == Definition::Kind::literal) return with_names(code.value->code);
+    if (code.value) return {Code::Kind::word, names_.at(code.value)};
+    code.extent = code.extent.substitute(symbols_);
     for (Code& part : code.parts) part = with_names(std::move(part));
     return code;
   }
 
   std::string spell(const Code& code) const { return to_text(with_names(code)); }
 
+  template <class Item>
+  std::string spell_all(const std::vector<Item>& items) const {
+    std::vector<std::string> texts;
+    for (const Item& item : items) texts.push_back(spell(item));
+    return fmt::format("{}", fmt::join(texts, ", "));
+  }
+
+  void write_region(int region) {
+    const Statement* previous = nullptr;
+    for (const Statement& statement : statements_) {
+      if (statement.value->region != region || statement.value->kind == Definition::Kind::setting) continue;
+      if (region == 0 && (previous == nullptr || previous->block != statement.block))
+        text_ += statement.block.empty() ? "\n" : fmt::format("\n# {}\n", statement.block);
+      statement.control ? write(*statement.control) : write(statement);
+      previous = &statement;
+    }
+  }
+
+  void write(const Assignment& assignment) {
+    const std::string targets = spell_all(assignment.targets);
+    const std::string codes = spell_all(assignment.codes);
+    line(assignment.appends ? fmt::format("{} += [{}]", targets, codes)
+                            : fmt::format("{} = {}", targets, codes));
+  }
+
+  std::string heading(const Control& control) const {
+    const std::string condition = spell(control.condition);
+    if (control.bodies.size() == 2) return "if " + condition;
+    if (!control.counter) return "while " + condition;
+    return fmt::format("for {} in range({}){}", spell(control.counter), spell(control.count),
+                       control.condition.is_none() ? "" : " while " + condition);
+  }
+
+  void write(const Control& control) {
+    for (const Assignment& start : control.starts) write(start);
+    for (const Control::Body& body : control.bodies) {
+      line(&body == control.bodies.data() ? heading(control) + " {" : "} else {");
+      indent_ += "  ";
+      write_region(body.region);
+      for (const Assignment& result : body.results) write(result);
+      indent_.resize(indent_.size() - 2);
+    }
+    line("}");
+  }
+
   void write_declarations() {
     text_ += fmt::format("# Imported from {}.\n", printable(script_.model_file));
     if (!script_.layers_file.empty())
       line(fmt::format("import {} as {}", onnx::quoted(script_.layers_file).text, script_.layers_name));
+    for (const Statement& statement : statements_) {
+      if (statement.value->kind != Definition::Kind::setting) continue;
+      line("# The most that an extent can be if it depends on data.");
+      line(fmt::format("const {} = {}", names_.at(statement.value), spell(statement.code)));
+    }
     for (const auto& [name, range, tune] : script_.dimensions) {
       line(fmt::format("dim {} in {}..{}{}", name, range.min, range.max,
                        tune ? fmt::format(" @tune({})", *tune) : ""));
@@ -92,9 +141,14 @@ class Writer {
 
   void write_output(const Script::Port& output, const Code& code) {
     const std::string shape = ir::to_string(output.value.shape());
+    const auto is_measured = [&](const auto& entry) {
+      return std::ranges::any_of(output.value.shape(),
+                                 [&](const Extent& extent) { return extent.uses(entry.first); });
+    };
+    const bool is_stated =
+        shape.size() <= max_stated_shape && std::ranges::none_of(script_.symbols, is_measured);
     line(fmt::format("output {}: {}{} = {}{}", output.variable, to_string(output.type),
-                     shape.size() <= max_stated_shape ? shape : "", spell(code),
-                     name_attribute(output.name, output.variable)));
+                     is_stated ? shape : "", spell(code), name_attribute(output.name, output.variable)));
     written_.insert(&output);
   }
 
@@ -102,7 +156,9 @@ class Writer {
   std::vector<Statement> statements_;
   std::map<Value, std::string> names_;
   std::set<const Script::Port*> written_;
+  ir::Substitution symbols_;
   std::string text_;
+  std::string indent_;
 };
 
 }  // namespace

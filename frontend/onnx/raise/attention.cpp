@@ -135,7 +135,13 @@ std::optional<Code> raise_attention(const Value& value, const Usage& usage) {
   const bool is_usual = size && is_close(scores->scale, 1 / std::sqrt(*size), value.type());
   const Code scale =
       value.type() == Type::f64 ? Code(scores->scale) : Code(static_cast<float>(scores->scale));
-  Codes arguments{scores->queries, swapped(scores->keys), values};
+  Code keys = swapped(scores->keys);
+  if (usage.count(scores->keys) == 1 && !keys.value) {
+    // They keep their place in the script, beside the queries and the values.
+    scores->keys->code = std::exchange(keys, scores->keys);
+    scores->keys->shape = swap_last(scores->keys.shape());
+  }
+  Codes arguments{scores->queries, keys, values};
   if (value.rank() == 3) {
     for (Code& part : arguments) part = subscript(part, {Code()});
   }

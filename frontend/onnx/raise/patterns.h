@@ -10,7 +10,14 @@ namespace netrun::onnx {
 std::optional<Code> raise_activation(const Value& value, const Usage& usage);
 std::optional<Code> raise_norm(const Value& value, const Usage& usage);
 std::optional<Code> raise_attention(const Value& value, const Usage& usage);
+std::optional<Code> unflatten_product(const Value& value, const Usage& usage);
 std::optional<Code> merge_views(const Value& value, const Usage& usage);
+
+/// Whether the code gives the elements of its first operand in their order, under another shape.
+bool keeps_order(const Code& code);
+
+/// Gives each mask of `attention` its simplest form: `causal`, a mask of keys, or both.
+void simplify_masks(const Script& script);
 
 /// A number times some tensors.
 struct Product {

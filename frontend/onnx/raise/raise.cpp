@@ -43,10 +43,12 @@ void raise_patterns(const Script& script) {
   const Usage usage(script);
   for (const Value& value : usage.values()) {
     if (value->kind != Definition::Kind::computed) continue;
-    for (const auto pattern : {merge_views, raise_activation, raise_norm, raise_attention}) {
+    for (const auto pattern :
+         {unflatten_product, merge_views, raise_activation, raise_norm, raise_attention}) {
       if (std::optional<Code> code = pattern(value, usage)) value->code = std::move(*code);
     }
   }
+  simplify_masks(script);
 }
 
 }  // namespace netrun::onnx

@@ -14,11 +14,6 @@ bool only_adds_axes(const Code& code) {
          std::ranges::all_of(std::span(code.parts).subspan(1), keeps_elements);
 }
 
-bool keeps_order(const Code& code) {
-  return match(code, "reshape") != nullptr || match(code, "flatten") != nullptr ||
-         match(code, "squeeze") != nullptr || only_adds_axes(opened(code));
-}
-
 Code merge_new_axes(const Code& outer, const Code& inner) {
   Codes items;
   std::size_t next = 1;
@@ -29,6 +24,39 @@ Code merge_new_axes(const Code& outer, const Code& inner) {
 }
 
 }  // namespace
+
+bool keeps_order(const Code& code) {
+  return match(code, "reshape") != nullptr || match(code, "flatten") != nullptr ||
+         match(code, "squeeze") != nullptr || only_adds_axes(opened(code));
+}
+
+/// Gemm takes only matrices, so exporters flatten a batch before it and part it again afterwards.
+std::optional<Code> unflatten_product(const Value& value, const Usage& usage) {
+  const Value product = match(value->code, "reshape") != nullptr ? value->code.parts[0].value : Value();
+  if (!product || product.rank() != 2 || value.rank() < 3 || product.shape()[1] != value.shape().back() ||
+      usage.count(product) != 1) {
+    return std::nullopt;
+  }
+  Code code = opened(product->code);
+  const bool has_bias = match(code, "+") != nullptr && float_constant(code.parts[1], 1) != nullptr;
+  Code& matmul = has_bias ? code.parts[0] : code;
+  if (matmul.text != "matmul" || float_constant(matmul.parts[1], 2) == nullptr) return std::nullopt;
+  const Value rows = matmul.parts[0].value;
+  if (match(rows, "reshape") == nullptr || rows.rank() != 2) return std::nullopt;
+
+  Shape shape = value.shape();
+  shape.back() = rows.shape()[1];
+  const Code source = positional(rows, 0);
+  if (source.value && source.value.shape() == shape) {
+    matmul.parts[0] = source;
+  } else if (usage.count(rows) == 1) {
+    rows->code = call("reshape", {source, shape});
+    rows->shape = shape;
+  } else {
+    return std::nullopt;
+  }
+  return code;
+}
 
 std::optional<Code> merge_views(const Value& value, const Usage& usage) {
   const Code& code = value->code;

@@ -6,6 +6,8 @@ namespace {
 Rules make_rules() {
   Rules rules;
   add_elementwise_rules(rules);
+  add_sequence_rules(rules);
+  add_quantization_rules(rules);
   add_shape_rules(rules);
   add_subscript_rules(rules);
   add_window_rules(rules);

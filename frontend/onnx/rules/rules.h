@@ -21,6 +21,8 @@ using Rules = std::map<std::string, Rule>;
 const Rules& all_rules();
 
 void add_elementwise_rules(Rules& rules);
+void add_sequence_rules(Rules& rules);
+void add_quantization_rules(Rules& rules);
 void add_shape_rules(Rules& rules);
 void add_subscript_rules(Rules& rules);
 void add_window_rules(Rules& rules);

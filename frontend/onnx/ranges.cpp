@@ -1,0 +1,53 @@
+#include "frontend/onnx/ranges.h"
+
+#include <netrun/error.h>
+
+#include <algorithm>
+
+namespace netrun::onnx {
+namespace {
+
+bool uses(const ir::Expr& condition, const ir::Symbol& dimension) {
+  bool found = false;
+  ir::visit(condition, [&](const ir::Expr& node) { found |= node->extent.uses(dimension); });
+  return found;
+}
+
+bool always_fails(const ir::Expr& condition, const ir::Symbol& dimension, ir::Interval range) {
+  const ir::Extent size = range.min == range.max ? ir::Extent(range.min) : ir::Symbol::dimension("", range);
+  try {
+    const ir::Expr result = ir::substitute(condition, {{dimension, size}});
+    return result->op == ir::Op::literal && result->number == 0;
+  } catch (const Error&) {
+    return false;  // It divides by zero, so it says nothing.
+  }
+}
+
+/// The largest count up to `most` for which `holds`, given that it holds for 0.
+std::int64_t largest(std::int64_t most, const std::function<bool(std::int64_t)>& holds) {
+  if (most == 0 || !holds(1)) return 0;
+  std::int64_t low = 1;
+  while (low < most) {
+    const std::int64_t middle = most - ((most - low) / 2);
+    holds(middle) ? low = middle : most = middle - 1;
+  }
+  return low;
+}
+
+}  // namespace
+
+ir::Interval narrowed_range(const ir::Symbol& dimension, std::span<const ir::Check> checks) {
+  ir::Interval range = dimension.range();
+  for (const ir::Check& check : checks) {
+    if (!uses(check.condition, dimension)) continue;
+    range.min += largest(range.max - range.min, [&](std::int64_t count) {
+      return always_fails(check.condition, dimension, {range.min, range.min + count - 1});
+    });
+    range.max -= largest(range.max - range.min, [&](std::int64_t count) {
+      return always_fails(check.condition, dimension, {range.max - count + 1, range.max});
+    });
+  }
+  return range;
+}
+
+}  // namespace netrun::onnx
