@@ -9,6 +9,7 @@ namespace netrun::onnx {
 
 std::optional<Code> raise_activation(const Value& value, const Usage& usage);
 std::optional<Code> raise_norm(const Value& value, const Usage& usage);
+std::optional<Code> raise_softmax(const Value& value, const Usage& usage);
 std::optional<Code> raise_attention(const Value& value, const Usage& usage);
 std::optional<Code> unflatten_product(const Value& value, const Usage& usage);
 std::optional<Code> merge_views(const Value& value, const Usage& usage);

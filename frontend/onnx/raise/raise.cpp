@@ -44,7 +44,7 @@ void raise_patterns(const Script& script) {
   for (const Value& value : usage.values()) {
     if (value->kind != Definition::Kind::computed) continue;
     for (const auto pattern :
-         {unflatten_product, merge_views, raise_activation, raise_norm, raise_attention}) {
+         {unflatten_product, merge_views, raise_activation, raise_norm, raise_softmax, raise_attention}) {
       if (std::optional<Code> code = pattern(value, usage)) value->code = std::move(*code);
     }
   }
