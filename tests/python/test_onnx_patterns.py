@@ -1,0 +1,87 @@
+"""What models spell out becomes a call of the library, and what only looks alike does not."""
+
+import numpy as np
+import pytest
+
+from onnx_text import check, normal, parse
+
+NUMBERS = {"half": 0.5, "one": 1, "two": 2, "three": 3, "root2": 2**0.5, "slope": 0.7978845608, "cubic": 0.044715,
+           "eps": 1e-6, "zero": 0, "never": -np.inf, "lowest": np.finfo(np.float32).min, "eighth": 0.125}  # fmt: skip
+CONSTANTS = {name: np.float32(number) for name, number in NUMBERS.items()} | {
+    "rows": [1],
+    "gain": normal(8),
+    "shift": normal(8, seed=1),
+}
+
+ERF = "a = Div(x, root2) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, half)"
+TANH = """h = Mul(half, x) p = Pow(x, three) q = Mul(p, cubic) r = Add(x, q) s = Mul(r, slope) t = Tanh(s)
+          u = Add(one, t) y = Mul(h, u)"""
+NORM = """m = ReduceMean<axes = [-1]>(x) c = Sub(x, m) s = Pow(c, two) v = ReduceMean<axes = [-1]>(s)
+          e = Add(v, eps) r = Sqrt(e) n = Div(c, r) g = Mul(n, gain) y = Add(g, shift)"""
+PEAK = "m = ReduceMax<axes = [1]>(x) z = Sub(x, m) e = Exp(z) s = ReduceSum(e, rows) "
+RMS = """s = Mul(x, x) v = ReduceMean<axes = [2]>(s) e = Add(v, eps) r = Sqrt(e) i = Reciprocal(r)
+         n = Mul(x, i) y = Mul(gain, n)"""
+
+
+@pytest.mark.parametrize(
+    ("nodes", "call", "is_raised"),
+    [
+        (ERF, "= gelu(x)", True),
+        (ERF.replace("root2", "two"), "gelu", False),
+        (ERF.replace("half", "two"), "gelu", False),
+        (TANH, '= gelu(x, approximate = "tanh")', True),
+        (TANH.replace("cubic", "half"), "gelu", False),
+        ("s = Sigmoid(x) y = Mul(s, x)", "= silu(x)", True),
+        (PEAK + "y = Div(e, s)", "= softmax(x, axis = 1)", True),
+        (PEAK + "l = Log(s) y = Sub(z, l)", "= log_softmax(x, axis = 1)", True),
+        (PEAK.replace("[1]", "[2]") + "l = Log(s) y = Sub(z, l)", "softmax", False),
+        (NORM, "= LayerNorm(x, w.gain, eps = 1e-6)", True),
+        (NORM.replace("[-1]", "[1]"), "orm(", False),
+        (NORM.replace("Sub(x, m)", "Sub(m, x)"), "LayerNorm", False),
+        (RMS, "= rms_norm(x, param(w.gain, [8]), eps = 1e-6)", True),
+    ],
+)
+def test_activations_and_norms(netrun, nodes, call, is_raised):
+    model = parse(f"g (float[n, 8, 8] x) => (float[n, 8, 8] y) {{ {nodes} }}", opset=13, **CONSTANTS)
+    assert (call in check(netrun, model, {"x": normal(2, 8, 8)})) == is_raised
+
+
+ATTENTION = """
+g (float[n, 2, t, 8] q, float[n, 2, t, 8] k, float[n, 2, t, 8] v, bool[n, t] keep) => (float[n, 2, t, 8] y) {
+  size = Shape(keep)
+  count = Gather(size, i1)
+  keys = Range(i0, count, i1)
+  queries = Unsqueeze(keys, last)
+  back = LessOrEqual(keys, queries)
+  ahead = Less(keys, queries)
+  padding = Unsqueeze(keep, middle)
+  both = And(back, padding)
+  mask = Where(%s, zero, %s)
+  turned = Transpose<perm = [0, 1, 3, 2]>(k)
+  products = MatMul(q, turned)
+  scaled = Mul(products, eighth)
+  scores = Add(scaled, mask)
+  shares = Softmax(scores)
+  holes = IsNaN(shares)
+  clean = Where(holes, zero, shares)
+  y = MatMul(clean, v)
+}"""
+
+
+@pytest.mark.parametrize(
+    ("truths", "outside", "arguments"),
+    [
+        ("back", "never", "scale = 0.125, causal = true"),
+        ("back", "lowest", "scale = 0.125, causal = true"),
+        ("padding", "never", "mask = keep[:, none, none], scale = 0.125"),
+        ("both", "never", "mask = keep[:, none, none], scale = 0.125, causal = true"),
+        ("ahead", "never", "mask = "),
+        # A query that sees no key attends to all of them, which `causal` would change.
+        ("both", "lowest", "mask = mask, scale = 0.125)"),
+    ],
+)
+def test_attention_and_its_mask(netrun, truths, outside, arguments):
+    model = parse(ATTENTION % (truths, outside), i0=0, i1=1, last=[-1], middle=[1, 2], **CONSTANTS)
+    inputs = {name: normal(3, 2, 4, 8, seed=seed) for seed, name in enumerate("qkv")}
+    keep = np.array([[1, 1, 1, 0], [0, 0, 1, 1], [0, 0, 0, 0]], bool)
+    assert f"attention(q, k, v, {arguments}" in check(netrun, model, inputs | {"keep": keep})
