@@ -39,4 +39,4 @@ def gpt2() -> nn.Module:
     """The logits for every token of a prompt."""
     from transformers import GPT2Config, GPT2LMHeadModel
 
-    return Picked(GPT2LMHeadModel(GPT2Config()), "logits", use_cache=False)  # type: ignore[no-untyped-call]
+    return Picked(GPT2LMHeadModel(GPT2Config()), "logits", use_cache=True)  # type: ignore[no-untyped-call]
