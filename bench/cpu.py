@@ -29,7 +29,7 @@ DEFAULT_NETWORKS = ["minilm", "resnet50", "mobilenet_v2"]
 def export(name: str, batch: int, folder: Path) -> dict[str, np.ndarray]:
     """Writes the network for both engines, unless the folder has it already, and returns its inputs."""
     inputs = models.make_inputs(name, batch, "cpu")
-    wide = {key: x.float() if x.is_floating_point() else x for key, x in inputs.items()}
+    wide = models.widened(inputs)
     for key, tensor in inputs.items():
         np.save(folder / f"{key}.npy", tensor.numpy())
     if not (folder / "model.onnx").exists():

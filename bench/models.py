@@ -164,10 +164,14 @@ def run_f16(model: nn.Module, inputs: Inputs, precision: str = "f16") -> torch.T
     return result.cpu()
 
 
+def widened(inputs: Inputs) -> Inputs:
+    return {name: x.float() if x.is_floating_point() else x for name, x in inputs.items()}
+
+
 @torch.no_grad()
 def run_f32(model: nn.Module, inputs: Inputs) -> torch.Tensor:
     torch.backends.cudnn.allow_tf32 = False
-    result: torch.Tensor = model(*(x.float() if x.is_floating_point() else x for x in inputs.values()))
+    result: torch.Tensor = model(*widened(inputs).values())
     return result.cpu()
 
 

@@ -2,7 +2,7 @@
 
 A CASE is a network, as in `resnet50`, or NETWORK:BATCH[xTOKENS][:bf16], as in `resnet50:1` or
 `bert_base:4x384:bf16`. Without any, every case that has a target runs. A network without a script in
-examples/ is exported to ONNX. All other arguments go to `netrun bench`.
+examples/ is exported to ONNX in f32. All other arguments go to `netrun bench`.
 
 `error` is the norm of the difference from PyTorch's f32 result over that result's norm, and `torch error` is
 the same for PyTorch in 16 bits. The exit status is 1 if a case fails or its error is beyond the limit.
@@ -81,8 +81,7 @@ def write_network(case: Case, model: torch.nn.Module, inputs: models.Inputs, fol
     """Returns the arguments that select it."""
     network = NETWORKS[case.name]
     if not network.script:
-        half, arguments = models.in_f16(model, inputs)
-        models.export(half, dict(zip(inputs, arguments, strict=True)), network.output, folder / "model.onnx")
+        models.export(model, inputs, network.output, folder / "model.onnx")
         return [str(folder / "model.onnx")]
     # The first case of a network writes the weights for all.
     weights = folder.parent / f"{case.name}.safetensors"
@@ -102,6 +101,8 @@ def prepare(case: Case, device: str, methods: list[str], root: Path, turns: peer
         folder.mkdir()
         model = models.make_model(case.name, device)
         inputs = models.make_inputs(case.name, case.batch, device, case.tokens)
+        if not NETWORKS[case.name].script:
+            inputs = models.widened(inputs)
         arguments = [*write_network(case, model, inputs, folder), "--precision", case.precision]
         arguments += ["--output", f"{NETWORKS[case.name].output}={folder / 'result.safetensors'}"]
         for name, tensor in inputs.items():

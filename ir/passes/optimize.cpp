@@ -1,4 +1,5 @@
 #include "ir/passes/passes.h"
+#include "ir/passes/unflatten_rows.h"
 
 namespace netrun::ir {
 
@@ -6,7 +7,7 @@ Graph optimize(const Graph& graph, const std::function<bool(const Graph&, const 
   Graph result =
       narrow_rows(share_broadcasts(propagate_ranges(raise_calls(inline_calls(graph, keep_call), keep_call))));
   // Gathers all that follows a call into one formula, however it was spelt.
-  result = fuse_formulas(result);
+  result = fuse_formulas(unflatten_rows(result));
   // Before constants are folded, so that a scaled kernel is rounded once.
   result = fold_scales(flatten_patches(result));
   result = fold_norms(merge_matmuls(result));
