@@ -86,6 +86,24 @@ def test_norms(netrun, device, dtype):
     cases.check(netrun, device)
 
 
+@FLOATS
+def test_rows(netrun, device, dtype):
+    """Lengths that fill a part of a run, a warp, a block and several chunks, with every special value."""
+    cases = Cases()
+    for length in [3, 200, 4096, 20011]:
+        x = (4 * cases.randn(9, length)).round().to(dtype)
+        x[0], x[1, 1:], x[2, ::2], x[3, -1], x[4] = -math.inf, -math.inf, math.nan, math.inf, 0.0
+        x[4, 0], x[5, 2] = -0.0, 40
+        name, z = cases.input(x), x.double()
+        cases.expect(f"softmax({name})", z.softmax(1).to(dtype))
+        cases.expect(f"log_softmax({name})", z.log_softmax(1).to(dtype))
+        cases.expect(f"argmax({name}, 1)", z.argmax(1))
+        cases.expect(f"argmin({name}, 1, last = true)", length - 1 - z.flip(1).argmin(1))
+    tiny = torch.tensor([-2 * math.exp(-20)])
+    cases.expect(f"log_softmax({cases.input(torch.tensor([0.0, 20, 0]))})[1:2]", tiny)
+    cases.check(netrun, device, all_tactics=device == "cuda")
+
+
 def test_indexing(netrun, device):
     cases = Cases()
     x, index, wild = cases.randn(3, 5, 4), cases.randint(-4, 4, 3, 2, 4), cases.randint(-9, 9, 6)
@@ -184,7 +202,7 @@ def test_vision(netrun, device):
         cases.expect(
             call("affine_grid", "theta", [2, 1, 4, 5], flag), F.affine_grid(theta, [2, 1, 4, 5], flag)
         )
-        for samples in (2,):
+        for samples in (2, None):
             y = ops.roi_align(x, torch.cat([items[:, None], boxes], 1), (3, 2), 0.5, samples or -1, flag)
             cases.expect(call("roi_align", "x", "boxes", "items", [3, 2], 0.5, samples, flag), y)
 
@@ -276,6 +294,40 @@ def test_decoder_parts(netrun, device):
     y = ((F.silu(rows @ gate) * (rows @ up)) @ down)[experts, torch.arange(3)[:, None]]
     operands = map(cases.input, (rows, experts, scores, gate, up, down))
     cases.expect(call("moe", *operands), (y * scores[..., None]).sum(1))
+    cases.check(netrun, device)
+
+
+def test_caches(netrun, device):
+    cases = Cases()
+    cache, update, start = cases.randn(2, 3, 5, 4), cases.randn(2, 3, 2, 4), torch.tensor([1, 4])
+    cases.bind(cache=cache, update=update, start=start)
+    y = cache.clone()
+    y[0, :, 1:3], y[1, :, [4, 0]] = update
+    cases.expect("update_cache(cache, update, start, circular = true)", y, exact=True)
+    cases.expect("logcumsumexp(40 * cache, 2)", (40 * cache).logcumsumexp(2))
+
+    decay = -cases.randn(2, 3, 5, 1).abs()
+    q, k = cases.randn(2, 3, 5, 4), cases.randn(2, 3, 5, 4)
+    fading = (decay.cumsum(2) - decay.cumsum(2).mT).exp().tril()
+    operands = cases.input(q), cases.input(k), "cache"
+    cases.expect(
+        call("linear_attention", *operands, decay=cases.input(decay)) + "[0]", (q @ k.mT * fading) @ cache / 2
+    )
+    cases.check(netrun, device)
+
+
+def test_dynamic_quantize(netrun, device):
+    cases = Cases()
+    x = 50 * cases.randn(3, 2, 32)
+    x[0, 0] = 0
+    cases.bind(x=x.flatten(1))
+    peaks = x.abs().amax(2, keepdim=True)
+    scales = (peaks / 448).log2().ceil().clamp(min=-126).exp2()
+    cases.lines.append("q, scales = dynamic_quantize(x, power_of_two = true)")
+    cases.expect("scales", scales[..., 0], exact=True)
+    cases.expect("cast(q, f32)", (x / scales).to(torch.float8_e4m3fn).float().flatten(1), exact=True)
+    codes = (x / peaks * 127).nan_to_num().round().to(torch.int8)
+    cases.expect("dynamic_quantize(x, type = i8)[0]", codes.flatten(1))
     cases.check(netrun, device)
 
 
