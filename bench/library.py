@@ -5,8 +5,10 @@ A WORD selects the cases whose names contain it. The exit status is 1 if a resul
 """
 
 import argparse
+import math
 import multiprocessing
-import statistics
+import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -17,6 +19,10 @@ from functools import partial
 from pathlib import Path
 from threading import Barrier
 from types import SimpleNamespace
+from typing import Any
+
+# Otherwise an import that looks for the GPU starts CUDA, which no forked process could then use.
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
 
 import torch
 import torch.nn.functional as F
@@ -27,6 +33,9 @@ import peer
 from layers import netrun
 
 Maker = Callable[[], Tensor]
+Tensors = dict[str, Tensor]
+# What is wrong with netrun's result, and PyTorch's time in ms.
+Outcome = tuple[str | None, float]
 Lock = AbstractContextManager[object]
 TYPE_NAMES = {torch.float16: "f16", torch.float32: "f32", torch.int64: "i64"}
 
@@ -157,7 +166,7 @@ CASES = [
 ]
 
 
-def set_up(number: int) -> tuple[Callable[..., Tensor], dict[str, Tensor], dict[str, Tensor]]:
+def set_up(number: int) -> tuple[Callable[..., Tensor], Tensors, Tensors]:
     """The layer, its inputs and its weights."""
     case = CASES[number]
     torch.manual_seed(number)
@@ -172,98 +181,73 @@ def set_up(number: int) -> tuple[Callable[..., Tensor], dict[str, Tensor], dict[
     )
 
 
-@torch.no_grad()
-def prepare(number: int, folder: Path) -> None:
-    """Writes the case's files, and fills both sides' caches of compiled code."""
+def check(number: int, folder: Path, layer: peer.Forward, inputs: Tensors, weights: Tensors) -> str | None:
+    """Writes the case's files, lets netrun tune it, and says what is wrong with its result."""
     case, stem = CASES[number], folder / str(number)
-    layer, inputs, weights = set_up(number)
     lines = [f"input {name}: {TYPE_NAMES[x.dtype]}{list(x.shape)}" for name, x in inputs.items()]
     if weights:
         save_file(weights, f"{stem}.weights.safetensors")
         lines.append(f'weights w = "{number}.weights.safetensors"')
     Path(f"{stem}.net").write_text("\n".join([*lines, f"output y = {case.expression}\n"]))
     save_file(inputs, f"{stem}.safetensors")
-    forwards(case, layer, tuple(inputs.values()))
-    netrun("bench", f"{stem}.net", "--input", f"{stem}.safetensors", "--output", f"{stem}.y.safetensors")
+    try:
+        netrun("bench", f"{stem}.net", "--input", f"{stem}.safetensors", "--output", f"{stem}.y.safetensors")
+    except subprocess.CalledProcessError:
+        return "fails"
 
     exact = [x.float() if x.is_floating_point() and not weights else x for x in inputs.values()]
-    expected = layer(*exact)
+    expected = torch.as_tensor(layer(*exact))
     actual = load_file(f"{stem}.y.safetensors", "cuda")["y"][: len(expected)]
     error = (actual.double() - expected.double()).norm() / expected.double().norm()
-    if not error <= (2e-3 if expected.is_floating_point() else 0):
-        raise ArithmeticError(f"{case.name} differs from PyTorch's result by {error:.2g}")
+    return None if error <= (2e-3 if expected.is_floating_point() else 0) else f"is off by {error:.2g}"
 
 
-def forwards(case: Case, layer: Callable[..., Tensor], inputs: tuple[Tensor, ...]) -> list[peer.Forward]:
-    """Eager, and compiled except for what the compiler hands back to eager."""
-    if case.waits or case.module is not None:
-        return [layer]
-    torch.compiler.reset()
-    compiled = torch.compile(lambda *arguments: layer(*arguments), dynamic=False)
-    compiled(*inputs)
-    return [layer, compiled]
+def replays(case: Case, layer: peer.Forward, inputs: tuple[Tensor, ...], gpu: Lock) -> list[Any]:
+    """What `peer.median_ms` times: eager, and compiled except where the compiler hands back to eager."""
+    if case.waits:
+        return [SimpleNamespace(replay=partial(layer, *inputs))]
+    forwards = [layer]
+    if case.module is None:
+        forwards.append(torch.compile(lambda *arguments: layer(*arguments), dynamic=False))
+        forwards[-1](*inputs)
+    with gpu:
+        # A graph keeps neither its code nor its inputs alive.
+        return [
+            SimpleNamespace(replay=peer.capture(way, inputs).replay, held=(way, inputs)) for way in forwards
+        ]
 
 
 @torch.no_grad()
-def time_peer(numbers: list[int], gpu: Lock, all_ready: Barrier) -> dict[int, float]:
-    graphs: dict[int, list[torch.cuda.CUDAGraph]] = {}
-    # A graph does not keep its inputs or its code alive.
-    held = []
+def work(
+    numbers: list[int], folder: Path, with_peer: bool, gpu: Lock, all_ready: Barrier
+) -> dict[int, Outcome]:
+    faults, graphs = {}, {}
     try:
         peer.take_turns_when_tuning(gpu)
+        torch.compiler.config.recompile_limit = len(CASES)
         for number in numbers:
-            layer, named, _ = set_up(number)
-            inputs = tuple(named.values())
-            ways = forwards(CASES[number], layer, inputs)
-            held.append((ways, inputs))
-            with gpu:
-                graphs[number] = [
-                    SimpleNamespace(replay=partial(way, *inputs))  # type: ignore[misc]
-                    if CASES[number].waits
-                    else peer.capture(way, inputs)
-                    for way in ways
-                ]
+            layer, inputs, weights = set_up(number)
+            faults[number] = check(number, folder, layer, inputs, weights)
+            graphs[number] = replays(CASES[number], layer, tuple(inputs.values()), gpu) if with_peer else []
     finally:
         all_ready.wait()
     with gpu:
-        return {number: min(map(peer.median_ms, graphs[number])) for number in numbers}
+        return {n: (faults[n], min(map(peer.median_ms, graphs[n]), default=math.nan)) for n in numbers}
 
 
-def prepare_all(numbers: list[int], folder: Path, jobs: int) -> bool:
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
-        faults = [task.exception() for task in [pool.submit(prepare, number, folder) for number in numbers]]
-    for fault in filter(None, faults):
-        print(fault, file=sys.stderr)
-    return not any(faults)
-
-
-def time_peers(numbers: list[int], jobs: int) -> dict[int, float]:
-    spawn = multiprocessing.get_context("spawn")
-    with spawn.Manager() as manager, ProcessPoolExecutor(jobs, spawn) as pool:
-        gpu, all_ready = manager.Lock(), manager.Barrier(jobs)
-        tasks = [pool.submit(time_peer, numbers[job::jobs], gpu, all_ready) for job in range(jobs)]
-        return {number: ms for task in tasks for number, ms in task.result().items()}
-
-
-def report(numbers: list[int], folder: Path, theirs: dict[int, float]) -> None:
-    print(f"{'':62}{'netrun µs':>10}{'PyTorch':>10}{'speed-up':>10}")
-    ratios = []
-    for number in numbers:
-        stem = folder / str(number)
-        ms = netrun("bench", f"{stem}.net", "--device", "cuda", "--input", f"{stem}.safetensors")["median_ms"]
-        label = f"{CASES[number].name}: {Path(f'{stem}.net').read_text().splitlines()[0].split(': ')[1]}"
-        ratios.append(theirs.get(number, float("nan")) / ms)
-        print(f"{label:62}{1000 * ms:10.1f}{1000 * ms * ratios[-1]:10.1f}{ratios[-1]:10.2f}", flush=True)
-    if theirs:
-        print(f"{'geometric mean':82}{statistics.geometric_mean(ratios):10.2f}")
+def prepare(numbers: list[int], folder: Path, with_peer: bool) -> dict[int, Outcome]:
+    """Both sides compile on all cores. Forking spares each process the import of PyTorch."""
+    fork, jobs = multiprocessing.get_context("fork"), min(len(numbers), os.cpu_count() or 1, 16)
+    with fork.Manager() as manager, ProcessPoolExecutor(jobs, fork) as pool:
+        turns = manager.Lock(), manager.Barrier(jobs)
+        tasks = [pool.submit(work, numbers[job::jobs], folder, with_peer, *turns) for job in range(jobs)]
+        return {number: outcome for task in tasks for number, outcome in task.result().items()}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("words", nargs="*", metavar="WORD")
-    parser.add_argument("--jobs", type=int, default=8, help="processes that compile side by side")
-    parser.add_argument("--folder", type=Path, help="keeps the cases' files, so that the steps can run apart")
-    parser.add_argument("--steps", nargs="+", choices=["check", "peer", "netrun"], help="by default all")
+    parser.add_argument("--no-peer", action="store_true", help="time only netrun")
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("this PyTorch finds no GPU")
@@ -271,15 +255,20 @@ def main() -> int:
     if not numbers:
         parser.error("no case has such a name")
 
-    steps, jobs = options.steps or ["check", "peer", "netrun"], min(options.jobs, len(numbers))
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = options.folder or Path(temporary)
-        folder.mkdir(exist_ok=True)
-        passed = "check" not in steps or prepare_all(numbers, folder, jobs)
-        theirs = time_peers(numbers, jobs) if "peer" in steps else {}
-        if "netrun" in steps:
-            report(numbers, folder, theirs)
-    return 0 if passed else 1
+    with tempfile.TemporaryDirectory() as folder:
+        outcomes = prepare(numbers, Path(folder), not options.no_peer)
+        print(f"{'':58}{'PyTorch µs':>12}{'netrun':>10}{'speed-up':>10}")
+        ratios = []
+        for number in numbers:
+            (fault, theirs), stem = outcomes[number], Path(folder) / str(number)
+            first_input = Path(f"{stem}.net").read_text().splitlines()[0].split(": ")[1]
+            print(f"{f'{CASES[number].name}: {first_input}':58}{1000 * theirs:12.1f}", end="")
+            if fault is None:
+                ms = netrun("bench", f"{stem}.net", "--input", f"{stem}.safetensors")["median_ms"]
+                ratios.append(theirs / ms)
+            print(f"  netrun {fault}" if fault else f"{1000 * ms:10.1f}{theirs / ms:10.2f}", flush=True)
+    print(f"{'geometric mean':80}{math.prod(ratios) ** (1 / max(len(ratios), 1)):10.2f}")
+    return 0 if len(ratios) == len(numbers) else 1
 
 
 if __name__ == "__main__":
