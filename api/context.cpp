@@ -60,20 +60,18 @@ struct Context::State {
   Readiness ready_for = Readiness::nothing;
   std::atomic_flag busy;
 
-  /// Readies `execution` for the inputs' shape, and returns them converted and in the order of the ports.
-  std::vector<Tensor> admit(const Tensors& inputs, const Dims& given) {
+  /// Readies `execution` for the inputs' shape, and returns them converted.
+  Tensors admit(const Tensors& inputs, const Dims& given) {
     ready_for = Readiness::nothing;
     session.check();
-    const Tensors converted = api::convert_inputs(engine->graph(), inputs);
+    Tensors converted = api::convert_inputs(engine->graph(), inputs);
     execution = &session.bind(shapes.find(api::views_of(converted), given)->plan);
-    std::vector<Tensor> ordered;
-    for (const ir::Port& port : engine->graph().inputs) ordered.push_back(converted.at(port.name));
-    return ordered;
+    return converted;
   }
 
   void run(const Tensors& inputs, const Dims& given) {
-    const std::vector<Tensor> ordered = admit(inputs, given);
-    for (std::size_t port = 0; port < ordered.size(); ++port) execution->set_input(port, ordered[port]);
+    for (const auto& [name, tensor] : admit(inputs, given))
+      execution->set_input(api::find_input(engine->graph(), name), tensor);
     execution->run();
   }
 
@@ -100,6 +98,9 @@ Tensors Context::run(const Tensors& inputs, const Dims& given) {
   const std::vector<ir::Port>& ports = state_->engine->graph().outputs;
   Tensors outputs;
   for (std::size_t port = 0; port < ports.size(); ++port) {
+    // What the context keeps stays on the device.
+    const std::optional<int> alias = ports[port].alias;
+    if (alias && !inputs.contains(state_->engine->graph().inputs[*alias].name)) continue;
     outputs[ports[port].name] = state_->execution->output(port);
   }
   return outputs;
@@ -135,6 +136,14 @@ void Context::check() {
   state_->session.check();
 }
 
+std::vector<std::int64_t> Context::output_shape(const std::string& name) {
+  const Turn turn(state_->busy);
+  if (state_->ready_for == State::Readiness::nothing)
+    throw Error("nothing has run: call `run` or `enqueue` first");
+  state_->session.check();
+  return state_->execution->output_shape(api::find_output(state_->engine->graph(), name));
+}
+
 Benchmark Context::bench(const Tensors& inputs, const Dims& given) {
   const Turn turn(state_->busy);
   state_->run(inputs, given);
@@ -151,9 +160,14 @@ Profile Context::profile(const Tensors& inputs, const Dims& given) {
 
 Verification Context::verify(const Tensors& inputs, const Dims& given, const VerifyOptions& options) {
   const Turn turn(state_->busy);
-  const std::vector<Tensor> ordered = state_->admit(inputs, given);
+  const Tensors converted = state_->admit(inputs, given);
   const ir::Graph& graph = state_->engine->graph();
   state_->execution = &state_->session.bind(state_->engine->plan_to_verify(state_->execution->plan().dims));
+  std::vector<Tensor> ordered;
+  for (const ir::Port& port : graph.inputs) {
+    const auto tensor = converted.find(port.name);
+    ordered.push_back(tensor != converted.end() ? tensor->second : state_->execution->input(ordered.size()));
+  }
   for (const auto& [name, tensor] : options.expected) {
     api::check_expected(graph, state_->execution->plan().dims, name, tensor);
   }

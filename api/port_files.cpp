@@ -11,6 +11,7 @@
 #include "io/decode.h"
 #include "io/npy.h"
 #include "io/safetensors.h"
+#include "ir/control.h"
 
 namespace netrun::api {
 namespace {
@@ -65,6 +66,7 @@ Tensors load_inputs(const ir::Graph& graph, const Files& files, const Dims& give
   check_input_names(graph, names_in(files));
   Tensors inputs;
   for (const ir::Port& port : graph.inputs) {
+    if (!files.contains(port.name)) continue;
     const fs::path& path = files.at(port.name);
     if (kind_of(path) == FileKind::raw && !port.contents) continue;
     const ir::Value& value = graph.values[port.value];
@@ -77,7 +79,7 @@ Tensors load_inputs(const ir::Graph& graph, const Files& files, const Dims& give
   // A raw buffer has no shape of its own, so the other inputs speak first.
   const Dims dims = backend::resolve_dims(graph, inputs, given);
   for (const ir::Port& port : graph.inputs) {
-    if (inputs.contains(port.name)) continue;
+    if (inputs.contains(port.name) || !files.contains(port.name)) continue;
     const ir::Value& value = graph.values[port.value];
     const std::vector<std::int64_t> shape = backend::shape_at(graph, value.shape, dims);
     inputs[port.name] = at_port(port, [&] { return load_raw(port, value.type, shape, files.at(port.name)); });
@@ -122,6 +124,8 @@ void save_outputs(backend::Execution& execution, const Files& files) {
 
 void check_expected(const ir::Graph& graph, const Dims& dims, const std::string& name, const Tensor& tensor) {
   const ir::Port& port = graph.outputs[find_output(graph, name)];
+  // `verify` compares a shape that depends on data.
+  if (ir::is_measured(graph, graph.values[port.value].shape)) return;
   const std::vector<std::int64_t> shape = backend::shape_at(graph, graph.values[port.value].shape, dims);
   if (tensor.shape() == shape) return;
   throw Error(

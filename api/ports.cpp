@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/updates.h"
+
 namespace netrun::api {
 namespace {
 
@@ -57,8 +59,8 @@ std::size_t find_output(const ir::Graph& graph, const std::string& name) {
 
 void check_input_names(const ir::Graph& graph, const std::vector<std::string>& names) {
   for (const std::string& name : names) find_input(graph, name);
-  for (const ir::Port& port : graph.inputs) {
-    if (std::find(names.begin(), names.end(), port.name) == names.end()) {
+  for (std::size_t position = 0; const ir::Port& port : graph.inputs) {
+    if (!backend::is_aliased(graph, position++) && std::ranges::count(names, port.name) == 0) {
       throw Error(ir::diagnose(port.location, fmt::format("input '{}' was not given", port.name)));
     }
   }
@@ -84,7 +86,7 @@ Tensors convert_inputs(const ir::Graph& graph, const Tensors& inputs) {
   check_input_names(graph, names_in(inputs));
   Tensors converted;
   for (const ir::Port& port : graph.inputs) {
-    converted[port.name] = convert_input(graph, port, inputs.at(port.name));
+    if (inputs.contains(port.name)) converted[port.name] = convert_input(graph, port, inputs.at(port.name));
   }
   return converted;
 }

@@ -26,7 +26,11 @@ std::shared_ptr<const KnownShape> Shapes::find(const TensorViews& inputs, const 
   const ir::Graph& graph = engine_->graph();
   check_input_names(graph, names_in(inputs));
   Key key{{}, given};
-  for (const ir::Port& port : graph.inputs) add_to_key(graph, port, inputs.at(port.name), key.first);
+  for (const ir::Port& port : graph.inputs) {
+    const auto view = inputs.find(port.name);
+    // One that the context keeps need not be given.
+    view != inputs.end() ? add_to_key(graph, port, view->second, key.first) : key.first.push_back(-1);
+  }
   if (const auto* shape = known_.find(key)) return *shape;
 
   Tensors tensors;

@@ -74,6 +74,9 @@ class ViewChecker {
     addresses_.push_back({.data = view.data, .is_copied = on_host});
   }
 
+  /// A port that the context holds.
+  void add_kept() { addresses_.emplace_back(); }
+
   std::vector<backend::Address> finish() && { return std::move(addresses_); }
 
  private:
@@ -110,11 +113,15 @@ std::vector<backend::Address> check_views(const backend::Plan& plan, const Ports
   const ir::Graph& graph = plan.graph;
   for (const auto& [name, view] : outputs) find_output(graph, name);
   ViewChecker checker(*plan.device);
-  for (std::size_t i = 0; const ir::Port& port : graph.inputs)
-    checker.add(port, ports.inputs[i++], inputs.at(port.name), false);
+  for (std::size_t i = 0; const ir::Port& port : graph.inputs) {
+    const TensorInfo& info = ports.inputs[i++];
+    inputs.contains(port.name) ? checker.add(port, info, inputs.at(port.name), false) : checker.add_kept();
+  }
   for (std::size_t i = 0; const ir::Port& port : graph.outputs) {
     const TensorInfo& info = ports.outputs[i++];
-    checker.add(port, info, find_output_view(port, info, outputs), true);
+    const bool is_kept =
+        port.alias && !inputs.contains(graph.inputs[*port.alias].name) && !outputs.contains(port.name);
+    is_kept ? checker.add_kept() : checker.add(port, info, find_output_view(port, info, outputs), true);
   }
   return std::move(checker).finish();
 }

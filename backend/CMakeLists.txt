@@ -1,7 +1,7 @@
 find_package(yaml-cpp REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp control/*.cpp)
 netrun_module(backend SOURCES ${sources} PUBLIC netrun_ir PRIVATE netrun_io yaml-cpp::yaml-cpp ${XXHASH_LIBRARY})
 set_source_files_properties(release.cpp PROPERTIES COMPILE_DEFINITIONS NETRUN_VERSION="${PROJECT_VERSION}")
 

@@ -11,8 +11,10 @@
 
 #include "backend/aliases.h"
 #include "backend/cache.h"
+#include "backend/control/control.h"
 #include "backend/regions.h"
 #include "ir/analysis.h"
+#include "ir/control.h"
 #include "ir/parallel.h"
 #include "ir/printer.h"
 
@@ -70,7 +72,7 @@ class Merger {
  private:
   Draft make_draft(std::vector<int> nodes) const {
     Draft draft{.unit = {.step = regions_.cut(nodes)}, .nodes = std::move(nodes)};
-    for (Tactic& tactic : device_.offer(draft.unit.step)) {
+    for (Tactic& tactic : offer_step(draft.unit.step, {device_, providers_})) {
       if (!providers_.empty() && std::ranges::count(providers_, tactic.provider) == 0) continue;
       if (draft.unit.step.is_general() && !tactic.is_general) continue;
       draft.whole_us = std::min(draft.whole_us, tactic.estimated_us);
@@ -104,7 +106,8 @@ class Merger {
     };
     std::vector<int> nodes;
     for (int i = 0; const ir::Node& node : graph_.nodes) {
-      if (node.as<ir::Constant>() == nullptr && std::ranges::any_of(node.outputs, needs_writing))
+      if (node.as<ir::Constant>() == nullptr &&
+          (std::ranges::any_of(node.outputs, needs_writing) || ir::has_effect(node)))
         nodes.push_back(i);
       ++i;
     }
@@ -155,6 +158,10 @@ class Merger {
       if (readers.size() > 1 && is_by_product(next) && readers.contains(root_of_[next]))
         pairs.emplace_back(producer, root_of_[next]);
     }
+    const auto is_fusable = [&](int unit) {
+      return ir::is_fusable(graph_.nodes[drafts_[unit].nodes.back()]);
+    };
+    std::erase_if(pairs, [&](Pair pair) { return !is_fusable(pair.first) || !is_fusable(pair.second); });
     return pairs;
   }
 

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "ir/control.h"
 #include "ir/elements.h"
 #include "ir/parallel.h"
 
@@ -169,8 +170,8 @@ Type coarsest_rounding(const ir::Graph& graph) {
   for (const ir::Node& node : graph.nodes) {
     if (node.as<ir::Constant>() != nullptr) continue;
     for (const ir::ValueId output : node.outputs) note(graph.values[output].type);
-    if (const auto* call = node.as<ir::Call>()) {
-      note(coarsest_rounding(*call->definition));
+    if (node.as<ir::Formula>() == nullptr) {
+      for (const auto& inner : ir::graphs_in(node)) note(coarsest_rounding(*inner));
       if (node.allows_tf32) note(Type::f16);
       continue;
     }

@@ -7,18 +7,10 @@
 
 #include "backend/constant_pool.h"
 #include "backend/dead_rows.h"
+#include "backend/updates.h"
 
 namespace netrun::backend {
 namespace {
-
-Error index_fault(const Step& step) {
-  Diagnostic error = diagnose(step, "an index is out of range");
-  if (const std::vector<int> lines = lines_of(step); lines.size() > 1) {
-    error.notes.push_back(
-        fmt::format("in step '{}', which joins lines {}", step.name, fmt::join(lines, ", ")));
-  }
-  return Error(error);
-}
 
 std::vector<Tensor> read_all(Memory& memory, std::span<const ir::ValueId> values) {
   std::vector<Tensor> tensors;
@@ -119,14 +111,13 @@ void Execution::set_raw_input(std::size_t port, std::span<const std::byte> buffe
 void Execution::require_inputs() const {
   for (std::size_t port = 0; port < is_set_.size(); ++port) {
     const ir::Port& input = plan_->graph.inputs[port];
-    if (!is_set_[port])
+    if (!is_set_[port] && !is_aliased(plan_->graph, port))
       throw Error(ir::diagnose(input.location, fmt::format("input '{}' is missing", input.name)));
   }
 }
 
 void Execution::throw_if_faulted() {
-  if (const auto step = memory_->take_fault())
-    throw index_fault((plan_->general ? plan_->general : plan_)->steps.at(*step));
+  if (const auto step = memory_->take_fault()) throw fault_of(*plan_, *step);
 }
 
 void Execution::run() {
@@ -135,7 +126,13 @@ void Execution::run() {
   throw_if_faulted();
 }
 
+Tensor Execution::input(std::size_t port) { return memory_->read(plan_->graph.inputs.at(port).value); }
+
 Tensor Execution::output(std::size_t port) { return memory_->read(plan_->graph.outputs.at(port).value); }
+
+std::vector<std::int64_t> Execution::output_shape(std::size_t port) const {
+  return memory_->shape_of(plan_->graph.outputs.at(port).value);
+}
 
 Tensor Execution::raw_output(std::size_t port) {
   // The padding may hold what another shape left in the same memory.
@@ -194,7 +191,7 @@ std::vector<Tensor> run_step(Device& device, const Step& step, const Tactic& tac
 
   const Launch launch = tactic.bind(bindings, *stream);
   launch();
-  if (memory.take_fault()) throw index_fault(step);
+  if (memory.take_fault()) throw fault_of(step);
   clear_dead_rows(region, alone.inputs, alone.outputs, memory, *stream);
   return read_all(memory, alone.outputs);
 }

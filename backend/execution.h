@@ -46,7 +46,10 @@ class Execution {
   void set_raw_input(std::size_t port, std::span<const std::byte> buffer);
   /// Waits for the run. An index out of range is an `Error` at its step's line.
   void run();
+  Tensor input(std::size_t port);
   Tensor output(std::size_t port);
+  /// As of the latest run, since it may depend on data.
+  std::vector<std::int64_t> output_shape(std::size_t port) const;
   /// Flat, of the output's type.
   Tensor raw_output(std::size_t port);
 

@@ -85,6 +85,8 @@ std::vector<Access> accesses_of(std::span<const PlannedStep> steps) {
   for (const PlannedStep& step : steps) {
     accesses.push_back({.workspace = step.tactic.workspace});
     accesses.back().add(step);
+    if (step.tactic.updated_input >= 0)
+      accesses.back().update = {step.inputs[step.tactic.updated_input], step.outputs.front()};
   }
   return accesses;
 }

@@ -65,6 +65,14 @@ std::vector<double> add_operations(const ir::Graph& graph, Work& work) {
       } else {
         add_operations(*call->definition, work);
       }
+    } else {
+      for (const ir::ValueId input : node.inputs) reads[input] += elements_of(graph.values[input]);
+      if (const auto* loop = node.as<ir::Loop>(); loop != nullptr && !loop->is_conditional) {
+        const Work round = work_of(*loop->body);
+        const auto rounds = static_cast<double>(loop->count.value_or(0).typical());
+        work.matrix_operations += rounds * round.matrix_operations;
+        work.scalar_operations += rounds * round.scalar_operations;
+      }
     }
   }
   return reads;

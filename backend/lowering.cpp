@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "backend/plugin_lowering.h"
+#include "backend/updates.h"
+#include "ir/control.h"
 
 namespace netrun::backend {
 namespace {
@@ -70,6 +72,9 @@ class LayoutChooser {
     for (const ir::Node& node : graph_.nodes) {
       if (node.as<ir::Constant>() != nullptr) constants_.insert(node.outputs.front());
       claims_.push_back(node.as<ir::Call>() != nullptr ? claim(device, graph_, node) : std::nullopt);
+      // Primitives and control flow take and give row-major tensors.
+      if (!ir::is_fusable(node))
+        claims_.back() = CallLayouts{.inputs = std::vector<Layout>(node.inputs.size())};
       if (!claims_.back()) continue;
       for (std::size_t i = 0; i < node.inputs.size(); ++i) {
         if (!constants_.contains(node.inputs[i]))
@@ -91,6 +96,7 @@ class LayoutChooser {
       graph_.nodes.push_back(std::move(nodes[i]));
     }
     lay_out_outputs();
+    add_stores(graph_);
     return std::move(graph_);
   }
 
@@ -139,6 +145,8 @@ class LayoutChooser {
     for (ir::Port& port : graph_.outputs) {
       const ir::Value& value = graph_.values[port.value];
       const Layout layout = choose_format(port, value, value.layout);
+      // A `store` makes the copy that an output with an alias needs.
+      if (port.alias && ir::same_storage(layout, value.layout, value.shape)) continue;
       if (layout != value.layout || taken.contains(port.value)) {
         port.value = add_copy(port.value, layout, {port.location});
         graph_.values[port.value].name = port.name;

@@ -1,5 +1,6 @@
 #include "backend/memory.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "backend/plan.h"
@@ -60,7 +61,16 @@ void Memory::write(ir::ValueId value, const Tensor& tensor) {
 
 Tensor Memory::read(ir::ValueId value) {
   const ir::Value& described = graph_->values[value];
-  return ir::unpack(read_raw(value), described.layout, ir::values(described.shape));
+  return ir::unpack(read_raw(value), described.layout, shape_of(value));
+}
+
+std::vector<std::int64_t> Memory::shape_of(ir::ValueId value) const {
+  const ir::Value& described = graph_->values[value];
+  if (!described.measured) return ir::values(described.shape);
+  const ir::Shape shape = ir::substitute(*described.measured, buffers_.host->measured);
+  if (std::ranges::any_of(shape, &ir::Extent::uses_dimensions))
+    throw Error("this output's shape depends on data, and no run has found it yet");
+  return ir::values(shape);
 }
 
 void Memory::write_raw(ir::ValueId value, std::span<const std::byte> bytes) {
@@ -69,7 +79,7 @@ void Memory::write_raw(ir::ValueId value, std::span<const std::byte> bytes) {
 
 Tensor Memory::read_raw(ir::ValueId value) {
   const ir::Value& described = graph_->values[value];
-  Tensor buffer(described.type, {ir::storage_size(described.layout, described.shape).value()});
+  Tensor buffer(described.type, {ir::storage_size(described.layout, ir::to_shape(shape_of(value))).value()});
   if (buffer.bytes() > 0) stream_->download({buffer.data(), buffer.bytes()}, address(value));
   return buffer;
 }
@@ -83,7 +93,8 @@ Bindings Memory::bindings(const Step& step, std::span<const Buffer> constants, s
   Bindings bindings{.workspace = buffers_.arena.get() + plan_.workspaces[access],
                     .fault = reinterpret_cast<std::int32_t*>(buffers_.fault.get()),
                     .fault_code = static_cast<std::int32_t>(access + 1),
-                    .position = access};
+                    .position = access,
+                    .host = buffers_.host.get()};
   for (const ir::ValueId value : step.inputs) bindings.inputs.push_back(address(value));
   for (const ir::ValueId value : step.outputs) bindings.outputs.push_back(address(value));
   for (const Buffer& constant : constants) bindings.constants.push_back(constant.get());
@@ -95,6 +106,7 @@ std::optional<std::size_t> Memory::take_fault() {
   stream_->download(std::as_writable_bytes(std::span(&code, 1)), buffers_.fault.get());
   if (code == 0) return std::nullopt;
   stream_->fill(buffers_.fault.get(), std::byte{0}, sizeof code);
+  if (code < 0) throw buffers_.host->fault(code);
   return static_cast<std::size_t>(code - 1);
 }
 

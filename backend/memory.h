@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/device.h"
+#include "backend/host_state.h"
 #include "backend/memory_plan.h"
 
 namespace netrun::backend {
@@ -21,6 +22,8 @@ struct Buffers {
   std::vector<Buffer> outputs;
   Buffer arena;
   Buffer fault;
+  /// Goes with `fault`.
+  std::shared_ptr<HostState> host = std::make_shared<HostState>();
 };
 
 /// A cleared flag for `Buffers::fault`.
@@ -43,6 +46,8 @@ class Memory {
   /// Between a logical tensor and the value's layout.
   void write(ir::ValueId value, const Tensor& tensor);
   Tensor read(ir::ValueId value);
+  /// Its extents in the latest run, which may have measured them.
+  std::vector<std::int64_t> shape_of(ir::ValueId value) const;
   /// The whole buffer as it lies, padding included.
   void write_raw(ir::ValueId value, std::span<const std::byte> bytes);
   Tensor read_raw(ir::ValueId value);
@@ -50,8 +55,8 @@ class Memory {
 
   /// The addresses for a step at a position among the plan's accesses, which is also what its fault reports.
   Bindings bindings(const Step& step, std::span<const Buffer> constants, std::size_t access) const;
-  /// Waits for the stream, and returns the access of a step that met an index out of range since the last
-  /// call.
+  /// Waits for the stream, and returns the access of a step that has faulted since the last call. The fault
+  /// of a step within a step is thrown.
   std::optional<std::size_t> take_fault();
 
  private:

@@ -7,6 +7,7 @@
 
 #include "backend/aliases.h"
 #include "backend/plan.h"
+#include "backend/updates.h"
 
 namespace netrun::backend {
 namespace {
@@ -78,13 +79,18 @@ MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses)
 }
 
 MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses,
-                       std::span<const ir::ValueId> owners) {
+                       std::span<const ir::ValueId> view_owners) {
+  std::vector<ir::ValueId> owners(view_owners.begin(), view_owners.end());
+  share_updated(graph, accesses, owners);
   MemoryPlan plan{.places = std::vector<Place>(graph.values.size())};
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
     plan.places[graph.inputs[i].value] = {Place::Kind::input, i};
   }
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
-    plan.places[owners[graph.outputs[i].value]] = {Place::Kind::output, i};
+    const ir::Port& port = graph.outputs[i];
+    plan.places[owners[port.value]] = port.alias
+                                          ? Place{Place::Kind::input, static_cast<std::size_t>(*port.alias)}
+                                          : Place{Place::Kind::output, i};
   }
 
   // The first blocks are the workspaces.

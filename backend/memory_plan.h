@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -42,6 +43,8 @@ struct Access {
   std::size_t workspace = 0;
   /// What it touches is kept for this many further moments.
   int linger = 0;
+  /// An input, and an output that may take its memory over.
+  std::optional<std::pair<ir::ValueId, ir::ValueId>> update;
 
   void add(const Step& step) {
     values.insert(values.end(), step.inputs.begin(), step.inputs.end());

@@ -16,6 +16,12 @@ struct Role {
   std::optional<std::int64_t> limit;
   /// It is compared, or becomes a float or a boolean.
   bool is_mask = false;
+
+  void limit_to(std::int64_t extent, bool is_computed) {
+    // After arithmetic, the smallest values are the likeliest to be in range.
+    if (is_computed) extent = std::min<std::int64_t>(extent, 2);
+    limit = std::min(limit.value_or(extent), extent);
+  }
 };
 
 /// The integer inputs that an integer value comes from, and whether any arithmetic lies between.
@@ -46,11 +52,7 @@ Origin follow(const ir::Node& node, const std::vector<Origin>& of_values, std::v
     for (const std::size_t input : origin.inputs) {
       Role& role = roles[input];
       role.is_mask = role.is_mask || !is_integer(part->type);
-      if (part->op != ir::Op::checked_index) continue;
-      // After arithmetic, the smallest values are the likeliest to be in range.
-      const std::int64_t extent = part->extent.bounds().min;
-      const std::int64_t limit = computed_before ? std::min<std::int64_t>(extent, 2) : extent;
-      role.limit = std::min(role.limit.value_or(limit), limit);
+      if (part->op == ir::Op::checked_index) role.limit_to(part->extent.bounds().min, computed_before);
     }
     if (is_integer(part->type) && part->op != ir::Op::checked_index) of_parts[part.get()] = std::move(origin);
   });
@@ -69,6 +71,11 @@ std::vector<Role> find_roles(const ir::Graph& graph) {
   }
   for (const ir::Node& node : flat.nodes) {
     if (node.as<ir::Formula>() != nullptr) origins[node.outputs.front()] = follow(node, origins, roles);
+    const auto* primitive = node.as<ir::Primitive>();
+    if (primitive == nullptr || primitive->kind != ir::Primitive::Kind::scatter) continue;
+    const Origin& index = origins[node.inputs[1]];
+    const std::int64_t extent = flat.values[node.inputs[0]].shape[primitive->axis].bounds().min;
+    for (const std::size_t input : index.inputs) roles[input].limit_to(extent, index.is_computed);
   }
   return roles;
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backend/dead_rows.h"
+#include "ir/control.h"
 #include "ir/evaluator.h"
 #include "ir/passes/passes.h"
 
@@ -34,6 +35,7 @@ std::vector<Reference> with_tolerance_of_types(const ir::Graph& graph, std::span
 
 /// Widens the tolerance by `factor` times the error of `rounded`, which is a right result too.
 void allow_for(const Tensor& rounded, double factor, Reference& reference) {
+  if (rounded.shape() != reference.tensor.shape()) return;
   const Difference noise = compare(rounded, reference.tensor);
   Tolerance& tolerance = reference.tolerance;
   tolerance.relative_norm = std::min(tolerance.relative_norm + (factor * noise.relative_norm), meaningless);
@@ -49,7 +51,10 @@ void allow_for(const std::vector<Tensor>& rounded, double factor, std::vector<Re
 
 bool has_f32_sum(const ir::Node& node) {
   const auto* formula = node.as<ir::Formula>();
-  if (formula == nullptr) return false;
+  if (formula == nullptr)
+    return std::ranges::any_of(ir::graphs_in(node), [](const auto& inner) {
+      return std::ranges::any_of(inner->nodes, has_f32_sum);
+    });
   bool found = false;
   ir::visit(formula->body, [&](const ir::Expr& expr) {
     found |= expr->op == ir::Op::reduce_sum && expr->type == Type::f32;
@@ -57,10 +62,28 @@ bool has_f32_sum(const ir::Node& node) {
   return found;
 }
 
+bool computes_narrow_floats(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
+    const Type type = graph.values[node.outputs[0]].type;
+    return (node.as<ir::Constant>() == nullptr && type != compute_type(type)) ||
+           std::ranges::any_of(ir::graphs_in(node),
+                               [](const auto& inner) { return computes_narrow_floats(*inner); });
+  });
+}
+
+bool allows_tf32(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const ir::Node& node) {
+    return node.allows_tf32 ||
+           std::ranges::any_of(ir::graphs_in(node), [](const auto& inner) { return allows_tf32(*inner); });
+  });
+}
+
 /// Rounds what the f32 sums read to bf16, which has f32's range and errors large enough to measure.
 ir::Graph with_coarse_sums(ir::Graph graph) {
   for (ir::Node& node : graph.nodes) {
-    if (!has_f32_sum(node)) continue;
+    for (auto* inner : ir::graph_slots(node))
+      *inner = std::make_shared<const ir::Graph>(with_coarse_sums(**inner));
+    if (node.as<ir::Formula>() == nullptr || !has_f32_sum(node)) continue;
     ir::Expr& body = std::get<ir::Formula>(node.operation).body;
     body = ir::rewrite(body, [](const ir::Expr& expr) {
       if (expr->op != ir::Op::read || expr->type != Type::f32) return expr;
@@ -73,6 +96,8 @@ ir::Graph with_coarse_sums(ir::Graph graph) {
 }  // namespace
 
 std::vector<Reference> step_reference(const ir::Graph& region, std::span<const Tensor> inputs) {
+  // Such a step is a network of its own, in which errors add up.
+  if (ir::is_control(region.nodes.back())) return network_reference(region, inputs);
   std::vector<Reference> references = with_tolerance_of_types(region, inputs);
   for (std::size_t i = 0; i < references.size(); ++i) {
     references[i].tensor = without_dead_rows(region, inputs, i, references[i].tensor);
@@ -87,14 +112,11 @@ std::vector<Reference> network_reference(const ir::Graph& network, std::span<con
   const ir::Graph graph = ir::inline_calls(network, [](const ir::Graph&, const ir::Node&) { return false; });
   std::vector<Reference> references = with_tolerance_of_types(graph, inputs);
 
-  const bool has_narrow_floats = std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
-    const Type type = graph.values[node.outputs[0]].type;
-    return node.as<ir::Formula>() != nullptr && type != compute_type(type);
-  });
+  const bool has_narrow_floats = computes_narrow_floats(graph);
   if (has_narrow_floats) allow_for(ir::evaluate(graph, inputs), margin, references);
 
   // The evaluator cannot round as TF32 or another order of summing would, but small errors scale linearly.
-  const bool has_tf32 = std::ranges::any_of(graph.nodes, &ir::Node::allows_tf32);
+  const bool has_tf32 = allows_tf32(graph);
   if ((has_tf32 || !has_narrow_floats) && std::ranges::any_of(graph.nodes, has_f32_sum)) {
     // TF32 has the digits of f16, and tensor cores may truncate to them, which errs twice as far.
     const double roundoff =

@@ -6,13 +6,14 @@
 #include <map>
 
 #include "ir/analysis.h"
+#include "ir/control.h"
 
 namespace netrun::backend {
 namespace {
 
 std::string title_of(const ir::Graph& graph, const ir::Node& node) {
   if (!node.name.empty()) return node.name;
-  if (const auto* call = node.as<ir::Call>()) return call->layer;
+  if (std::string operation = ir::operation_name(node); !operation.empty()) return operation;
   const std::string& result = graph.values[node.outputs.front()].name;
   return result.empty() ? "formula" : result;
 }

@@ -95,6 +95,8 @@ bool is_quick_to_evaluate(const ir::Graph& region) {
 std::vector<WrongResult> find_wrong_results(Rig& rig, const Choices& choices, int unit,
                                             std::span<const Option> options) {
   const Step& step = choices.alternatives().units[unit].step;
+  // Only the run knows how much of such an output is in use.
+  if (step.region.nodes.back().as<ir::Stage>() != nullptr) return {};
   Checker checker(rig, step);
   rig.reach(choices, unit);
   std::vector<Result> results;

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "backend/updates.h"
+
 namespace netrun::backend {
 namespace {
 
@@ -55,6 +57,8 @@ std::shared_ptr<Execution> Session::make_execution(const std::shared_ptr<const P
     const auto [data, is_copied] = addresses[position];
     Reserve& reserve = ports_[position++];
     if (data != nullptr && !is_copied) return borrowed(data);
+    if (port.alias) return buffers.inputs[*port.alias];
+    if (is_aliased(graph, position - 1)) return keep(position - 1, graph.values[port.value]);
     const std::size_t bytes = storage_of(graph.values[port.value]).bytes;
     Buffer buffer = take(reserve, bytes);
     if (is_copied && bytes > 0) {
@@ -69,6 +73,7 @@ std::shared_ptr<Execution> Session::make_execution(const std::shared_ptr<const P
 
   const Execution* sibling = find_sibling(*plan, buffers.arena);
   buffers.fault = sibling != nullptr ? sibling->buffers().fault : allocate_fault(*device_, *stream_);
+  if (sibling != nullptr) buffers.host = sibling->buffers().host;
   return std::make_shared<Execution>(plan, std::move(surroundings), sibling);
 }
 
@@ -80,6 +85,15 @@ Buffer Session::take(Reserve& reserve, std::size_t bytes) {
   const std::size_t size = bytes > small_reserve ? bytes : std::bit_ceil(std::max(bytes, allocation_slack));
   reserve = {allocate_zeroed(*device_, *stream_, size), size};
   return reserve.buffer;
+}
+
+Buffer Session::keep(std::size_t input, const ir::Value& value) {
+  Kept& kept = kept_[input];
+  if (!kept.buffer || kept.shape != value.shape) {
+    forget_executions();
+    kept = {allocate_zeroed(*device_, *stream_, storage_of(value).bytes), value.shape};
+  }
+  return kept.buffer;
 }
 
 const Execution* Session::find_sibling(const Plan& plan, const Buffer& arena) const {

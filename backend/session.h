@@ -47,9 +47,16 @@ class Session {
     std::size_t bytes = 0;
   };
 
+  /// The buffer of an input that an output updates. It lasts for as long as its shape does.
+  struct Kept {
+    Buffer buffer;
+    ir::Shape shape;
+  };
+
   std::shared_ptr<Execution> make_execution(const std::shared_ptr<const Plan>& plan,
                                             std::vector<Address> addresses);
   Buffer take(Reserve& reserve, std::size_t bytes);
+  Buffer keep(std::size_t input, const ir::Value& value);
   const Execution* find_sibling(const Plan& plan, const Buffer& arena) const;
   void keep_for_host_graph();
   void forget_oldest();
@@ -61,6 +68,7 @@ class Session {
   Reserve arena_;
   /// For the inputs and then the outputs.
   std::vector<Reserve> ports_;
+  std::map<std::size_t, Kept> kept_;
   Recent<Key, std::shared_ptr<Execution>> executions_;
   /// The steps of all those executions.
   std::size_t bound_steps_ = 0;

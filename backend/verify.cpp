@@ -1,6 +1,7 @@
 #include "backend/verify.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
@@ -17,17 +18,23 @@ using Activations = std::map<ir::ValueId, Tensor>;
 
 std::string label_of(const Tactic& tactic) { return fmt::format("{}/{}", tactic.provider, tactic.name); }
 
+/// Compares a result with its reference, and says how it departs, if it does.
+std::optional<std::string> departure(const Tensor& result, const Reference& reference, Finding& finding) {
+  finding.tolerance = reference.tolerance;
+  if (result.shape() != reference.tensor.shape())
+    return fmt::format("its shape is {}, not {}", result.shape(), reference.tensor.shape());
+  finding.difference = compare(result, reference.tensor);
+  if (within(finding.difference, finding.tolerance)) return std::nullopt;
+  return describe(finding.difference, finding.tolerance);
+}
+
 void check_step(const Step& step, const Tactic& tactic, std::span<const Tensor> results,
                 std::span<const Reference> references, Verification& report) {
   for (std::size_t i = 0; i < results.size(); ++i) {
-    Finding finding{.name = step.name,
-                    .tactic = label_of(tactic),
-                    .difference = compare(results[i], references[i].tensor),
-                    .tolerance = references[i].tolerance};
-    if (!within(finding.difference, finding.tolerance)) {
-      finding.failure =
-          diagnose(step, fmt::format("step '{}' departs from the reference with {}: {}", step.name,
-                                     finding.tactic, describe(finding.difference, finding.tolerance)));
+    Finding finding{.name = step.name, .tactic = label_of(tactic)};
+    if (const auto how = departure(results[i], references[i], finding)) {
+      finding.failure = diagnose(step, fmt::format("step '{}' departs from the reference with {}: {}",
+                                                   step.name, finding.tactic, *how));
     }
     report.steps.push_back(std::move(finding));
   }
@@ -35,13 +42,10 @@ void check_step(const Step& step, const Tactic& tactic, std::span<const Tensor> 
 
 Finding check_output(const ir::Port& port, const Tensor& result, const Reference& reference,
                      std::string_view source) {
-  Finding finding{
-      .name = port.name, .difference = compare(result, reference.tensor), .tolerance = reference.tolerance};
-  if (!within(finding.difference, finding.tolerance)) {
+  Finding finding{.name = port.name};
+  if (const auto how = departure(result, reference, finding))
     finding.failure =
-        ir::diagnose(port.location, fmt::format("output '{}' departs from {}: {}", port.name, source,
-                                                describe(finding.difference, finding.tolerance)));
-  }
+        ir::diagnose(port.location, fmt::format("output '{}' departs from {}: {}", port.name, source, *how));
   return finding;
 }
 
@@ -117,6 +121,8 @@ Verification verify(const ir::Graph& network, Execution& execution, std::span<co
   // The outputs come from a run as users get it, in which steps may overlap.
   const std::vector<Tensor> outputs = execution.run(inputs);
 
+  // The run may have updated some of them.
+  for (std::size_t port = 0; port < inputs.size(); ++port) execution.set_input(port, inputs[port]);
   Verification report;
   Activations activations;
   check_chosen_tactics(execution, options.all_tactics ? &activations : nullptr, report);

@@ -27,7 +27,10 @@ class Job {
     const Tensors outputs = context.run(inputs_, dims_);
     console_.finish_phase("running");
     context.save_outputs(files);
-    print(RunResult{setting(), network_.signature().outputs, outputs});
+    // An output that updates an input is left out if that input was.
+    std::vector<PortInfo> ports = network_.signature().outputs;
+    std::erase_if(ports, [&](const PortInfo& port) { return !outputs.contains(port.name); });
+    print(RunResult{setting(), ports, outputs});
   }
 
   void check() {

@@ -16,12 +16,6 @@ bool holds_tensor(const Value& value) {
   return value.is<TensorValue>() || (value.is<Scalar>() && has_reads(value.as<Scalar>()->expr));
 }
 
-bool is_measured(const ir::Graph& graph, const ir::Shape& shape) {
-  return std::ranges::any_of(ir::measured_symbols(graph), [&](const ir::Symbol& symbol) {
-    return std::ranges::any_of(shape, [&](const ir::Extent& extent) { return extent.uses(symbol); });
-  });
-}
-
 /// Whether two imports bring the same thing under one name, as when both import a third file.
 bool same_declaration(const Value& a, const Value& b) {
   if (a.is<Layer>() && b.is<Layer>()) return a.as<Layer>()->statement == b.as<Layer>()->statement;
@@ -140,7 +134,7 @@ void Interpreter::declare_output(const syntax::Output& form, const Attributes& a
   apply_range(stored, attributes);
   recorder_.name_values(stored.id, stored.id + 1, port.name);
   apply_alias(port, stored, attributes);
-  if (port.formats != std::vector{Format::linear} && is_measured(recorder_.graph(), stored.shape))
+  if (port.formats != std::vector{Format::linear} && ir::is_measured(recorder_.graph(), stored.shape))
     fail(message::measured_format);
   if (!form.pattern.type && !port.alias && is_float(stored.type)) untyped_outputs_[port.name] = stored;
   recorder_.graph().outputs.push_back(std::move(port));

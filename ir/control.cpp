@@ -91,6 +91,12 @@ std::set<Symbol> measured_symbols(const Graph& graph) {
   return symbols;
 }
 
+bool is_measured(const Graph& graph, const Shape& shape) {
+  return std::ranges::any_of(measured_symbols(graph), [&](const Symbol& symbol) {
+    return std::ranges::any_of(shape, [&](const Extent& extent) { return extent.uses(symbol); });
+  });
+}
+
 Graph cut_body(const Graph& graph, const std::vector<bool>& chosen, std::vector<ValueId>& inputs,
                const std::vector<ValueId>& outputs) {
   const std::vector<bool> constant = constant_values(graph);

@@ -40,6 +40,9 @@ bool has_effect(const Node& node);
 /// The symbols of the `Measure`s in a graph, at any depth.
 std::set<Symbol> measured_symbols(const Graph& graph);
 
+/// Whether a shape uses one of them.
+bool is_measured(const Graph& graph, const Shape& shape);
+
 /// The graph of the nodes that `chosen` marks, with `outputs`. It has its own copy of the nodes that make the
 /// constants it needs. Whatever else it reads, and `inputs` lacks, is added to them; they become its ports.
 Graph cut_body(const Graph& graph, const std::vector<bool>& chosen, std::vector<ValueId>& inputs,

@@ -10,9 +10,11 @@
 #include <cstdlib>
 
 #include "backend/cpu/limits.h"
+#include "backend/cpu/primitives.h"
 #include "backend/cpu/tactics.h"
 #include "backend/fitting.h"
 #include "backend/memory_plan.h"
+#include "backend/operands.h"
 #include "backend/plugin_lowering.h"
 #include "backend/plugin_tactics.h"
 
@@ -88,6 +90,7 @@ class Processor final : public Device {
     return ir::is_plugin(call) ? claim_plugin(graph, call, false) : claim_call(graph, call);
   }
   std::vector<Tactic> offer(const Step& step) const override {
+    if (const ir::Node* node = unfused_node(step)) return {primitive_tactic(step, *node)};
     if (!has_plugin(step))
       return offer_by_shape(step, [](const Step& fixed) { return offer_tactics(fixed.region); });
     const std::optional<PluginStep> plugin = PluginStep::of(step, limits());

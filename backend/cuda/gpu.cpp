@@ -12,6 +12,7 @@
 #include "backend/cuda/providers.h"
 #include "backend/cuda/stream.h"
 #include "backend/fitting.h"
+#include "backend/operands.h"
 #include "backend/plugin_lowering.h"
 #include "backend/plugin_tactics.h"
 
@@ -72,6 +73,11 @@ class TargetDevice : public Device {
 
   std::vector<Tactic> offer(const Step& step) const override {
     std::vector<Tactic> tactics;
+    if (const ir::Node* node = unfused_node(step)) {
+      tactics = offer_primitive(step, *node, target_);
+      std::ranges::for_each(tactics, run_in_context);
+      return tactics;
+    }
     if (has_plugin(step)) {
       // Offering changes nothing, but a plugin allocates once it is bound.
       tactics = offer_plugin(step, target_, const_cast<TargetDevice&>(*this));

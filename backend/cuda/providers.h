@@ -19,6 +19,8 @@ std::vector<Tactic> offer_chain(const Step& step, const Target& target);
 std::vector<Tactic> offer_attention(const Step& step, const Target& target);
 /// A layer norm, with the formula before it.
 std::vector<Tactic> offer_norm(const Step& step, const Target& target);
+/// For a step that is one `ir::Primitive`, which is `node`.
+std::vector<Tactic> offer_primitive(const Step& step, const ir::Node& node, const Target& target);
 std::vector<Tactic> offer_cudnn(const Step& step, const Target& target);
 std::vector<Tactic> offer_cublas(const Step& step, const Target& target);
 

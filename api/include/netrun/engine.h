@@ -92,6 +92,9 @@ class Context {
   void enqueue(void* stream = nullptr);
   /// Waits for what was enqueued, and throws a fault that it met, such as an index out of range.
   void check();
+  /// An output's shape in the latest run. One that depends on data lies row-major at the start of a buffer
+  /// that has the port's shape, its upper bound.
+  std::vector<std::int64_t> output_shape(const std::string& name);
 
   /// Times runs on the device, without the copies to and from the host.
   Benchmark bench(const Tensors& inputs, const Dims& given = {});

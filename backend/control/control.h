@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend/device.h"
+
+// A branch, a loop or a stage is one step, whose tactic holds the plans of its bodies. These serve any
+// device.
+
+namespace netrun::backend {
+
+/// Who plans a body. The device must outlive the tactics.
+struct BodyPlanner {
+  const Device& device;
+  /// Empty allows all.
+  std::span<const std::string> providers;
+};
+
+std::vector<Tactic> offer_branch(const Step& step, const ir::Node& node, const BodyPlanner& planner);
+std::vector<Tactic> offer_loop(const Step& step, const ir::Node& node, const BodyPlanner& planner);
+std::vector<Tactic> offer_stage(const Step& step, const ir::Node& node, const BodyPlanner& planner);
+
+/// One of those, or else what the device offers.
+std::vector<Tactic> offer_step(const Step& step, const BodyPlanner& planner);
+
+}  // namespace netrun::backend

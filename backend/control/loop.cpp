@@ -1,0 +1,275 @@
+#include <algorithm>
+#include <numeric>
+
+#include "backend/control/routine.h"
+#include "backend/host_state.h"
+#include "backend/operands.h"
+#include "ir/control.h"
+
+namespace netrun::backend {
+namespace {
+
+/// A loop of more launches than this is not recorded whole: the host starts each round, without waiting.
+constexpr double most_recorded_launches = 30'000;
+/// What `Bindings` promise.
+constexpr std::size_t binding_alignment = 256;
+constexpr int tuned_variants = 3;
+
+double launches_in(const ir::Node& node) {
+  const auto* loop = node.as<ir::Loop>();
+  if (loop == nullptr || loop->is_conditional) return node.as<ir::Constant>() != nullptr ? 0 : 1;
+  double each = 0;
+  for (const ir::Node& inner : loop->body->nodes) each += launches_in(inner);
+  return each * static_cast<double>(loop->count.value_or(0).value());
+}
+
+/// The numbers of the rounds, so that no kernel has to count.
+Packing round_numbers(std::int64_t count) {
+  return {.recipe = "rounds " + std::to_string(count), .pack = [count] {
+            Tensor numbers(Type::i64, {count});
+            std::iota(numbers.elements<std::int64_t>().begin(), numbers.elements<std::int64_t>().end(), 0);
+            return numbers;
+          }};
+}
+
+/// Where one output of the loop lies while it runs.
+struct Result {
+  enum class Home : std::uint8_t {
+    /// Rounds write the loop's output and the spare in turn.
+    alternating,
+    /// A cache that each round scatters into: the output.
+    in_place,
+    /// A carried value that is stacked as well: the latest row of `stack`.
+    in_stack,
+    /// A stack that each round writes its row of.
+    rows,
+    /// A stack whose row is copied from the spare.
+    copied_rows,
+  };
+
+  Home home = Home::alternating;
+  /// Of the body's output.
+  std::size_t bytes = 0;
+  /// In the workspace.
+  std::size_t spare = 0;
+  std::size_t stack = 0;
+};
+using Home = Result::Home;
+
+/// What the tactics of one loop share.
+struct Schedule {
+  explicit Schedule(const ir::Node& node);
+
+  /// Lacks the outputs that are `in_stack`.
+  ir::Graph body;
+  std::size_t carried = 0;
+  /// The most that can run, and whether reaching that many is a fault.
+  std::int64_t rounds = 0;
+  bool is_open = false;
+  bool is_conditional = false;
+  /// All rounds are recorded one after another, each with its own addresses.
+  bool is_unrolled = false;
+  bool reads_round = false;
+  std::vector<Result> results;
+  /// The workspace holds the round's number, then the spares, and from here on the body's arena.
+  std::size_t arena = block_alignment;
+  ir::Location location;
+
+ private:
+  Result place(const ir::Graph& whole, const ir::Uses& uses, std::size_t output) const;
+};
+
+Schedule::Schedule(const ir::Node& node) {
+  const ir::Loop& loop = *node.as<ir::Loop>();
+  const ir::Graph& whole = *loop.body;
+  const ir::Uses uses(whole);
+  const ir::ValueId round = whole.inputs.back().value;
+  carried = loop.carried;
+  rounds = std::min(loop.count.value_or(ir::max_rounds).value(), ir::max_rounds);
+  is_open = loop.count != rounds;
+  is_conditional = loop.is_conditional;
+  is_unrolled = !is_conditional && launches_in(node) <= most_recorded_launches;
+  reads_round = !uses.consumers(round).empty() || uses.is_output(round);
+  if (!node.locations.empty()) location = node.locations.front();
+
+  body = whole;
+  body.outputs.clear();
+  for (std::size_t i = 0; i < whole.outputs.size(); ++i) {
+    Result& result = results.emplace_back(place(whole, uses, i));
+    if (result.home == Home::alternating || result.home == Home::copied_rows)
+      result.spare = std::exchange(arena, arena + align_block(result.bytes));
+    if (result.home != Home::in_stack) body.outputs.push_back(whole.outputs[i]);
+    if (result.home == Home::in_place) body.outputs.back().alias = static_cast<int>(i);
+  }
+}
+
+Result Schedule::place(const ir::Graph& whole, const ir::Uses& uses, std::size_t output) const {
+  const ir::ValueId value = whole.outputs[output].value;
+  const std::size_t bytes = storage_of(whole.values[value]).bytes;
+  const bool can_bind_rows = is_unrolled && bytes % binding_alignment == 0;
+  if (output >= carried) return {can_bind_rows ? Home::rows : Home::copied_rows, bytes};
+  const auto stacks = std::span(whole.outputs).subspan(carried);
+  if (const auto stack = std::ranges::find(stacks, value, &ir::Port::value);
+      can_bind_rows && stack != stacks.end())
+    return {.home = Home::in_stack, .bytes = bytes, .stack = carried + (stack - stacks.begin())};
+  const int producer = uses.producer(value);
+  const auto* primitive = producer < 0 ? nullptr : whole.nodes[producer].as<ir::Primitive>();
+  const bool is_scattered = primitive != nullptr && primitive->kind == ir::Primitive::Kind::scatter;
+  return {is_scattered ? Home::in_place : Home::alternating, bytes};
+}
+
+/// A loop on the addresses of one execution.
+class BoundLoop {
+ public:
+  /// `constants` are the numbers of the rounds, then those of the plan.
+  BoundLoop(std::shared_ptr<const Schedule> schedule, const std::shared_ptr<const Plan>& plan,
+            std::vector<void*> inputs, std::span<void* const> constants, const Bindings& bindings,
+            Stream& stream)
+      : schedule_(std::move(schedule)),
+        inputs_(std::move(inputs)),
+        bindings_(bindings),
+        stream_(&stream),
+        numbers_(static_cast<std::int64_t*>(std::exchange(constants, constants.subspan(1)).front())),
+        routine_(plan, constants, workspace(schedule_->arena), bindings, stream) {
+    // Otherwise only the first round differs from the one two later.
+    const std::int64_t distinct = schedule_->is_unrolled ? schedule_->rounds : 3;
+    for (std::int64_t round = 0; round < distinct; ++round) {
+      if (schedule_->is_unrolled) {
+        passes_.push_back(bind_round(round));
+      } else {
+        replays_.emplace_back(stream, bind_round(round));
+      }
+    }
+  }
+
+  void run() {
+    begin();
+    std::int64_t round = 0;
+    for (; goes_on(round); ++round) run_round(round);
+    end(round);
+  }
+
+ private:
+  std::byte* workspace(std::size_t offset) const {
+    return static_cast<std::byte*>(bindings_.workspace) + offset;
+  }
+
+  std::byte* row(std::size_t stack, std::int64_t round) const {
+    return static_cast<std::byte*>(bindings_.outputs[stack]) + round * schedule_->results[stack].bytes;
+  }
+
+  /// Where a round leaves a result; round -1 stands for the start.
+  void* target(std::size_t output, std::int64_t round) const {
+    const Result& result = schedule_->results[output];
+    if (result.home == Home::in_place) return bindings_.outputs[output];
+    if (round < 0) return inputs_[output];
+    if (result.home == Home::in_stack) return row(result.stack, round);
+    if (result.home == Home::rows) return row(output, round);
+    // The last of all the rounds writes the output itself.
+    const bool is_spare = result.home == Home::copied_rows || (schedule_->rounds - round) % 2 == 0;
+    return is_spare ? workspace(result.spare) : bindings_.outputs[output];
+  }
+
+  std::vector<Launch> bind_round(std::int64_t round) {
+    std::vector<void*> inputs = inputs_;
+    // One number is read as one, so it needs no more than its own alignment.
+    inputs.push_back(schedule_->is_unrolled && schedule_->reads_round ? numbers_ + round
+                                                                      : bindings_.workspace);
+    std::vector<void*> outputs;
+    for (std::size_t i = 0; i < schedule_->results.size(); ++i) {
+      if (i < schedule_->carried) inputs[i] = target(i, round - 1);
+      if (schedule_->results[i].home != Home::in_stack) outputs.push_back(target(i, round));
+    }
+    return routine_.bind(inputs, outputs);
+  }
+
+  void begin() {
+    for (std::size_t i = 0; const Result& result : schedule_->results) {
+      if (result.home == Home::in_place) stream_->copy(bindings_.outputs[i], inputs_[i], result.bytes);
+      ++i;
+    }
+  }
+
+  bool goes_on(std::int64_t round) {
+    if (round == schedule_->rounds && !schedule_->is_open) return false;
+    if (schedule_->is_conditional && fetch<std::uint8_t>(*stream_, target(0, round - 1)) == 0) return false;
+    if (round < schedule_->rounds) return true;
+    bindings_.host->report(Error(ir::diagnose(schedule_->location, ir::endless_loop_message())),
+                           bindings_.fault, *stream_);
+    return false;
+  }
+
+  void run_round(std::int64_t round) {
+    if (schedule_->is_unrolled) {
+      for (const Launch& launch : passes_[round]) launch();
+    } else {
+      if (schedule_->reads_round) stream_->copy(bindings_.workspace, numbers_ + round, sizeof(std::int64_t));
+      replays_[round == 0 ? 0 : 2 - (round % 2)].enqueue();
+    }
+    for (std::size_t i = 0; const Result& result : schedule_->results) {
+      if (result.home == Home::copied_rows) stream_->copy(row(i, round), target(i, round), result.bytes);
+      ++i;
+    }
+  }
+
+  void end(std::int64_t rounds) {
+    for (std::size_t i = 0; i < schedule_->results.size(); ++i) {
+      const std::size_t bytes = schedule_->results[i].bytes;
+      if (i >= schedule_->carried) {
+        stream_->fill(row(i, rounds), std::byte{0}, (schedule_->rounds - rounds) * bytes);
+      } else if (const void* last = target(i, rounds - 1); last != bindings_.outputs[i]) {
+        stream_->copy(bindings_.outputs[i], last, bytes);
+      }
+    }
+  }
+
+  std::shared_ptr<const Schedule> schedule_;
+  std::vector<void*> inputs_;
+  Bindings bindings_;
+  Stream* stream_;
+  std::int64_t* numbers_;
+  Routine routine_;
+  /// For each round of an unrolled loop, and for the first three of any other.
+  std::vector<std::vector<Launch>> passes_;
+  std::vector<Replay> replays_;
+};
+
+Tactic loop_tactic(const Operands& operands, const std::shared_ptr<const Schedule>& schedule,
+                   const std::shared_ptr<const Plan>& plan) {
+  Tactic tactic{.provider = "netrun",
+                .name = (schedule->is_conditional ? "wait-"
+                         : schedule->is_unrolled  ? "unrolled-"
+                                                  : "replayed-") +
+                        name_of(*plan),
+                .workspace = schedule->arena + plan->memory.arena_bytes,
+                .constants = operands.constants()};
+  tactic.constants.push_back(round_numbers(schedule->reads_round ? schedule->rounds : 1));
+  // Nobody knows how long a conditional loop runs.
+  constexpr std::int64_t likely_rounds = 16;
+  const double round_us = include_plan(tactic, *plan) + (schedule->is_conditional ? wait_us : 0);
+  tactic.estimated_us =
+      round_us * static_cast<double>(schedule->is_conditional ? std::min(schedule->rounds, likely_rounds)
+                                                              : schedule->rounds);
+  tactic.bind = [=](const Bindings& bindings, Stream& stream) -> Launch {
+    const auto constants = std::span(bindings.constants).subspan(operands.constants().size());
+    const Launch run = std::bind_front(
+        &BoundLoop::run, std::make_shared<BoundLoop>(schedule, plan, operands.addresses(bindings), constants,
+                                                     bindings, stream));
+    if (schedule->is_unrolled) return run;
+    return [run, &stream] { stream.interrupt(run); };
+  };
+  return tactic;
+}
+
+}  // namespace
+
+std::vector<Tactic> offer_loop(const Step& step, const ir::Node& node, const BodyPlanner& planner) {
+  const Operands operands(step, node);
+  const auto schedule = std::make_shared<const Schedule>(node);
+  std::vector<Tactic> tactics;
+  for (const auto& plan : plan_body(schedule->body, planner, schedule->is_conditional ? 0 : tuned_variants))
+    tactics.push_back(loop_tactic(operands, schedule, plan));
+  return tactics;
+}
+
+}  // namespace netrun::backend

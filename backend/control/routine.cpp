@@ -1,0 +1,143 @@
+#include "backend/control/routine.h"
+
+#include <algorithm>
+
+#include "backend/cache.h"
+#include "backend/choices.h"
+#include "backend/fitting.h"
+#include "backend/host_state.h"
+#include "backend/lowering.h"
+#include "backend/operands.h"
+
+namespace netrun::backend {
+namespace {
+
+bool is_own(const Tactic& tactic) { return tactic.provider == "netrun" || tactic.provider == "plugin"; }
+
+/// The picks with each of the next best tactics for the costliest one.
+std::vector<std::vector<Pick>> vary(const Choices& choices, int variants) {
+  const std::vector<Pick> best = choices.picks();
+  const auto cost = [&](Pick pick) { return choices.alternatives().tactic(pick).estimated_us; };
+  const auto costliest = std::ranges::max_element(best, {}, cost);
+  std::vector<std::vector<Pick>> all{best};
+  if (costliest == best.end()) return all;
+  for (const Option option : choices.options(costliest->unit)) {
+    if (std::ssize(all) > variants) break;
+    if (option != split && option != costliest->tactic)
+      all.emplace_back(best)[costliest - best.begin()].tactic = option;
+  }
+  return all;
+}
+
+/// Nothing if a step needs a library.
+std::optional<std::vector<Pick>> without_libraries(Choices choices) {
+  const std::vector<Unit>& units = choices.alternatives().units;
+  for (int unit = 0; unit < std::ssize(units); ++unit) {
+    for (int tactic = 0; tactic < std::ssize(units[unit].tactics); ++tactic) {
+      if (!is_own(units[unit].tactics[tactic])) choices.drop({unit, tactic}, "it is a library's");
+    }
+  }
+  const auto is_stuck = [&](int root) { return choices.options(root).empty(); };
+  if (std::ranges::any_of(choices.alternatives().roots, is_stuck)) return std::nullopt;
+  return choices.picks();
+}
+
+}  // namespace
+
+std::vector<Tactic> offer_step(const Step& step, const BodyPlanner& planner) {
+  if (const ir::Node* node = unfused_node(step)) {
+    if (node->as<ir::Branch>() != nullptr) return offer_branch(step, *node, planner);
+    if (node->as<ir::Loop>() != nullptr) return offer_loop(step, *node, planner);
+    if (node->as<ir::Stage>() != nullptr) return offer_stage(step, *node, planner);
+  }
+  return planner.device.offer(step);
+}
+
+std::vector<std::shared_ptr<const Plan>> plan_body(const ir::Graph& body, const BodyPlanner& planner,
+                                                   int variants) {
+  const ir::Graph graph = lower(body, planner.device);
+  const Alternatives alternatives = find_alternatives(graph, planner.device, planner.providers);
+  const Choices choices(alternatives, /*count_startup=*/false);
+  std::vector<std::vector<Pick>> all = vary(choices, variants);
+  if (auto picks = without_libraries(choices); picks && std::ranges::count(all, *picks) == 0)
+    all.push_back(std::move(*picks));
+
+  std::vector<std::shared_ptr<const Plan>> plans;
+  for (const std::vector<Pick>& picks : all) {
+    Plan plan{.graph = graph};
+    for (const Pick pick : picks) plan.steps.push_back({alternatives.step(pick), alternatives.tactic(pick)});
+    plan.memory = plan_memory(graph, accesses_of(plan.steps));
+    plans.push_back(std::make_shared<const Plan>(std::move(plan)));
+  }
+  return plans;
+}
+
+double include_plan(Tactic& tactic, const Plan& plan) {
+  double estimated_us = 0;
+  for (const PlannedStep& step : plan.steps) {
+    const Tactic& inner = step.tactic;
+    std::ranges::copy(inner.constants, std::back_inserter(tactic.constants));
+    std::ranges::copy(inner.sources, std::back_inserter(tactic.sources));
+    estimated_us += inner.estimated_us;
+    if (is_own(inner) || inner.startup_us < tactic.startup_us) continue;
+    tactic.provider = inner.provider;
+    tactic.startup_us = inner.startup_us;
+  }
+  return estimated_us;
+}
+
+std::string name_of(const Plan& plan) {
+  constexpr std::size_t digits = 6;
+  std::string choices;
+  for (const PlannedStep& step : plan.steps)
+    choices += step.name + ' ' + step.tactic.provider + ' ' + step.tactic.name + '\n';
+  return digest(choices).substr(0, digits);
+}
+
+void Replay::enqueue() {
+  if (!recording_) recording_ = stream_->record(std::exchange(launches_, {}));
+  recording_->enqueue();
+}
+
+Routine::Routine(std::shared_ptr<const Plan> plan, std::span<void* const>& constants, void* arena,
+                 const Bindings& outer, Stream& stream)
+    : plan_(std::move(plan)),
+      arena_(static_cast<std::byte*>(arena)),
+      stream_(&stream),
+      launches_(plan_->steps.size()) {
+  for (std::size_t i = 0; i < plan_->steps.size(); ++i) {
+    const PlannedStep& step = plan_->steps[i];
+    const std::span<void* const> own =
+        constants.first(std::max(step.constants.size(), step.tactic.constants.size()));
+    constants = constants.subspan(own.size());
+    bindings_.push_back({.constants = {own.begin(), own.end()},
+                         .dims = plan_->dims,
+                         .workspace = arena_ + plan_->memory.workspaces[i],
+                         .fault = outer.fault,
+                         .fault_code = outer.host->code_for(plan_, i),
+                         .position = i,
+                         .host = outer.host});
+  }
+}
+
+std::vector<Launch> Routine::bind(std::span<void* const> inputs, std::span<void* const> outputs) {
+  const auto address = [&](ir::ValueId value) -> void* {
+    const Place& place = plan_->memory.places[value];
+    if (place.kind == Place::Kind::arena) return arena_ + place.position;
+    return (place.kind == Place::Kind::input ? inputs : outputs)[place.position];
+  };
+  std::vector<Launch> pass;
+  for (std::size_t i = 0; const PlannedStep& step : plan_->steps) {
+    Bindings bindings = bindings_[i];
+    std::ranges::transform(step.inputs, std::back_inserter(bindings.inputs), address);
+    std::ranges::transform(step.outputs, std::back_inserter(bindings.outputs), address);
+    std::vector<void*> key = bindings.inputs;
+    std::ranges::copy(bindings.outputs, std::back_inserter(key));
+    Launch& launch = launches_[i++][key];
+    if (!launch) launch = step.tactic.bind(bindings, *stream_);
+    pass.emplace_back(std::cref(launch));
+  }
+  return pass;
+}
+
+}  // namespace netrun::backend

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "backend/control/control.h"
+#include "backend/plan.h"
+
+namespace netrun::backend {
+
+/// What it costs to wait for the device and to start it again.
+inline constexpr double wait_us = 15;
+
+/// Plans for a body whose extents are constant, by the cost model: the best, then up to `variants` that
+/// differ in the costliest step, and last one that needs no library. Their constants are not loaded.
+std::vector<std::shared_ptr<const Plan>> plan_body(const ir::Graph& body, const BodyPlanner& planner,
+                                                   int variants);
+
+/// Makes a plan's code and constants the tactic's, and its provider too if that is a library. Returns the
+/// plan's estimate.
+double include_plan(Tactic& tactic, const Plan& plan);
+
+/// A short name for a plan's choices.
+std::string name_of(const Plan& plan);
+
+/// Downloads one element, and so waits for the stream.
+template <class T>
+T fetch(Stream& stream, const void* address) {
+  T value{};
+  stream.download(std::as_writable_bytes(std::span(&value, 1)), address);
+  return value;
+}
+
+/// Launches that are recorded when first needed.
+class Replay {
+ public:
+  Replay(Stream& stream, std::vector<Launch> launches) : stream_(&stream), launches_(std::move(launches)) {}
+
+  void enqueue();
+
+ private:
+  Stream* stream_;
+  std::vector<Launch> launches_;
+  std::unique_ptr<Recording> recording_;
+};
+
+/// A plan that runs inside a step, on addresses that the step gives it.
+class Routine {
+ public:
+  /// `constants` are those of the plan's tactics, in order; it takes as many as they need off the front.
+  Routine(std::shared_ptr<const Plan> plan, std::span<void* const>& constants, void* arena,
+          const Bindings& outer, Stream& stream);
+
+  /// One pass over the plan. A step is bound again only for addresses that are new to it. The launches refer
+  /// to this object.
+  std::vector<Launch> bind(std::span<void* const> inputs, std::span<void* const> outputs);
+
+ private:
+  std::shared_ptr<const Plan> plan_;
+  std::byte* arena_;
+  Stream* stream_;
+  /// For each step, all but the addresses of its ports.
+  std::vector<Bindings> bindings_;
+  std::vector<std::map<std::vector<void*>, Launch>> launches_;
+};
+
+}  // namespace netrun::backend

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backend/step.h"
+#include "backend/tactic.h"
+
+namespace netrun::backend {
+
+/// The node of a step that is a primitive, a branch, a loop or a stage, none of which fuses. Otherwise null.
+const ir::Node* unfused_node(const Step& step);
+
+/// Where the inputs of such a node lie: among the step's inputs, or row-major among the tactic's constants.
+class Operands {
+ public:
+  Operands(const Step& step, const ir::Node& node);
+
+  /// To be the first of `Tactic::constants`.
+  const std::vector<Packing>& constants() const { return constants_; }
+  /// One for each input of the node.
+  std::vector<void*> addresses(const Bindings& bindings) const;
+  /// `Tactic::updated_input`: a scatter and a store can write their output over their first input.
+  int updatable_input() const;
+
+ private:
+  struct Source {
+    bool is_constant = false;
+    std::size_t position = 0;
+
+    bool operator==(const Source&) const = default;
+  };
+
+  bool updates_ = false;
+  std::vector<Source> sources_;
+  std::vector<Packing> constants_;
+};
+
+}  // namespace netrun::backend
