@@ -18,6 +18,7 @@
 #include <sstream>
 
 #include "backend/cache.h"
+#include "backend/control/control.h"
 #include "backend/regions.h"
 #include "ir/control.h"
 #include "ir/parallel.h"
@@ -159,7 +160,7 @@ ir::Graph with_typical_values(ir::Graph graph, const ir::Dims& typical) {
 /// Leaves the unit with no tactic if it has none that fits.
 Unit restore_unit(Step step, const StepRecord& entry, std::span<const Tensor> packed, const Device& device) {
   Unit unit{.step = std::move(step)};
-  for (Tactic& tactic : device.offer(unit.step)) {
+  for (Tactic& tactic : offer_step(unit.step, {device})) {
     const bool is_named = tactic.provider == entry.provider && tactic.name == entry.tactic;
     if (!is_named || unit.step.name != entry.name || tactic.constants.size() != packed.size()) continue;
     for (std::size_t i = 0; i < packed.size(); ++i) {
@@ -173,12 +174,7 @@ Unit restore_unit(Step step, const StepRecord& entry, std::span<const Tensor> pa
 
 }  // namespace
 
-bool can_have_image(const ir::Graph& graph) {
-  return std::ranges::all_of(graph.nodes, [](const ir::Node& node) {
-    const auto suits = [](const auto& inner) { return can_have_image(*inner); };
-    return node.as<ir::Measure>() == nullptr && std::ranges::all_of(ir::graphs_in(node), suits);
-  });
-}
+bool can_have_image(const ir::Graph& graph) { return ir::measured_symbols(graph).empty(); }
 
 std::string ImageWriter::write(const Plan& plan, const Binaries& binaries) {
   std::vector<const Tactic*> tactics;

@@ -18,7 +18,7 @@ inline std::size_t count_inputs(const Stage& stage) {
   return stage.body->dimensions.size() - stage.extents.size();
 }
 
-/// Decides what the fixed dimensions decide, so that the run need not wait for it: a branch on a literal, a
+/// Decides what the fixed dimensions decide, so that the run need not wait for it: a branch on a constant, a
 /// loop whose condition follows from constants or that has no rounds, and a stage whose counts are constants.
 Graph settle_control_flow(const Graph& graph);
 

@@ -109,6 +109,12 @@ void settle_loop(const Graph& graph, Node& node, Loop& loop) {
   if (rounds == 0) replace_by(node, without_rounds(graph, node, loop));
 }
 
+void settle_branch(const Graph& graph, Node& node) {
+  const Branch branch = *node.as<Branch>();
+  if (const auto condition = constants_of(graph, std::span(node.inputs).first(1)))
+    replace_by(node, condition->front().elements<bool>()[0] ? *branch.then : *branch.otherwise);
+}
+
 void settle_stage(Graph& graph, Node& node) {
   const Stage stage = *node.as<Stage>();
   const auto tensors = constants_of(graph, std::span(node.inputs).first(count_inputs(stage)));
@@ -142,6 +148,7 @@ Graph settle_control_flow(const Graph& graph) {
   // What those give may be the constants that settle the rest.
   result = inline_settled(result);
   for (Node& node : result.nodes) {
+    if (node.as<Branch>() != nullptr) settle_branch(result, node);
     if (auto* loop = std::get_if<Loop>(&node.operation)) settle_loop(result, node, *loop);
     if (node.as<Stage>() != nullptr) settle_stage(result, node);
   }

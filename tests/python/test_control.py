@@ -176,10 +176,15 @@ def test_cells_with_options(netrun, device):
     h = c = torch.zeros(2, 5)
     for step in x:
         i, f, g, o = (step @ w.T + h @ r.T).chunk(4, 1)
-        i, f = (F.hardsigmoid((gate + peep * c).clip(-1, 1)) for gate, peep in zip((i, f), peepholes[:2], strict=True))
+        i, f = (
+            F.hardsigmoid((gate + peep * c).clip(-1, 1))
+            for gate, peep in zip((i, f), peepholes[:2], strict=True)
+        )
         c = f * c + i * g.clip(-1, 1).tanh()
         h = F.hardsigmoid((o + peepholes[2] * c).clip(-1, 1)) * c.relu()
-    cases.expect("lstm(x, a, r, activations = [hard_sigmoid, tanh, relu], clip = 1, peepholes = peepholes)[1]", h)
+    cases.expect(
+        "lstm(x, a, r, activations = [hard_sigmoid, tanh, relu], clip = 1, peepholes = peepholes)[1]", h
+    )
     h = torch.zeros(2, 5)
     for step in x.flip(0):
         reset, update = (step @ w[:10].T + h @ r[:10].T + bias[:10]).sigmoid().chunk(2, 1)

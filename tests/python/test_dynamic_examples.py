@@ -38,7 +38,11 @@ def test_detector(netrun, device):
     assert 10 < len(expected["boxes"]) < 100
     options = "--set", "size=128", "--set", "classes=5", "--precision", "f32", "--device", device
     found = netrun.evaluate(
-        EXAMPLES / "dynamic/detector.net", {"photo": photo.numpy()}, expected, *with_weights(netrun, model), *options
+        EXAMPLES / "dynamic/detector.net",
+        {"photo": photo.numpy()},
+        expected,
+        *with_weights(netrun, model),
+        *options,
     )
     assert found["labels"].tolist() == expected["labels"].tolist()
     assert relative_error(found["boxes"], expected["boxes"]) < 1e-4
@@ -56,7 +60,10 @@ class UNet(nn.Module):
 
     @staticmethod
     def double_conv(inputs, channels):
-        units = [[nn.Conv2d(n, channels, 3, padding=1), nn.BatchNorm2d(channels), nn.ReLU()] for n in (inputs, channels)]
+        units = [
+            [nn.Conv2d(n, channels, 3, padding=1), nn.BatchNorm2d(channels), nn.ReLU()]
+            for n in (inputs, channels)
+        ]
         for conv, _, _ in units:
             nn.init.kaiming_normal_(conv.weight)
         return nn.Sequential(*units[0], *units[1])
@@ -85,7 +92,9 @@ def test_one_unet_engine_takes_any_size(netrun, device):
 
 @pytest.mark.parametrize("precision", LIMITS)
 def test_lstm(netrun, device, precision):
-    model = nn.ModuleDict({"embedding": nn.Embedding(10000, 128), "lstm": nn.LSTM(128, 256), "head": nn.Linear(256, 9)})
+    model = nn.ModuleDict(
+        {"embedding": nn.Embedding(10000, 128), "lstm": nn.LSTM(128, 256), "head": nn.Linear(256, 9)}
+    )
     tokens = torch.randint(10000, (50, 3))
     options = *with_weights(netrun, model), "--precision", precision, "--device", device
     found = netrun.evaluate(EXAMPLES / "dynamic/lstm.net", {"tokens": tokens.numpy()}, ["logits"], *options)
@@ -106,10 +115,14 @@ def load_gpt2(netrun, device):
 
 def test_gpt2_generates_what_transformers_does(netrun, device):
     model, prompt, options = load_gpt2(netrun, device)
-    expected = model.generate(torch.tensor([prompt]), max_new_tokens=8, do_sample=False)[0, len(prompt) :].tolist()
+    expected = model.generate(torch.tensor([prompt]), max_new_tokens=8, do_sample=False)[
+        0, len(prompt) :
+    ].tolist()
     # The last token serves as the end of the text, so that the loop has to stop early.
     options += ["--set", f"end_of_text={expected[-1]}", "--precision", "f32", "--device", device]
-    found = netrun.evaluate(EXAMPLES / "dynamic/gpt2.net", {"prompt": np.array(prompt)}, ["continuation"], *options)
+    found = netrun.evaluate(
+        EXAMPLES / "dynamic/gpt2.net", {"prompt": np.array(prompt)}, ["continuation"], *options
+    )
     assert found["continuation"].tolist() == expected[: expected.index(expected[-1])] != []
 
 

@@ -62,7 +62,14 @@ def test_topk(netrun, device):
 
 def test_scans(netrun, device):
     cases = Cases()
-    for shape, axis in [((1,), 0), ((300, 7), 1), ((5, 257), 1), ((2, 20000), 1), ((3, 19, 5), 1), ((0, 3), 0)]:
+    for shape, axis in [
+        ((1,), 0),
+        ((300, 7), 1),
+        ((5, 257), 1),
+        ((2, 20000), 1),
+        ((3, 19, 5), 1),
+        ((0, 3), 0),
+    ]:
         x = cases.randint(-9, 10, *shape)
         name = cases.input(x)
         cases.expect(call("cumsum", name, axis), x.cumsum(axis))
@@ -107,7 +114,9 @@ def test_scatter(netrun, device):
         expression = call("scatter", *map(cases.input, (x, index, values)), axis, reduce)
         cases.expect(expression, scattered(x, index, values, axis, joins[reduce]), exact=True)
     x, index = cases.randint(0, 9, 50, dtype=torch.int32), cases.randint(0, 50, 2000, dtype=torch.int32)
-    cases.expect(call("scatter", cases.input(x), cases.input(index), 1, 0, '"sum"'), x + index.bincount().int())
+    cases.expect(
+        call("scatter", cases.input(x), cases.input(index), 1, 0, '"sum"'), x + index.bincount().int()
+    )
     cases.check(netrun, device, all_tactics=True)
 
 
@@ -190,7 +199,10 @@ def test_nms(netrun, device):
         for options, expected in [
             ("", kept),
             (", limit = 100, threshold = 0.5", kept[scores[kept] > 0.5][:100]),
-            (f", classes = {cases.input(labels)}", ops.boxes._batched_nms_vanilla(boxes, scores, labels, 0.3)),
+            (
+                f", classes = {cases.input(labels)}",
+                ops.boxes._batched_nms_vanilla(boxes, scores, labels, 0.3),
+            ),
         ]:
             cases.lines.append(f"index, count = nms({arguments}{options})")
             cases.expect("index[:count]", expected)
@@ -200,7 +212,9 @@ def test_nms(netrun, device):
 def test_class_nms(netrun, device):
     cases = Cases()
     boxes, scores = random_boxes(cases, 2, 60), cases.randn(2, 3, 60)
-    cases.bind(boxes=boxes, scores=scores, centred=ops.box_convert(boxes, "xyxy", "cxcywh"), six=torch.tensor([6]))
+    cases.bind(
+        boxes=boxes, scores=scores, centred=ops.box_convert(boxes, "xyxy", "cxcywh"), six=torch.tensor([6])
+    )
     rows = [
         [item, label, box]
         for item in range(2)
