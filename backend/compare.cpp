@@ -22,6 +22,7 @@ struct Tally {
   long double squared_references = 0;
   std::int64_t finite = 0;
   std::int64_t mismatches = 0;
+  std::int64_t near_misses = 0;
   std::int64_t first_mismatch = 0;
   double largest = 0;
   std::int64_t largest_position = 0;
@@ -60,6 +61,7 @@ Tally total_of(const std::vector<Tally>& tallies) {
     total.finite += tally.finite;
     if (total.mismatches == 0) total.first_mismatch = tally.first_mismatch;
     total.mismatches += tally.mismatches;
+    total.near_misses += tally.near_misses;
     if (tally.largest > total.largest) {
       total.largest = tally.largest;
       total.largest_position = tally.largest_position;
@@ -96,12 +98,18 @@ void tally_floats(const Tensor& actual, const Tensor& expected, std::vector<Tall
 void tally_integers(const Tensor& actual, const Tensor& expected, std::vector<Tally>& tallies) {
   tally_pairs<std::int64_t>(Type::i64, actual, expected, tallies,
                             [](Tally& tally, std::int64_t at, std::int64_t a, std::int64_t b) {
-                              if (a != b) count_mismatch(tally, at);
-                            });
+                              if (a == b) return;
+ count_mismatch(tally, at);
+ if (std::max(a, b) - 1 == std::min(a, b)) ++tally.near_misses;
+ });
 }
 
 double element_at(const Tensor& tensor, std::int64_t position) {
   return elements_as<double>(Type::f64, tensor, position, position + 1).front();
+}
+
+bool has_too_many_mismatches(const Difference& difference, const Tolerance& tolerance) {
+  return difference.mismatches - std::min(difference.near_misses, tolerance.near_misses) > tolerance.mismatches;
 }
 
 }  // namespace
@@ -121,6 +129,7 @@ Difference compare(const Tensor& actual, const Tensor& expected) {
   return {.relative_norm = static_cast<double>(std::sqrt(ratio)),
           .largest = total.largest,
           .mismatches = total.mismatches,
+          .near_misses = total.near_misses,
           .position = position,
           .actual = element_at(actual, position),
           .expected = element_at(expected, position)};
@@ -128,7 +137,7 @@ Difference compare(const Tensor& actual, const Tensor& expected) {
 
 bool within(const Difference& difference, const Tolerance& tolerance) {
   return difference.relative_norm <= tolerance.relative_norm && difference.largest <= tolerance.largest &&
-         difference.mismatches <= tolerance.mismatches;
+         !has_too_many_mismatches(difference, tolerance);
 }
 
 double unit_roundoff(Type type) {
@@ -186,7 +195,7 @@ Type coarsest_rounding(const ir::Graph& graph) {
 std::string describe(const Difference& difference, const Tolerance& tolerance) {
   std::string measure =
       fmt::format("relative error {:.3g} (limit {:.3g})", difference.relative_norm, tolerance.relative_norm);
-  if (difference.mismatches > tolerance.mismatches) {
+  if (has_too_many_mismatches(difference, tolerance)) {
     measure = fmt::format("{} {} not match", difference.mismatches,
                           difference.mismatches == 1 ? "element does" : "elements do");
   } else if (difference.relative_norm <= tolerance.relative_norm && difference.largest > tolerance.largest) {

@@ -18,6 +18,8 @@ struct Difference {
   double largest = 0;
   /// Elements with a NaN or an infinity on one side only, and integers that are not equal.
   std::int64_t mismatches = 0;
+  /// Those of the mismatches that are integers one apart.
+  std::int64_t near_misses = 0;
   /// The first mismatch, or else the element with the largest error: its row-major position and values.
   std::int64_t position = 0;
   double actual = 0;
@@ -29,6 +31,8 @@ struct Tolerance {
   double relative_norm = 0;
   double largest = 0;
   std::int64_t mismatches = 0;
+  /// This many near misses do not count as mismatches.
+  std::int64_t near_misses = 0;
 };
 
 /// The tensors have one shape, and any types.

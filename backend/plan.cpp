@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/quantization.h"
+
 namespace netrun::backend {
 
 Storage storage_of(const ir::Value& value) {
@@ -42,6 +44,7 @@ Diagnostic diagnose(const Step& step, std::string message) {
 Type precision_of(const Step& step) {
   const ir::Graph& region = step.region;
   for (const ir::Node& node : region.nodes) {
+    if (ir::is_eight_bit_product(region, node)) return region.values[node.inputs.front()].type;
     if (node.as<ir::Call>() != nullptr) return region.values[node.outputs.front()].type;
   }
   return region.values[region.outputs.front().value].type;

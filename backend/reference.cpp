@@ -7,6 +7,8 @@
 #include "ir/control.h"
 #include "ir/evaluator.h"
 #include "ir/passes/passes.h"
+#include "ir/passes/quantize.h"
+#include "ir/quantization.h"
 
 namespace netrun::backend {
 namespace {
@@ -93,6 +95,22 @@ ir::Graph with_coarse_sums(ir::Graph graph) {
   return graph;
 }
 
+/// Whether a formula rounds the result of float arithmetic, which devices may do in another order, to codes.
+bool quantizes(const ir::Node& node) {
+  const auto* formula = node.as<ir::Formula>();
+  bool found = false;
+  if (formula != nullptr) ir::visit(formula->body, [&](const ir::Expr& expr) { found |= ir::as_quantization(expr).has_value(); });
+  return found;
+}
+
+/// A value within its rounding error of a tie may get either code. That error is measured in steps of a code.
+std::int64_t expected_near_misses(const ir::Graph& region, std::int64_t elements) {
+  constexpr double largest_code = 256;
+  constexpr std::int64_t by_chance = 2;
+  const double share = std::min(largest_code * unit_roundoff(coarsest_rounding(region)), 0.125);
+  return by_chance + std::llround(std::max(share, 1e-3) * static_cast<double>(elements));
+}
+
 }  // namespace
 
 std::vector<Reference> step_reference(const ir::Graph& region, std::span<const Tensor> inputs) {
@@ -104,6 +122,8 @@ std::vector<Reference> step_reference(const ir::Graph& region, std::span<const T
     // A result that is subnormal in its type loses more than a rounding's share.
     const Type type = region.values[region.outputs[i].value].type;
     if (type != compute_type(type)) allow_for(references[i].tensor.to(type), 1, references[i]);
+    if (is_integer(type) && std::ranges::any_of(region.nodes, quantizes))
+      references[i].tolerance.near_misses = expected_near_misses(region, references[i].tensor.size());
   }
   return references;
 }
@@ -114,6 +134,13 @@ std::vector<Reference> network_reference(const ir::Graph& network, std::span<con
 
   const bool has_narrow_floats = computes_narrow_floats(graph);
   if (has_narrow_floats) allow_for(ir::evaluate(graph, inputs), margin, references);
+
+  const ir::Graph ranged = ir::propagate_ranges(network);
+  if (const std::vector<int> products = ir::products_with_ranges(ranged); !products.empty())
+    allow_for(ir::evaluate(ir::insert_quantizers(ranged, products), inputs), margin, references);
+  // One code that is off by one sets off others, until the error is that of much coarser arithmetic.
+  if (std::ranges::any_of(graph.nodes, quantizes) && std::ranges::any_of(graph.nodes, has_f32_sum))
+    allow_for(evaluate_widened(with_coarse_sums(ir::widen_floats(graph)), inputs), 1, references);
 
   // The evaluator cannot round as TF32 or another order of summing would, but small errors scale linearly.
   const bool has_tf32 = allows_tf32(graph);

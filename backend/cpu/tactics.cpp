@@ -11,6 +11,7 @@
 #include "backend/floor.h"
 #include "ir/calls.h"
 #include "ir/passes/passes.h"
+#include "ir/quantization.h"
 
 namespace netrun::backend::cpu {
 namespace {
@@ -59,8 +60,26 @@ Tactic evaluator_tactic(const ir::Graph& region) {
   return std::move(pipeline).finish("netrun", "evaluator");
 }
 
+/// Whether f32 holds every partial sum of a product of i8, whatever the input. oneDNN's own 8-bit code
+/// saturates on processors without VNNI.
+bool sums_exactly_in_f32(const ir::Graph& region, const ir::Node& call) {
+  const Tensor* kernel = ir::constant_of(region, call.inputs[1]);
+  const std::optional<ir::Matmul> matmul = ir::as_matmul(region, call);
+  if (kernel == nullptr || (matmul && (!matmul->transpose_b || kernel->shape().size() != 2))) return false;
+  constexpr std::int64_t largest_total = (1 << 24) / 128;
+  const std::span<const std::int8_t> codes = kernel->elements<std::int8_t>();
+  const std::size_t depth = codes.size() / kernel->shape().front();
+  for (std::size_t first = 0; depth * 128 > largest_total && first < codes.size(); first += depth) {
+    std::int64_t total = 0;
+    for (const std::int8_t code : codes.subspan(first, depth)) total += std::abs(code);
+    if (total > largest_total) return false;
+  }
+  return true;
+}
+
 std::optional<Tactic> onednn_tactic(const ir::Graph& region, const Nodes& nodes, const ir::Layout& layout) {
   const ir::Node& call = *nodes.front();
+  if (is_integer(region.values[call.outputs[0]].type) && !sums_exactly_in_f32(region, call)) return std::nullopt;
   const std::optional<Primitive> primitive = find_primitive(region, call);
   if (!primitive) return std::nullopt;
   Pipeline pipeline(region);
@@ -83,7 +102,7 @@ std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& ca
   if (const auto attention = ir::as_attention(graph, call)) return claim_attention(graph, *attention);
   const auto suits = [&](ir::ValueId id) {
     const ir::Value& value = graph.values[id];
-    return compute_type(value.type) == Type::f32 && ir::volume(value.shape) != 0;
+    return (compute_type(value.type) == Type::f32 || ir::is_eight_bit_product(graph, call)) && ir::volume(value.shape) != 0;
   };
   if (!std::ranges::all_of(call.inputs, suits) || !std::ranges::all_of(call.outputs, suits))
     return std::nullopt;

@@ -39,8 +39,8 @@ std::vector<Product> extract_products(Assignment& assignment) {
     if (!product) continue;
     const std::vector<Extent> subscripts(product->indices().begin(), product->indices().end());
     const auto operand = static_cast<int>(assignment.inputs.size());
-    assignment.replacements.emplace(reduction.get(), read(operand, Type::f32, subscripts));
-    assignment.inputs.push_back({.type = Type::f32, .shape = shape_of(product->indices())});
+    assignment.replacements.emplace(reduction.get(), read(operand, product->type(), subscripts));
+    assignment.inputs.push_back({.type = product->type(), .shape = shape_of(product->indices())});
     products.push_back(std::move(*product));
   }
   return products;

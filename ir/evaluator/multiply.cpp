@@ -14,7 +14,8 @@ using Vector [[gnu::vector_size(32)]] = float;
 // A tile's totals fill 12 of AVX2's 16 registers.
 constexpr int tile_rows = 6;
 constexpr std::int64_t tile_columns = 16;
-// A strip of `b` fits the first-level cache. Totalling each strip apart also keeps long sums accurate.
+// A strip of `b` fits the first-level cache. Totalling each strip apart also keeps long sums accurate, and
+// those of bytes exact, since f32 holds every integer up to 256 * 255 * 255.
 constexpr std::int64_t strip_depth = 256;
 constexpr std::int64_t job_rows = std::int64_t{32} * tile_rows;
 constexpr std::int64_t job_columns = 4 * tile_columns;
@@ -40,17 +41,19 @@ using Strip = std::array<TileRow, strip_depth>;
 }
 
 /// Part of a product, whose matrices keep the whole one's strides.
+template <class Total>
 struct Part {
   const float* a = nullptr;
   const float* b = nullptr;
-  float* result = nullptr;
+  Total* result = nullptr;
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   std::int64_t depth = 0;
 };
 
 /// `part` has at most `tile_columns` and `strip_depth`.
-void multiply_strip(const MatrixSizes& whole, const Part& part) {
+template <class Total>
+void multiply_strip(const MatrixSizes& whole, const Part<Total>& part) {
   Strip strip;
   for (std::int64_t k = 0; k < part.depth; ++k) {
     const float* row = part.b + (k * whole.columns);
@@ -72,16 +75,15 @@ void multiply_strip(const MatrixSizes& whole, const Part& part) {
     multiply_tile(a, strip, part.depth, tile);
     for (int row = 0; row < rows; ++row) {
       const auto* totals = reinterpret_cast<const float*>(&tile[row]);
-      float* result = part.result + ((first + row) * whole.columns);
+      Total* result = part.result + ((first + row) * whole.columns);
 #pragma omp simd
-      for (std::int64_t column = 0; column < part.columns; ++column) result[column] += totals[column];
+      for (std::int64_t column = 0; column < part.columns; ++column) result[column] += static_cast<Total>(totals[column]);
     }
   }
 }
 
-}  // namespace
-
-void multiply_matrices(const MatrixSizes& sizes, const float* a, const float* b, float* result) {
+template <class Total>
+void multiply(const MatrixSizes& sizes, const float* a, const float* b, Total* result) {
   const std::int64_t down = (sizes.rows + job_rows - 1) / job_rows;
   const std::int64_t across = (sizes.columns + job_columns - 1) / job_columns;
   parallel_for(sizes.batch * down * across, [&](std::int64_t job) {
@@ -91,7 +93,7 @@ void multiply_matrices(const MatrixSizes& sizes, const float* a, const float* b,
     const std::int64_t end_column = std::min(sizes.columns, first_column + job_columns);
     for (std::int64_t k = 0; k < sizes.depth; k += strip_depth) {
       for (std::int64_t column = first_column; column < end_column; column += tile_columns) {
-        multiply_strip(sizes, {.a = a + (((item * sizes.rows) + row) * sizes.depth) + k,
+        multiply_strip<Total>(sizes, {.a = a + (((item * sizes.rows) + row) * sizes.depth) + k,
                                .b = b + (((item * sizes.depth) + k) * sizes.columns) + column,
                                .result = result + (((item * sizes.rows) + row) * sizes.columns) + column,
                                .rows = std::min(job_rows, sizes.rows - row),
@@ -100,6 +102,16 @@ void multiply_matrices(const MatrixSizes& sizes, const float* a, const float* b,
       }
     }
   });
+}
+
+}  // namespace
+
+void multiply_matrices(const MatrixSizes& sizes, const float* a, const float* b, float* result) {
+  multiply(sizes, a, b, result);
+}
+
+void multiply_matrices(const MatrixSizes& sizes, const float* a, const float* b, std::int32_t* result) {
+  multiply(sizes, a, b, result);
 }
 
 }  // namespace netrun::ir::evaluator

@@ -13,5 +13,7 @@ struct MatrixSizes {
 
 /// Adds a[batch, rows, depth] times b[batch, depth, columns] to result[batch, rows, columns], on all cores.
 void multiply_matrices(const MatrixSizes& sizes, const float* a, const float* b, float* result);
+/// The same, exactly, where each element is an integer no larger than 255 in magnitude.
+void multiply_matrices(const MatrixSizes& sizes, const float* a, const float* b, std::int32_t* result);
 
 }  // namespace netrun::ir::evaluator

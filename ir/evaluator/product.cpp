@@ -35,6 +35,13 @@ Expr skip_f32_converts(Expr expr) {
   return expr;
 }
 
+/// Whether an integer is an i8 or a u8, perhaps padded with zeros.
+bool is_byte(const Expr& expr) {
+  if (expr->op == Op::select) return is_byte(expr->arguments[1]) && is_byte(expr->arguments[2]);
+  if (expr->op == Op::literal) return expr->number == 0;
+  return expr->op == Op::convert && is_integer(expr->arguments[0]->type) && size_of(expr->arguments[0]->type) == 1;
+}
+
 bool uses(const Expr& root, const Symbol& index) {
   bool found = false;
   visit(root, [&](const Expr& expr) { found |= expr->extent.uses(index); });
@@ -56,7 +63,7 @@ Assignment write_matrix(const Expr& factor, const Symbols& parameters, const Sym
   const std::vector<Extent> subscripts(indices.begin(), indices.end());
   return {.parameters = parameters,
           .indices = indices,
-          .body = factor,
+          .body = convert(factor, Type::f32),
           .inputs = inputs,
           .type = Type::f32,
           .offset = ravel(subscripts, shape_of(indices))};
@@ -112,9 +119,11 @@ struct Product::Roles {
 
 std::optional<Product> Product::match(const Expr& sum, const Symbols& indices,
                                       const std::vector<Value>& inputs) {
-  if (sum->op != Op::reduce_sum || compute_type(sum->type) != Type::f32) return std::nullopt;
-  const Expr term = skip_f32_converts(sum->arguments[0]);
+  if (sum->op != Op::reduce_sum) return std::nullopt;
+  const bool is_f32 = compute_type(sum->type) == Type::f32;
+  const Expr term = is_f32 ? skip_f32_converts(sum->arguments[0]) : sum->arguments[0];
   if (term->op != Op::multiply || !is_regular(sum)) return std::nullopt;
+  if (!is_f32 && (sum->type != Type::i32 || !std::ranges::all_of(term->arguments, is_byte))) return std::nullopt;
 
   Roles roles{.a = term->arguments[0], .b = term->arguments[1], .depth = sum->indices};
   roles.assign(indices);
@@ -127,7 +136,8 @@ std::optional<Product> Product::match(const Expr& sum, const Symbols& indices,
 }
 
 Product::Product(const Roles& roles, const std::vector<Value>& inputs)
-    : indices_(join({roles.sliced, roles.batch, roles.rows, roles.columns})),
+    : type_(compute_type(roles.a->type)),
+      indices_(join({roles.sliced, roles.batch, roles.rows, roles.columns})),
       slices_(shape_of(roles.sliced)),
       sizes_{.batch = count(roles.batch),
              .rows = count(roles.rows),
@@ -138,7 +148,7 @@ Product::Product(const Roles& roles, const std::vector<Value>& inputs)
 }
 
 Tensor Product::run(std::span<const void* const> inputs) const {
-  Tensor result(Type::f32, values(shape_of(indices_)));
+  Tensor result(type_, values(shape_of(indices_)));
   const Tensor a(Type::f32, {sizes_.batch, sizes_.rows, sizes_.depth});
   const Tensor b(Type::f32, {sizes_.batch, sizes_.depth, sizes_.columns});
   const std::int64_t slice_size = sizes_.batch * sizes_.rows * sizes_.columns;
@@ -146,8 +156,10 @@ Tensor Product::run(std::span<const void* const> inputs) const {
     const std::vector<std::int64_t> position = values(unravel(offset / slice_size, slices_));
     write_a_.run(position, inputs, a.data());
     write_b_.run(position, inputs, b.data());
-    multiply_matrices(sizes_, a.elements<float>().data(), b.elements<float>().data(),
-                      result.elements<float>().data() + offset);
+    const auto multiply_into = [&](auto totals) {
+      multiply_matrices(sizes_, a.elements<float>().data(), b.elements<float>().data(), totals.data() + offset);
+    };
+    type_ == Type::f32 ? multiply_into(result.elements<float>()) : multiply_into(result.elements<std::int32_t>());
   }
   return result;
 }

@@ -13,12 +13,15 @@ namespace netrun::ir::evaluator {
 /// it is first written out as a matrix over the indices that it uses.
 class Product {
  public:
-  /// Nothing unless `sum` is such a sum in f32, with no checks, and reuses each factor enough to gain by it.
+  /// Nothing unless `sum` is such a sum in f32, or of bytes in i32, has no checks, and reuses each factor enough to gain by it.
   static std::optional<Product> match(const Expr& sum, const std::vector<Symbol>& indices,
                                       const std::vector<Value>& inputs);
 
   /// The axes of the result.
   const std::vector<Symbol>& indices() const { return indices_; }
+
+  /// f32 or i32.
+  Type type() const { return type_; }
 
   Tensor run(std::span<const void* const> inputs) const;
   double cycles() const;
@@ -27,6 +30,7 @@ class Product {
   struct Roles;
   Product(const Roles& roles, const std::vector<Value>& inputs);
 
+  Type type_;
   std::vector<Symbol> indices_;
   /// The extents of the leading indices, whose values are taken one at a time to keep the matrices small.
   Shape slices_;

@@ -5,6 +5,7 @@
 
 #include "ir/analysis.h"
 #include "ir/calls.h"
+#include "ir/quantization.h"
 
 namespace netrun::ir {
 namespace {
@@ -64,7 +65,7 @@ std::optional<Projection> as_projection(const Graph& graph, const std::vector<bo
   const std::optional<Matmul> matmul = as_matmul(graph, node);
   if (!matmul || constant[matmul->a] || !constant[matmul->b]) return std::nullopt;
   const Value& b = graph.values[matmul->b];
-  if (b.shape.size() != 2 || volume(b.shape) == 0 || !is_float(b.type)) return std::nullopt;
+  if (b.shape.size() != 2 || volume(b.shape) == 0 || !is_float(b.type) || is_eight_bit(b.type)) return std::nullopt;
   Formula kernel = conversion_of(graph, matmul->b, b.type);
   if (!matmul->transpose_b) std::swap(kernel.indices[0], kernel.indices[1]);
   return Projection{matmul->a, matmul->output, kernel};
@@ -93,10 +94,11 @@ ValueId add_matmul(Graph& graph, ValueId a, ValueId b, const Node& origin) {
   const Symbol k = Symbol::index("k", shape.back());
   shape.back() = graph.values[b].shape[0];
   const std::vector<Symbol> indices = make_indices(shape);
-  const Expr term =
-      binary(Op::multiply, read(0, type, with_last(indices, k)), read_at(1, type, {indices.back(), k}));
-  return add_call(graph, {.layer = "matmul", .attributes = {{"transpose_b", true}}}, {a, b},
-                  {indices, reduce(Op::reduce_sum, {k}, term)}, origin);
+  const Expr term = binary(Op::multiply, convert(read(0, type, with_last(indices, k)), sum_type(type)),
+                           convert(read_at(1, type, {indices.back(), k}), sum_type(type)));
+  Call call{.layer = "matmul", .attributes = {{"transpose_b", true}}};
+  set_permit(call, permit_of(origin));
+  return add_call(graph, std::move(call), {a, b}, {indices, reduce(Op::reduce_sum, {k}, term)}, origin);
 }
 
 std::vector<Extent> with_last(const std::vector<Symbol>& indices, const Extent& last) {

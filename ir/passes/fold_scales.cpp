@@ -139,7 +139,7 @@ class ScaleFolder {
     const bool is_conv = as_conv(graph_, node).has_value();
     const auto matmul = as_matmul(graph_, node);
     if ((!is_conv && !matmul) || !constant_[node.inputs[1]] || !is_float(value.type) ||
-        value.type == Type::fp8)
+        graph_.values[node.inputs[1]].type == Type::fp8)
       return std::nullopt;
     if (!matmul) return ScalableCall{position, 0, 1};
     const int kernel_rank = static_cast<int>(graph_.values[matmul->b].shape.size());
@@ -216,6 +216,7 @@ class ScaleFolder {
     const ValueId kernel = add_formula(graph_, scaled, origin_);
     graph_.values[kernel] = old;
     graph_.nodes[call.position].inputs[1] = kernel;
+    graph_.values[graph_.nodes[call.position].outputs[0]].range.reset();
     scaled_kernels_.emplace(call.position, kernel);
   }
 

@@ -78,7 +78,12 @@ Graph fuse_formulas(const Graph& graph);
 /// nothing unless `keep_call` wants them. The graph is fused.
 Graph pack_tokens(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call);
 
-/// Inlines the calls that are not kept, then folds and fuses. The graph is specialized or generalized.
-Graph optimize(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call);
+/// Of the products at these positions, which may run in 8 bits, returns those that should.
+using ChooseProducts = std::function<std::vector<int>(const Graph&, std::vector<int>)>;
+
+/// Inlines the calls that are not kept, then folds, quantizes and fuses. The graph is specialized or
+/// generalized. Without `choose`, every product that may run in 8 bits does.
+Graph optimize(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call,
+               const ChooseProducts& choose = {});
 
 }  // namespace netrun::ir

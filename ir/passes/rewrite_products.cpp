@@ -7,6 +7,7 @@
 #include "ir/calls.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
+#include "ir/quantization.h"
 
 namespace netrun::ir {
 namespace {
@@ -120,16 +121,16 @@ class MatmulMerger {
       : graph_(graph), uses_(graph), constant_(constant_values(graph)) {}
 
   Graph run() && {
-    std::map<std::pair<ValueId, bool>, std::vector<Sibling>> families;
+    std::map<std::tuple<ValueId, bool, std::optional<Permit>>, std::vector<Sibling>> families;
     for (int position = 0; position < std::ssize(graph_.nodes); ++position) {
       const Node& node = graph_.nodes[position];
       const std::optional<Projection> projection = as_projection(graph_, constant_, node);
       if (!projection) continue;
       const Sibling sibling = with_bias({position, projection->kernel, {}, projection->output});
-      if (can_be_slice(sibling.result)) families[{projection->input, node.allows_tf32}].push_back(sibling);
+      if (can_be_slice(sibling.result)) families[{projection->input, node.allows_tf32, permit_of(node)}].push_back(sibling);
     }
     for (const auto& [key, siblings] : families) {
-      if (siblings.size() > 1) merge(key.first, siblings);
+      if (siblings.size() > 1) merge(std::get<ValueId>(key), siblings);
     }
     return std::move(graph_);
   }
@@ -161,7 +162,7 @@ class MatmulMerger {
 
   void merge(ValueId input, const std::vector<Sibling>& siblings) {
     const Type type = graph_.values[input].type;
-    Node origin{.allows_tf32 = graph_.nodes[siblings[0].position].allows_tf32};
+    Node origin = graph_.nodes[siblings[0].position];
     std::vector<Formula> kernels;
     std::vector<Formula> biases;
     for (const Sibling& sibling : siblings) {

@@ -1,0 +1,197 @@
+// A tail bounds the speed of an 8-bit product, so all its scales become one multiply-add for each channel:
+//   round(relu(sums * a[c] + b[c] + residual * r) / s)  becomes  round(relu(sums * A[c] + B[c] + residual * R)).
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <unordered_map>
+
+#include "ir/analysis.h"
+#include "ir/elements.h"
+#include "ir/passes/editing.h"
+#include "ir/passes/quantize.h"
+#include "ir/quantization.h"
+
+namespace netrun::ir {
+namespace {
+
+Expr number(double value) { return literal(value, Type::f32); }
+Expr plus(const Expr& a, const Expr& b) { return a ? binary(Op::add, a, b) : b; }
+Expr times(const Expr& a, const Expr& b) { return binary(Op::multiply, convert(a, Type::f32), b); }
+
+/// Scaled terms and a shift, in f32. Scales and the shift read only constants.
+struct Affine {
+  struct Term {
+    Expr value;
+    Expr scale;
+  };
+  /// The values are reads of products' sums, in their own type.
+  std::vector<Term> sums;
+  std::vector<Term> others;
+  Expr shift;
+
+  /// Sums with one scale are added first, which lets one kernel compute both.
+  void add_sums(const Expr& read, const Expr& scale) {
+    const auto partner = std::ranges::find_if(
+        sums, [&](const Term& term) { return term.value->type == read->type && same(term.scale, scale); });
+    if (partner == sums.end()) return sums.push_back({read, scale});
+    partner->value = binary(Op::add, partner->value, read);
+  }
+};
+
+/// The codes that `quantization` would get back from `value`, or null.
+Expr codes_behind(const Expr& value, const Quantization& quantization) {
+  const std::optional<Dequantization> parts = as_dequantization(value);
+  if (!parts || parts->codes->type != quantization.type) return nullptr;
+  const auto number_or = [](const Expr& part, double absent) {
+    if (!part) return absent;
+    return part->op == Op::literal ? part->number : NAN;
+  };
+  // A few roundings of the scales cannot move a code of 8 bits.
+  const bool has_same_scale = std::abs((number_or(parts->scale, 1) * quantization.factor()) - 1) < 1e-6;
+  return has_same_scale && number_or(parts->zero, 0) == quantization.zero ? parts->codes : nullptr;
+}
+
+/// Whether `value` picks among elements of which some are such codes.
+bool picks_codes(const Expr& value, const Quantization& quantization) {
+  const Expr picked = skip_float_conversions(value);
+  if (picked->op == Op::reduce_max) return picks_codes(picked->arguments[0], quantization);
+  if (picked->op != Op::select) return codes_behind(picked, quantization) != nullptr;
+  return picks_codes(picked->arguments[1], quantization) || picks_codes(picked->arguments[2], quantization);
+}
+
+/// Rewrites one open formula.
+class ScaleMerger {
+ public:
+  ScaleMerger(const Graph& graph, const std::vector<bool>& constant, const std::set<ValueId>& sums, const Expr& body)
+      : graph_(graph), constant_(constant), sums_(sums) {
+    visit(body, [&](const Expr& node) {
+      for (const Expr& argument : node->arguments) ++parents_[argument.get()];
+    });
+  }
+
+  Expr merged(const Expr& node) {
+    if (const auto found = done_.find(node); found != done_.end()) return found->second;
+    Expr result;
+    if (const std::optional<Quantization> quantization = as_quantization(node)) {
+      result = quantized(*quantization);
+    } else if (const Affine affine = take_apart(node, number(1)); !affine.sums.empty()) {
+      result = convert(assembled(affine), node->type);
+    } else {
+      result = map_arguments(node, [&](const Expr& argument) { return merged(argument); });
+    }
+    return done_[node] = result;
+  }
+
+ private:
+  bool is_sums(const ExprNode& node) const { return node.op == Op::read && sums_.contains(node.operand); }
+  bool is_constant(const Expr& node) const {
+    return reads_only_constants(constant_, node) && is_safe_anywhere(graph_, node);
+  }
+  bool is_shared(const Expr& node) const {
+    const auto found = parents_.find(node.get());
+    return found != parents_.end() && found->second > 1;
+  }
+
+  Expr quantized(Quantization quantization) {
+    const Expr value = skip_float_conversions(quantization.value);
+    const auto of = [&](const Expr& part) {
+      quantization.value = part;
+      return quantized(quantization);
+    };
+    if (Expr codes = codes_behind(value, quantization)) return merged(codes);
+    if (value->op == Op::literal && std::isinf(value->number))
+      return literal(rounded_to(quantization.type, value->number), quantization.type);
+    if (picks_codes(value, quantization)) {
+      if (value->op == Op::reduce_max) return reduce(value->op, value->indices, of(value->arguments[0]));
+      return select(value->arguments[0], of(value->arguments[1]), of(value->arguments[2]));
+    }
+    // With no product in the way, a division keeps its exact result.
+    if (quantization.divides && !any_node(value, [&](const ExprNode& node) { return is_sums(node); })) {
+      quantization.value = merged(value);
+      return quantization.expression();
+    }
+    Affine affine = take_apart(value, number(quantization.factor()), !is_shared(value));
+    // Adding an odd number before rounding would send ties the other way.
+    if (quantization.zero != 0 && std::fmod(quantization.zero, 2) == 0)
+      affine.shift = plus(affine.shift, number(std::exchange(quantization.zero, 0)));
+    return Quantization{.value = assembled(affine), .type = quantization.type, .zero = quantization.zero}.expression();
+  }
+
+  Affine take_apart(const Expr& root, const Expr& scale, bool may_open = true) const {
+    Affine affine;
+    add(root, scale, may_open, affine);
+    return affine;
+  }
+
+  /// Adds `node` times `scale`. A node with other readers stays closed, so that it is computed once.
+  void add(const Expr& node, const Expr& scale, bool may_open, Affine& affine) const {
+    if (compute_type(node->type) != Type::f32 || node->type == Type::fp8) return affine.others.push_back({node, scale});
+    const std::vector<Expr>& arguments = node->arguments;
+    const auto descend = [&](const Expr& part, const Expr& factor) { add(part, factor, !is_shared(part), affine); };
+    const Expr& read = node->op == Op::convert ? arguments[0] : node;
+    if (is_sums(*read)) return affine.add_sums(read, scale);
+    if (is_constant(node)) {
+      affine.shift = plus(affine.shift, times(node, scale));
+    } else if (may_open && skip_float_conversions(node) != node) {
+      descend(arguments[0], scale);
+    } else if (may_open && (node->op == Op::add || node->op == Op::subtract)) {
+      descend(arguments[0], scale);
+      descend(arguments[1], node->op == Op::add ? scale : unary(Op::negate, scale));
+    } else if (may_open && node->op == Op::multiply && (is_constant(arguments[1]) || is_constant(arguments[0]))) {
+      const int side = is_constant(arguments[1]) ? 1 : 0;
+      descend(arguments[1 - side], times(arguments[side], scale));
+    } else if (may_open && node->op == Op::divide && is_constant(arguments[1])) {
+      descend(arguments[0], binary(Op::divide, scale, convert(arguments[1], Type::f32)));
+    } else {
+      affine.others.push_back({node, scale});
+    }
+  }
+
+  /// A term that is not affine. A positive scale passes through relu and clip, to merge with those inside.
+  Expr scaled_term(const Affine::Term& term) {
+    const auto& [value, scale] = term;
+    const bool clamps = (value->op == Op::maximum || value->op == Op::minimum) &&
+                        value->arguments[1]->op == Op::literal && !is_shared(value);
+    if (!clamps || scale->op != Op::literal || scale->number <= 0) return times(merged(value), scale);
+    const Expr& inner = value->arguments[0];
+    return binary(value->op, assembled(take_apart(inner, scale, !is_shared(inner))), times(value->arguments[1], scale));
+  }
+
+  /// The shift joins the first term, so that each term is one multiply-add.
+  Expr assembled(const Affine& affine) {
+    std::vector<Expr> terms;
+    for (const auto& [sums, scale] : affine.sums) terms.push_back(times(sums, scale));
+    for (const Affine::Term& term : affine.others) terms.push_back(scaled_term(term));
+    if (affine.shift) terms.insert(terms.begin() + (terms.empty() ? 0 : 1), affine.shift);
+    Expr total;
+    for (const Expr& term : terms) total = plus(total, term);
+    return total;
+  }
+
+  const Graph& graph_;
+  const std::vector<bool>& constant_;
+  const std::set<ValueId>& sums_;
+  std::unordered_map<const ExprNode*, int> parents_;
+  std::unordered_map<Expr, Expr> done_;
+};
+
+}  // namespace
+
+Graph merge_scales(const Graph& graph) {
+  std::set<ValueId> sums;
+  for (const Node& node : graph.nodes) {
+    if (is_eight_bit_product(graph, node)) sums.insert(node.outputs[0]);
+  }
+  if (sums.empty()) return graph;
+  Graph result = graph;
+  const std::vector<bool> constant = constant_values(graph);
+  for (Node& node : result.nodes) {
+    if (node.as<Formula>() == nullptr || constant[node.outputs[0]]) continue;
+    const auto [indices, body] = open_formula(node);
+    close_formula(node, {indices, ScaleMerger(graph, constant, sums, body).merged(body)});
+  }
+  return remove_copies(result);
+}
+
+}  // namespace netrun::ir
