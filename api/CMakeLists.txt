@@ -12,3 +12,4 @@ netrun_module(api SOURCES ${sources} PUBLIC netrun_runtime PRIVATE netrun_io net
 add_dependencies(netrun_api netrun_onnx)
 target_compile_definitions(netrun_api PRIVATE NETRUN_ONNX_MODULE="$<TARGET_FILE_NAME:netrun_onnx>")
 add_library(netrun::netrun ALIAS netrun_api)
+netrun_hot_sources(histogram.cpp)

@@ -25,6 +25,17 @@ bool is_worth_quantizing(const Graph& graph, const Node& product) {
   return (is_conv ? input[1] : input.back()).bounds().min >= least_depth;
 }
 
+/// As in a concatenation of tensors that have one scale and one zero point.
+std::optional<Dequantization> as_choice_of_codes(const ExprNode& choice) {
+  std::optional<Dequantization> first = as_dequantization(choice.arguments[1]);
+  const std::optional<Dequantization> second = first ? as_dequantization(choice.arguments[2]) : std::nullopt;
+  const auto agree = [](const Expr& a, const Expr& b) { return a == b || (a && b && a->op == Op::literal && same(a, b)); };
+  if (!second || first->codes->type != second->codes->type || !agree(first->scale, second->scale) || !agree(first->zero, second->zero))
+    return std::nullopt;
+  first->codes = select(choice.arguments[0], first->codes, second->codes);
+  return first;
+}
+
 }  // namespace
 
 Type sum_type(Type operands) {
@@ -115,6 +126,7 @@ Expr skip_float_conversions(Expr expr) {
 std::optional<Dequantization> as_dequantization(const Expr& expr) {
   Expr rest = skip_float_conversions(expr);
   if (!is_wide_float(rest->type) && rest->type != Type::i32) return std::nullopt;
+  if (rest->op == Op::select) return as_choice_of_codes(*rest);
   Dequantization parts;
   const auto peel = [&](Op op, Expr& part) {
     if (rest->op != op) return;

@@ -2,6 +2,7 @@
 
 // The whole C++ interface. Failures throw `netrun::Error`.
 
+#include <netrun/calibration.h>
 #include <netrun/device.h>
 #include <netrun/engine.h>
 #include <netrun/error.h>

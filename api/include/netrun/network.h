@@ -47,8 +47,10 @@ class Network {
   /// Plans and tunes each optimization profile. Other shapes are planned when they are first run.
   Engine build(const BuildOptions& options = {}) const;
 
- private:
   struct State;
+  const State& state() const { return *state_; }
+
+ private:
   explicit Network(State state);
   std::shared_ptr<const State> state_;
 };

@@ -27,6 +27,8 @@ struct ScriptOptions {
   std::optional<Tensors> weight_tensors;
   /// Replaces the script's `precision`.
   std::optional<std::string> precision;
+  /// A file from `calibrate`, or a calibration cache of TensorRT. Its precision replaces the script's too.
+  std::filesystem::path ranges;
   /// Of `random` weights.
   std::uint64_t seed = 0;
   OnnxOptions onnx;
