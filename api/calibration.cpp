@@ -23,7 +23,8 @@ constexpr double default_percentile = 99.999;
 /// Every fourth sample is held out, up to a number that measures a mean well enough.
 constexpr std::size_t samples_for_each_held_out = 4;
 constexpr std::size_t most_held_out = 32;
-/// Each site is tried alone on this many items. The order that they give is then checked on the held-out ones.
+/// Each site is tried alone on this many items. The order that they give is then checked on the held-out
+/// ones.
 constexpr std::int64_t probe_items = 2;
 
 void check_options(const CalibrationOptions& options, const Samples& samples) {
@@ -58,19 +59,27 @@ class Calibrator {
     options_.build.tune_seconds = 0;
     // Spread over the whole set, whose neighbours are often alike.
     const std::size_t count = samples.count;
-    const std::size_t held = options.min_cosine > 0 ? std::clamp<std::size_t>(count / samples_for_each_held_out, 1, most_held_out) : 0;
-    for (std::size_t i = 0; i < count; ++i) ((i + 1) * held / count > i * held / count ? held_out_ : observed_).push_back(i);
+    const std::size_t held =
+        options.min_cosine > 0 ? std::clamp<std::size_t>(count / samples_for_each_held_out, 1, most_held_out)
+                               : 0;
+    for (std::size_t i = 0; i < count; ++i)
+      ((i + 1) * held / count > i * held / count ? held_out_ : observed_).push_back(i);
   }
 
   Calibration run() && {
     if (sites_.empty()) {
-      throw Error("no layer can run in 8 bits: that takes 'precision int8' or 'fp8', and a convolution or matmul with constant weights and 16 input channels");
+      throw Error(
+          "no layer can run in 8 bits: that takes 'precision int8' or 'fp8', and a convolution or matmul "
+          "with constant weights and 16 input channels");
     }
     const auto is_float_port = [&](const ir::Port& port) { return is_float(graph_.values[port.value].type); };
     if (!held_out_.empty() && std::ranges::none_of(graph_.outputs, is_float_port))
-      throw Error("accuracy is measured on float outputs, and there is none; add one, or set the least cosine to 0");
-    result_ = {.type = sites_.front().type, .layers = ir::quantizable_products(graph_).size(),
-               .observed = observed_.size(), .held_out = held_out_.size()};
+      throw Error(
+          "accuracy is measured on float outputs, and there is none; add one, or set the least cosine to 0");
+    result_ = {.type = sites_.front().type,
+               .layers = ir::quantizable_products(graph_).size(),
+               .observed = observed_.size(),
+               .held_out = held_out_.size()};
     find_ranges();
     if (!held_out_.empty()) meet_budget();
     return std::move(result_);
@@ -85,7 +94,9 @@ class Calibrator {
     if (options_.build.on_progress) options_.build.on_progress(stage, done, total);
   }
 
-  Tensors run_on(Context& context, const Tensors& inputs) const { return context.run(inputs, options_.build.dims); }
+  Tensors run_on(Context& context, const Tensors& inputs) const {
+    return context.run(inputs, options_.build.dims);
+  }
 
   Tensors float_outputs(const Tensors& results) const {
     Tensors outputs;
@@ -96,9 +107,12 @@ class Calibrator {
   }
 
   ir::Range range_from(const api::Histogram& histogram, Type type) const {
-    const RangeMethod method = options_.method.value_or(type == Type::i8 || options_.percentile ? RangeMethod::percentile : RangeMethod::min_max);
+    const RangeMethod method = options_.method.value_or(
+        type == Type::i8 || options_.percentile ? RangeMethod::percentile : RangeMethod::min_max);
     if (method == RangeMethod::min_max) return histogram.min_max();
-    return method == RangeMethod::entropy ? histogram.entropy() : histogram.percentile(options_.percentile.value_or(default_percentile));
+    return method == RangeMethod::entropy
+               ? histogram.entropy()
+               : histogram.percentile(options_.percentile.value_or(default_percentile));
   }
 
   /// Also keeps the float results for the held-out samples, since the engine is at hand.
@@ -113,7 +127,8 @@ class Calibrator {
       const Tensors results = run_on(context, samples_.load(sample));
       for (std::size_t i = 0; i < open.size(); ++i) {
         if (!histograms[i].add(results.at(api::observed_port(open[i]))))
-          throw Error(fmt::format("'{}' holds NaN or an infinity for sample {} of {}, so it has no range", open[i].name, sample + 1, samples_.count));
+          throw Error(fmt::format("'{}' holds NaN or an infinity for sample {} of {}, so it has no range",
+                                  open[i].name, sample + 1, samples_.count));
       }
       report("observing", ++done, samples_.count);
     }
@@ -146,8 +161,11 @@ class Calibrator {
 
   double multiply_adds(const Site& site, const Dims& dims) const {
     ir::Substitution values;
-    for (const ir::Dimension& dimension : graph_.dimensions) values.emplace(dimension.symbol, dims.at(dimension.symbol.name()));
-    const auto size_of = [&](const ir::Shape& shape) { return static_cast<double>(ir::volume(shape).substitute(values).typical()); };
+    for (const ir::Dimension& dimension : graph_.dimensions)
+      values.emplace(dimension.symbol, dims.at(dimension.symbol.name()));
+    const auto size_of = [&](const ir::Shape& shape) {
+      return static_cast<double>(ir::volume(shape).substitute(values).typical());
+    };
     double total = 0;
     for (const int position : site.products) {
       const ir::Node& node = graph_.nodes[position];
@@ -167,7 +185,8 @@ class Calibrator {
     return probes;
   }
 
-  /// Rounds each site's tensor alone, and orders the sites by the error that this causes for the work it saves.
+  /// Rounds each site's tensor alone, and orders the sites by the error that this causes for the work it
+  /// saves.
   void rank_sites() {
     std::vector<Site> sites = sites_;
     std::erase_if(sites, [](const Site& site) { return site.products.empty() || site.is_required; });
@@ -187,10 +206,12 @@ class Calibrator {
       Agreement agreement;
       for (std::size_t i = 0; i < inputs.size(); ++i) agreement.add(run_with(inputs[i], nth), exact[i]);
       // The floor keeps an order and a sum even where nothing shows on so few samples.
-      candidates_.push_back({sites[nth], std::max(agreement.total_error(), 1e-12), multiply_adds(sites[nth], dims)});
+      candidates_.push_back(
+          {sites[nth], std::max(agreement.total_error(), 1e-12), multiply_adds(sites[nth], dims)});
       report("ranking layers", nth + 1, sites.size());
     }
-    std::ranges::stable_sort(candidates_, std::greater(), [](const Candidate& one) { return one.harm / one.work; });
+    std::ranges::stable_sort(candidates_, std::greater(),
+                             [](const Candidate& one) { return one.harm / one.work; });
   }
 
   void meet_budget() {
@@ -198,10 +219,13 @@ class Calibrator {
     if (score_keeping(0).error > budget) rank_sites();
     std::vector<double> harms;
     for (const Candidate& candidate : candidates_) harms.push_back(candidate.harm);
-    const std::size_t count = api::count_to_keep(harms, budget, [&](std::size_t n) { return score_keeping(n).error; });
+    const std::size_t count =
+        api::count_to_keep(harms, budget, [&](std::size_t n) { return score_keeping(n).error; });
     const Agreement::Score& score = score_keeping(count);
-    result_.accuracy = {.cosine = score.mean, .output = score.output,
-                        .cosine_with_none_kept = score_keeping(0).mean, .meets_budget = score.mean >= options_.min_cosine};
+    result_.accuracy = {.cosine = score.mean,
+                        .output = score.output,
+                        .cosine_with_none_kept = score_keeping(0).mean,
+                        .meets_budget = score.mean >= options_.min_cosine};
     describe_kept(count);
   }
 
@@ -215,8 +239,10 @@ class Calibrator {
       const auto readers = static_cast<double>(site.products.size());
       for (const int position : site.products) {
         const Diagnostic place = ir::diagnose(graph_.nodes[position].locations.at(0), {});
-        result_.kept.push_back({.name = layers_.at(position), .source = {place.file, place.line, place.source_line},
-                                .error_share = harm / all.harm / readers, .work_share = work / all.work / readers});
+        result_.kept.push_back({.name = layers_.at(position),
+                                .source = {place.file, place.line, place.source_line},
+                                .error_share = harm / all.harm / readers,
+                                .work_share = work / all.work / readers});
       }
     }
   }
@@ -246,18 +272,22 @@ Calibration calibrate(const Network& network, const Samples& samples, const Cali
 }
 
 bool has_eight_bit_precision(const Network& network) {
-  return std::ranges::any_of(api::graph_of(network).nodes, [](const ir::Node& node) { return ir::permit_of(node).has_value(); });
+  return std::ranges::any_of(api::graph_of(network).nodes,
+                             [](const ir::Node& node) { return ir::permit_of(node).has_value(); });
 }
 
 void Calibration::save(const std::filesystem::path& path) const {
   backend::RangesFile file{.precision = type == Type::i8 ? "int8" : "fp8"};
-  for (const auto& [name, range] : ranges) file.tensors.push_back({.name = name, .range = {range.first, range.second}});
+  for (const auto& [name, range] : ranges)
+    file.tensors.push_back({.name = name, .range = {range.first, range.second}});
   for (const KeptLayer& layer : kept) {
     file.kept.push_back({.name = layer.name,
-                         .reason = fmt::format("{:.1f}% of the error, {:.1f}% of the work", 100 * layer.error_share, 100 * layer.work_share)});
+                         .reason = fmt::format("{:.1f}% of the error, {:.1f}% of the work",
+                                               100 * layer.error_share, 100 * layer.work_share)});
   }
   std::string remark = fmt::format("Ranges from {} samples.", observed);
-  if (accuracy) remark += fmt::format(" The mean cosine with floats is {:.5f} on {} others.", accuracy->cosine, held_out);
+  if (accuracy)
+    remark += fmt::format(" The mean cosine with floats is {:.5f} on {} others.", accuracy->cosine, held_out);
   backend::write_ranges_file(path, file, remark);
 }
 

@@ -16,12 +16,14 @@ void remove_permits(ir::Graph& graph) {
 }
 
 /// The tensor of `site`, rounded to 8 bits if switch number `nth` is on.
-ir::Formula switched_tensor(const ir::Graph& graph, const Site& site, ir::ValueId switches, std::int64_t nth) {
+ir::Formula switched_tensor(const ir::Graph& graph, const Site& site, ir::ValueId switches,
+                            std::int64_t nth) {
   const ir::Value& value = graph.values[site.tensor];
   const double scale = ir::scale_for(value.range.value(), site.type);
   const auto [indices, exact] = ir::conversion_of(graph, site.tensor, value.type);
   const ir::Dequantization rounded{
-      .codes = ir::Quantization{.value = exact, .type = site.type, .divides = false, .number = 1 / scale}.expression(),
+      .codes = ir::Quantization{.value = exact, .type = site.type, .divides = false, .number = 1 / scale}
+                   .expression(),
       .scale = ir::literal(scale, Type::f32)};
   const ir::Expr is_on = ir::read(switches, Type::boolean, std::vector<ir::Extent>{nth});
   return {indices, ir::select(is_on, rounded.expression(value.type), exact)};
@@ -80,7 +82,8 @@ ir::Graph quantized_graph(ir::Graph graph, const std::set<int>& kept) {
   for (const int position : products) {
     ir::Node& node = graph.nodes[position];
     const ir::Permit required{.type = ir::permit_of(node).value().type, .is_required = true};
-    ir::set_permit(std::get<ir::Call>(node.operation), kept.contains(position) ? std::nullopt : std::optional(required));
+    ir::set_permit(std::get<ir::Call>(node.operation),
+                   kept.contains(position) ? std::nullopt : std::optional(required));
   }
   return graph;
 }

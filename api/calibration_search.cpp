@@ -31,7 +31,8 @@ void Agreement::add(const Tensors& actual, const Tensors& expected) {
     }
     const std::int64_t length = b.size() / (b.shape().size() > 1 ? b.shape().front() : 1);
     for (std::int64_t first = 0; first < b.size(); first += length)
-      cosines.push_back(cosine_of(a.elements<double>().subspan(first, length), b.elements<double>().subspan(first, length)));
+      cosines.push_back(cosine_of(a.elements<double>().subspan(first, length),
+                                  b.elements<double>().subspan(first, length)));
   }
 }
 

@@ -11,7 +11,9 @@ namespace {
 /// The magnitudes that i8 can tell apart.
 constexpr std::size_t levels = 128;
 
-double total_of(std::span<const std::int64_t> counts) { return std::accumulate(counts.begin(), counts.end(), 0.0); }
+double total_of(std::span<const std::int64_t> counts) {
+  return std::accumulate(counts.begin(), counts.end(), 0.0);
+}
 
 }  // namespace
 
@@ -53,7 +55,8 @@ ir::Range Histogram::min_max() const { return clipped(counts_.size()); }
 ir::Range Histogram::percentile(double percent) const {
   const double wanted = total_of(counts_) * (percent / 100);
   std::size_t bins = 0;
-  for (double held = 0; held < wanted && bins < counts_.size(); ++bins) held += static_cast<double>(counts_[bins]);
+  for (double held = 0; held < wanted && bins < counts_.size(); ++bins)
+    held += static_cast<double>(counts_[bins]);
   return clipped(bins);
 }
 
@@ -82,7 +85,8 @@ ir::Range Histogram::entropy() const {
   double least = divergence(best);
   // A tensor of a few distinct values diverges least when it is clipped to one, so most must stay in range.
   const double most = 0.99 * total_of(counts_);
-  for (std::size_t bins = best - levels; bins > 0 && total_of(std::span(counts_).first(bins)) >= most; bins -= levels) {
+  for (std::size_t bins = best - levels; bins > 0 && total_of(std::span(counts_).first(bins)) >= most;
+       bins -= levels) {
     const double own = divergence(bins);
     if (own < least) std::tie(best, least) = std::pair(bins, own);
   }

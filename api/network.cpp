@@ -5,9 +5,11 @@
 
 #include "api/describe.h"
 #include "api/layers.h"
+#include "api/network_graph.h"
 #include "api/onnx.h"
 #include "api/port_files.h"
 #include "api/ports.h"
+#include "api/ranges.h"
 #include "api/refit_file.h"
 #include "api/reload.h"
 #include "api/state.h"
@@ -41,7 +43,7 @@ frontend::Options frontend_options(const ScriptOptions& options) {
 }
 
 backend::EngineFile read_engine(const std::filesystem::path& path, const ScriptOptions& options) {
-  if (!options.settings.empty() || options.precision) {
+  if (!options.settings.empty() || options.precision || !options.ranges.empty()) {
     throw Error(fmt::format("'{}' is an engine, whose settings and precision were fixed when it was built",
                             path.string()));
   }
@@ -67,14 +69,20 @@ Network Network::from_file(const std::filesystem::path& path, const ScriptOption
     std::vector<Diagnostic> warnings = api::refit_file(file, options);
     return Network({std::move(file), std::move(warnings)});
   }
-  frontend::Compiled compiled = frontend::compile_file(path, frontend_options(options));
+  frontend::Compiled compiled = api::compile_with_ranges(options, [&](const ScriptOptions& stated) {
+    return frontend::compile_file(path, frontend_options(stated));
+  });
   return Network({std::move(compiled.graph), std::move(compiled.warnings)});
 }
 
 Network Network::from_string(const std::string& script, const ScriptOptions& options) {
-  frontend::Compiled compiled = frontend::compile_string(script, frontend_options(options));
+  frontend::Compiled compiled = api::compile_with_ranges(options, [&](const ScriptOptions& stated) {
+    return frontend::compile_string(script, frontend_options(stated));
+  });
   return Network({std::move(compiled.graph), std::move(compiled.warnings)});
 }
+
+const ir::Graph& api::graph_of(const Network& network) { return network.state().graph(); }
 
 const std::vector<Diagnostic>& Network::warnings() const { return state_->warnings; }
 
@@ -131,6 +139,7 @@ Tensors Network::load_expected(const Files& files, const Dims& given) const {
 }
 
 Engine Network::build(const BuildOptions& options) const {
+  api::require_ranges(state_->graph());
   std::vector<Dims> profiles = backend::profiles_of(state_->graph());
   for (Dims& profile : profiles) {
     for (const auto& [name, value] : options.dims) profile[name] = value;

@@ -18,7 +18,8 @@ using backend::RangesFile;
 
 /// The name of the stored tensor that a constant is made from, without `.weight`.
 std::string weight_name(const ir::Graph& graph, const ir::Uses& uses, ir::ValueId value) {
-  while (!graph.nodes[uses.producer(value)].inputs.empty()) value = graph.nodes[uses.producer(value)].inputs[0];
+  while (!graph.nodes[uses.producer(value)].inputs.empty())
+    value = graph.nodes[uses.producer(value)].inputs[0];
   std::string name = graph.values[value].name;
   constexpr std::string_view role = "weight";
   if (name.size() > role.size() + 1 && name.ends_with(role)) name.resize(name.size() - role.size() - 1);
@@ -42,7 +43,8 @@ class TensorFinder {
       exact_[value.name].insert(id);
       loose_[without_punctuation(value.name)].insert(id);
     }
-    for (const auto& [position, layer] : layers) exact_[input_name(layer)] = {graph.nodes[position].inputs[0]};
+    for (const auto& [position, layer] : layers)
+      exact_[input_name(layer)] = {graph.nodes[position].inputs[0]};
     for (const auto* ports : {&graph.outputs, &graph.inputs}) {
       for (const ir::Port& port : *ports) {
         if (is_float(graph.values[port.value].type)) exact_[port.name] = {port.value};
@@ -69,8 +71,8 @@ void apply_ranges(const RangesFile& file, const std::map<int, std::string>& laye
     const std::set<ir::ValueId> found = finder.find(name, file.is_from_tensorrt);
     if (found.size() != 1 && file.is_from_tensorrt) continue;
     if (found.size() != 1) {
-      Diagnostic problem = ir::diagnose(
-          location, fmt::format("the network has {} float tensor named '{}'", found.empty() ? "no" : "more than one", name));
+      Diagnostic problem = ir::diagnose(location, fmt::format("the network has {} float tensor named '{}'",
+                                                              found.empty() ? "no" : "more than one", name));
       problem.notes.emplace_back("a layer's input is 'LAYER.input', and '@name' names any tensor");
       throw Error(problem);
     }
@@ -82,12 +84,14 @@ void apply_ranges(const RangesFile& file, const std::map<int, std::string>& laye
 
 void keep_layers(const RangesFile& file, const std::map<int, std::string>& layers, ir::Graph& graph) {
   for (const RangesFile::Layer& kept : file.kept) {
-    const auto layer = std::ranges::find_if(layers, [&](const auto& entry) { return entry.second == kept.name; });
+    const auto layer =
+        std::ranges::find_if(layers, [&](const auto& entry) { return entry.second == kept.name; });
     if (layer == layers.end())
       throw Error(ir::diagnose(kept.location, fmt::format("the network has no layer named '{}'", kept.name)));
     ir::Node& node = graph.nodes[layer->first];
     if (const auto permit = ir::permit_of(node); permit && permit->is_required)
-      throw Error(ir::diagnose(kept.location, fmt::format("'@precision' requires 8 bits of '{}'", kept.name)));
+      throw Error(
+          ir::diagnose(kept.location, fmt::format("'@precision' requires 8 bits of '{}'", kept.name)));
     ir::set_permit(std::get<ir::Call>(node.operation), std::nullopt);
   }
 }
@@ -115,8 +119,8 @@ std::map<int, std::string> name_layers(const ir::Graph& graph) {
 
 std::string input_name(const std::string& layer) { return layer + ".input"; }
 
-frontend::Compiled compile_with_ranges(const ScriptOptions& options,
-                                       const std::function<frontend::Compiled(const ScriptOptions&)>& compile) {
+frontend::Compiled compile_with_ranges(
+    const ScriptOptions& options, const std::function<frontend::Compiled(const ScriptOptions&)>& compile) {
   if (options.ranges.empty()) return compile(options);
   const RangesFile file = backend::read_ranges_file(options.ranges);
   ScriptOptions stated = options;
@@ -127,9 +131,10 @@ frontend::Compiled compile_with_ranges(const ScriptOptions& options,
   keep_layers(file, layers, compiled.graph);
   const bool is_eight_bit = stated.precision == "int8" || stated.precision == "fp8";
   if (is_eight_bit && file.precision && file.precision != stated.precision) {
-    compiled.warnings.push_back({.severity = Diagnostic::Severity::warning,
-                                 .message = fmt::format("'{}' was calibrated for {}, so its accuracy in {} is unknown",
-                                                        options.ranges.string(), *file.precision, *stated.precision)});
+    compiled.warnings.push_back(
+        {.severity = Diagnostic::Severity::warning,
+         .message = fmt::format("'{}' was calibrated for {}, so its accuracy in {} is unknown",
+                                options.ranges.string(), *file.precision, *stated.precision)});
   }
   return compiled;
 }
@@ -154,8 +159,9 @@ void require_ranges(const ir::Graph& graph) {
   const ir::Node& first = graph.nodes[lacking.front()];
   Diagnostic problem = ir::diagnose(first.locations.empty() ? ir::Location{} : first.locations.front(),
                                     fmt::format("8 bits need a range for {}", fmt::join(names, ", ")));
-  problem.notes.insert(problem.notes.begin(),
-                       "find ranges with 'netrun calibrate' and pass them with --ranges, or state them with '@range'");
+  problem.notes.insert(
+      problem.notes.begin(),
+      "find ranges with 'netrun calibrate' and pass them with --ranges, or state them with '@range'");
   throw Error(problem);
 }
 

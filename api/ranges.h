@@ -20,8 +20,8 @@ std::map<int, std::string> name_layers(const ir::Graph& graph);
 std::string input_name(const std::string& layer);
 
 /// Compiles at the precision of the ranges file, unless `options` state one, and applies that file.
-frontend::Compiled compile_with_ranges(const ScriptOptions& options,
-                                       const std::function<frontend::Compiled(const ScriptOptions&)>& compile);
+frontend::Compiled compile_with_ranges(
+    const ScriptOptions& options, const std::function<frontend::Compiled(const ScriptOptions&)>& compile);
 
 /// Throws an `Error` that names the tensors that 8-bit layers read, and that have no range.
 void require_ranges(const ir::Graph& graph);

@@ -30,11 +30,15 @@ std::vector<fs::path> sample_files(const fs::path& folder) try {
 
 Samples samples_in(const fs::path& folder, const Network& network, const Dims& given) {
   const std::vector<fs::path> files = sample_files(folder);
-  if (files.empty()) throw Error(fmt::format("'{}' holds no images, .npy, .safetensors or .bin files", folder.string()));
+  if (files.empty())
+    throw Error(fmt::format("'{}' holds no images, .npy, .safetensors or .bin files", folder.string()));
   const std::vector<PortInfo>& ports = network.signature().inputs;
   for (const fs::path& file : files) {
     if (ports.size() > 1 && api::kind_of(file) != api::FileKind::safetensors) {
-      throw Error(fmt::format("'{}' cannot be a sample: the network has {} inputs, so each sample is a .safetensors file with them all", file.string(), ports.size()));
+      throw Error(
+          fmt::format("'{}' cannot be a sample: the network has {} inputs, so each sample is a .safetensors "
+                      "file with them all",
+                      file.string(), ports.size()));
     }
   }
   return {.count = files.size(), .load = [=](std::size_t sample) {

@@ -99,9 +99,9 @@ void tally_integers(const Tensor& actual, const Tensor& expected, std::vector<Ta
   tally_pairs<std::int64_t>(Type::i64, actual, expected, tallies,
                             [](Tally& tally, std::int64_t at, std::int64_t a, std::int64_t b) {
                               if (a == b) return;
- count_mismatch(tally, at);
- if (std::max(a, b) - 1 == std::min(a, b)) ++tally.near_misses;
- });
+                              count_mismatch(tally, at);
+                              if (std::max(a, b) - 1 == std::min(a, b)) ++tally.near_misses;
+                            });
 }
 
 double element_at(const Tensor& tensor, std::int64_t position) {
@@ -109,7 +109,8 @@ double element_at(const Tensor& tensor, std::int64_t position) {
 }
 
 bool has_too_many_mismatches(const Difference& difference, const Tolerance& tolerance) {
-  return difference.mismatches - std::min(difference.near_misses, tolerance.near_misses) > tolerance.mismatches;
+  return difference.mismatches - std::min(difference.near_misses, tolerance.near_misses) >
+         tolerance.mismatches;
 }
 
 }  // namespace

@@ -195,7 +195,8 @@ ir::Graph lower(const ir::Graph& graph, const Device& device) {
   const auto is_claimed = [&](const ir::Graph& owner, const ir::Node& call) {
     return claim(device, owner, call).has_value();
   };
-  ir::Graph optimized = ir::optimize(adapt_plugins(graph, device), is_claimed);
+  ir::Graph optimized = ir::optimize(adapt_plugins(graph, device), is_claimed,
+                                     std::bind_front(&Device::choose_eight_bits, &device));
   // A claim may rest on an operand being constant or not, which folding can change.
   return LayoutChooser(ir::inline_calls(optimized, is_claimed), device).choose();
 }

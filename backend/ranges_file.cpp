@@ -27,8 +27,12 @@ class Reader {
   }
 
  private:
-  ir::Location locate(int line, int column = 1) const { return {.source = source_, .line = line, .column = column}; }
-  ir::Location locate(const YAML::Mark& mark) const { return mark.is_null() ? locate(1) : locate(mark.line + 1, mark.column + 1); }
+  ir::Location locate(int line, int column = 1) const {
+    return {.source = source_, .line = line, .column = column};
+  }
+  ir::Location locate(const YAML::Mark& mark) const {
+    return mark.is_null() ? locate(1) : locate(mark.line + 1, mark.column + 1);
+  }
 
   [[noreturn]] static void fail(const ir::Location& place, std::string message) {
     throw Error(ir::diagnose(place, std::move(message)));
@@ -39,12 +43,14 @@ class Reader {
 
   void add_tensor(std::string name, const ir::Range& range, const ir::Location& place) {
     if (!std::isfinite(range.min) || !std::isfinite(range.max) || range.min > range.max)
-      fail(place, fmt::format("the range of '{}' must be finite with its least value first, not {} to {}", name, range.min, range.max));
+      fail(place, fmt::format("the range of '{}' must be finite with its least value first, not {} to {}",
+                              name, range.min, range.max));
     if (!names_.insert(name).second) fail(place, fmt::format("'{}' has a range already", name));
     file_.tensors.push_back({std::move(name), range, place});
   }
 
-  /// After the first line, each is a name, which may hold colons, and the bits of an f32 scale in hexadecimal.
+  /// After the first line, each is a name, which may hold colons, and the bits of an f32 scale in
+  /// hexadecimal.
   void read_cache() {
     file_ = {.precision = "int8", .is_from_tensorrt = true};
     std::istringstream lines(source_->text);
@@ -58,7 +64,8 @@ class Reader {
       std::uint32_t bits = 0;
       const auto parsed = std::from_chars(colon == std::string::npos ? end : &line[colon + 2], end, bits, 16);
       if (parsed.ec != std::errc() || parsed.ptr != end)
-        fail(locate(number), "a line of a calibration cache is a tensor's name, a colon and 8 hexadecimal digits");
+        fail(locate(number),
+             "a line of a calibration cache is a tensor's name, a colon and 8 hexadecimal digits");
       const double peak = 127.0 * std::bit_cast<float>(bits);
       // TensorRT leaves such a scale for a tensor that holds an infinity, as an attention mask may.
       if (std::isfinite(peak)) add_tensor(line.substr(0, colon), {-peak, peak}, locate(number));
@@ -84,13 +91,15 @@ class Reader {
       require(keys.insert(key).second, entry.first, fmt::format("'{}' is given twice", key));
       if (key == "precision") {
         file_.precision = entry.second.Scalar();
-        require(file_.precision == "int8" || file_.precision == "fp8", entry.first, "the precision is int8 or fp8");
+        require(file_.precision == "int8" || file_.precision == "fp8", entry.first,
+                "the precision is int8 or fp8");
       } else if (key == "ranges") {
         read_ranges(entry.second);
       } else if (key == "keep") {
         read_kept(entry.second);
       } else {
-        require(key == "version", entry.first, "the keys of a ranges file are version, precision, keep and ranges");
+        require(key == "version", entry.first,
+                "the keys of a ranges file are version, precision, keep and ranges");
       }
     }
   }
@@ -100,9 +109,11 @@ class Reader {
     for (const auto& entry : ranges) {
       const YAML::Node& pair = entry.second;
       ir::Range range;
-      const auto reads = [&](int i, double& number) { return YAML::convert<double>::decode(pair[i], number); };
-      require(pair.IsSequence() && pair.size() == 2 && reads(0, range.min) && reads(1, range.max), entry.first,
-              "a range is two numbers, as in [-1, 1]");
+      const auto reads = [&](int i, double& number) {
+        return YAML::convert<double>::decode(pair[i], number);
+      };
+      require(pair.IsSequence() && pair.size() == 2 && reads(0, range.min) && reads(1, range.max),
+              entry.first, "a range is two numbers, as in [-1, 1]");
       add_tensor(entry.first.Scalar(), range, locate(entry.first.Mark()));
     }
   }
@@ -138,7 +149,8 @@ void write_ranges_file(const std::filesystem::path& path, const RangesFile& file
   // The shortest text that gives the same f32 back.
   const auto text = [](double number) { return fmt::format("{}", static_cast<float>(number)); };
   for (const auto& [name, range, location] : file.tensors)
-    out << YAML::Key << name << YAML::Flow << YAML::BeginSeq << text(range.min) << text(range.max) << YAML::EndSeq;
+    out << YAML::Key << name << YAML::Flow << YAML::BeginSeq << text(range.min) << text(range.max)
+        << YAML::EndSeq;
   out << YAML::EndMap << YAML::EndMap;
   io::write_file(path, fmt::format("{}\n", out.c_str()));
 }

@@ -99,7 +99,8 @@ ir::Graph with_coarse_sums(ir::Graph graph) {
 bool quantizes(const ir::Node& node) {
   const auto* formula = node.as<ir::Formula>();
   bool found = false;
-  if (formula != nullptr) ir::visit(formula->body, [&](const ir::Expr& expr) { found |= ir::as_quantization(expr).has_value(); });
+  if (formula != nullptr)
+    ir::visit(formula->body, [&](const ir::Expr& expr) { found |= ir::as_quantization(expr).has_value(); });
   return found;
 }
 

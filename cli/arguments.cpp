@@ -74,6 +74,7 @@ class Parser {
     add_verify();
     add_inspect();
     add_import();
+    add_calibrate();
   }
 
   std::optional<Arguments> parse(Words words) {
@@ -107,9 +108,6 @@ class Parser {
   void name_the_command(Words& words) {
     if (words.empty()) throw UsageError("name a script or an engine to run, or a command");
     const std::string first = words.front();
-    if (first == "calibrate") {
-      throw UsageError(fmt::format("`netrun {}` is not supported yet", first));
-    }
     if (first == "-h" || first == "--help" || first == "--version" ||
         app_.get_subcommand_no_throw(first) != nullptr)
       return;
@@ -167,7 +165,7 @@ class Parser {
                    "Replaces its weights: a file, hf://owner/name or random")
         ->option_text("SOURCE");
     app.add_option("--precision", arguments_.script.precision,
-                   "Replaces its precision: f32, tf32, f16 or bf16")
+                   "Replaces its precision: f32, tf32, f16, bf16, int8 or fp8")
         ->option_text("P")
         ->check(CLI::IsMember({"f32", "tf32", "f16", "bf16", "int8", "fp8"}));
     app.add_option("--device", arguments_.device, "cpu, cuda or cuda:N; by default the GPU if there is one")
@@ -179,7 +177,11 @@ class Parser {
     app.add_flag("--json", arguments_.json, "Prints the result as JSON");
     app.add_flag("--verbose", arguments_.verbose, "Shows each phase's time and the tuner's trials");
     add_repeated(app, "--plugin", arguments_.plugins, "LIBRARY", "Loads the plugins of a shared library");
-    add_unsupported(app, "--ranges");
+    if (command != Command::calibrate) {
+      app.add_option("--ranges", arguments_.script.ranges,
+                     "Runs in 8 bits, by a file from calibrate or TensorRT")
+          ->option_text("FILE");
+    }
     return app;
   }
 
@@ -266,6 +268,31 @@ class Parser {
         add_plain_command(Command::import, "import", "Writes an ONNX model as a script and its weights",
                           "model.onnx -o model.net --dim batch=1..32");
     add_path(app, "-o", arguments_.engine, "The script to write; by default beside the model");
+  }
+
+  void add_calibrate() {
+    CLI::App& app = add_command(Command::calibrate, "calibrate", "Finds the ranges that int8 and fp8 need",
+                                "model.net --data photos -o ranges.yaml");
+    CalibrationOptions& options = arguments_.calibration;
+    app.remove_option(app.get_option("--input"));
+    add_path(app, "--data", arguments_.data, "A folder of images or tensor files")
+        ->option_text("DIR")
+        ->required();
+    add_path(app, "-o", arguments_.ranges, "The ranges file to write")->required();
+    static const std::map<std::string, RangeMethod> methods{{"min_max", RangeMethod::min_max},
+                                                            {"percentile", RangeMethod::percentile},
+                                                            {"entropy", RangeMethod::entropy}};
+    const auto set_method = [&options](const std::string& name) { options.method = methods.at(name); };
+    app.add_option_function<std::string>("--method", set_method,
+                                         "min_max (as for fp8), percentile (as for int8) or entropy")
+        ->option_text("M")
+        ->check(CLI::IsMember(methods));
+    add_number<double>(app, "--percentile", options.percentile,
+                       "The share of elements in range, by default 99.999")
+        ->option_text("P");
+    add_number<double>(app, "--min-cosine", options.min_cosine,
+                       "The accuracy to reach, by default 0.99; 0 skips the check")
+        ->option_text("C");
   }
 
   CLI::App app_{"Runs neural networks that are written in .net scripts.", "netrun"};

@@ -9,7 +9,7 @@
 
 namespace netrun::cli {
 
-enum class Command : std::uint8_t { run, check, build, bench, verify, inspect, import };
+enum class Command : std::uint8_t { run, check, build, bench, verify, inspect, import, calibrate };
 
 struct Arguments {
   Command command = Command::run;
@@ -31,6 +31,11 @@ struct Arguments {
   std::string tactics;
   std::string save_tactics;
   std::string engine;
+
+  /// For `calibrate`: the folder of samples, and the file to write.
+  std::string data;
+  std::string ranges;
+  CalibrationOptions calibration;
 
   bool profile = false;
   bool all_tactics = false;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "cli/calibration.h"
 #include "cli/console.h"
 #include "cli/onnx.h"
 #include "cli/results.h"
@@ -83,6 +84,25 @@ class Job {
     print(InspectResult{setting(), inspection, network_.layers(dims_)});
   }
 
+  bool calibrate() {
+    check_destination(arguments_.ranges);
+    CalibrationOptions options = arguments_.calibration;
+    options.build = {
+        .device = device_,
+        .dims = arguments_.dims,
+        .on_progress = [this](auto stage, auto done, auto total) { console_.progress(stage, done, total); },
+        .on_warning = [this](const Diagnostic& warning) { console_.say(to_string(warning)); }};
+    const Calibration calibration =
+        netrun::calibrate(network_, samples_in(arguments_.data, network_, arguments_.dims), options);
+    console_.finish_phase("calibrating");
+    calibration.save(arguments_.ranges);
+    print(CalibrateResult{device_->name(), calibration, arguments_.ranges});
+    const bool passed = !calibration.accuracy || calibration.accuracy->meets_budget;
+    if (!passed)
+      console_.say("error: the layers that '@precision' holds in 8 bits leave the cosine below --min-cosine");
+    return passed;
+  }
+
  private:
   /// Comes first, so that the GPU opens while the script is read.
   std::optional<Device> open_device() const {
@@ -92,6 +112,12 @@ class Job {
 
   Network read_network() {
     Network network = Network::from_file(arguments_.file, arguments_.script);
+    if (arguments_.command == Command::calibrate && !arguments_.script.precision &&
+        !has_eight_bit_precision(network)) {
+      ScriptOptions in_int8 = arguments_.script;
+      in_int8.precision = "int8";
+      network = Network::from_file(arguments_.file, in_int8);
+    }
     for (const Diagnostic& warning : network.warnings()) console_.say(to_string(warning));
     build_seconds_ += console_.finish_phase("reading the network");
     return network;
@@ -199,6 +225,8 @@ bool execute(const Arguments& arguments) {
       break;
     case Command::verify:
       return job.verify();
+    case Command::calibrate:
+      return job.calibrate();
     case Command::inspect:
       job.inspect();
       break;

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/calibration.h"
 #include "cli/results.h"
 #include "cli/summary.h"
 
@@ -193,6 +194,30 @@ void print_json(const InspectResult& result) {
                    {"layers", list_of(result.layers, from_layer)},
                    {"arena_bytes", inspection.arena_bytes},
                    {"weight_bytes", inspection.weight_bytes}});
+  print(document);
+}
+
+void print_json(const CalibrateResult& result) {
+  const Calibration& calibration = result.calibration;
+  const auto from_layer = [](const KeptLayer& layer) {
+    return Json{{"name", layer.name},
+                {"file", layer.source.file},
+                {"line", layer.source.line},
+                {"error_share", layer.error_share},
+                {"work_share", layer.work_share}};
+  };
+  Json document{{"device", result.device},
+                {"file", result.path},
+                {"type", to_string(calibration.type)},
+                {"observed", calibration.observed},
+                {"held_out", calibration.held_out},
+                {"layers", calibration.layers},
+                {"kept", list_of(calibration.kept, from_layer)}};
+  if (const std::optional<Accuracy>& accuracy = calibration.accuracy) {
+    document.update({{"output", accuracy->output},
+                     {"cosine", accuracy->cosine},
+                     {"cosine_with_none_kept", accuracy->cosine_with_none_kept}});
+  }
   print(document);
 }
 

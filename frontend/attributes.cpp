@@ -4,6 +4,7 @@
 #include "frontend/interpreter.h"
 #include "io/hub.h"
 #include "io/labels.h"
+#include "ir/quantization.h"
 
 namespace netrun::frontend {
 namespace {
@@ -23,7 +24,9 @@ struct Rule {
 
 bool is_text(const Value& value) { return value.is<std::string>() && !value.as<std::string>()->empty(); }
 bool is_format(const Value& value) { return value.is<Format>(); }
-bool is_float_type(const Value& value) { return value.is<Type>() && is_float(*value.as<Type>()); }
+bool is_precision(const Value& value) {
+  return value.is<Type>() && (is_float(*value.as<Type>()) || *value.as<Type>() == Type::i8);
+}
 bool is_count(const Value& value) { return value.is<ir::Extent>() && value.as<ir::Extent>()->constant(); }
 bool is_finite(const Value& value) {
   return !value.is<bool>() && std::isfinite(number_of(value).value_or(NAN));
@@ -38,7 +41,7 @@ bool is_choice(const Value& value) {
 constexpr Rule rules[] = {
     {"name", " input output assignment layer plugin ", "one string that is not empty", is_text},
     {"metadata", " output assignment layer plugin ", "one string that is not empty", is_text},
-    {"precision", " output assignment layer plugin ", "one float type", is_float_type},
+    {"precision", " output assignment layer plugin ", "one float type, or i8", is_precision},
     {"format", " input output ", "formats such as linear or hwc8", is_format, many},
     {"labels", " output ", "the path or hf:// URL of one file", is_text},
     {"tune", " dim ", "build-time integers", is_count, many},
@@ -100,8 +103,6 @@ Attributes Interpreter::read_attributes(const Statement& statement) {
           !std::all_of(arguments.begin(), arguments.end(), rule.accepts)) {
         fail(message::attribute_arguments, name, rule.takes);
       }
-      if (name == "precision" && *arguments[0].as<Type>() == Type::fp8)
-        fail(message::unsupported, "@precision(fp8)");
       if (!attributes.entries.try_emplace(name, attribute.name.at, arguments).second)
         fail(message::repeated_attribute, name);
     });
@@ -114,8 +115,11 @@ Annotations Interpreter::annotate(const Attributes& attributes) const {
   if (const auto* name = attributes.find("name")) result.name = to_text(name->arguments[0]);
   if (const auto* metadata = attributes.find("metadata"))
     result.metadata.push_back(to_text(metadata->arguments[0]));
-  if (const auto* precision = attributes.find("precision"))
-    result.precision = *precision->arguments[0].as<Type>();
+  if (const auto* precision = attributes.find("precision")) {
+    const Type type = *precision->arguments[0].as<Type>();
+    result.eight_bits = ir::is_eight_bit(type) ? std::optional(type) : std::nullopt;
+    result.precision = result.eight_bits ? Type::f16 : type;
+  }
   return result;
 }
 

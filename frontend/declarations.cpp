@@ -167,12 +167,13 @@ void Interpreter::declare_weights(const syntax::Weights& form, const Attributes&
 }
 
 void Interpreter::set_precision(const std::string& name) {
-  if (name == "int8" || name == "fp8") fail(message::unsupported, fmt::format("precision {}", name));
-  if (name != "f32" && name != "tf32" && name != "f16" && name != "bf16")
+  const bool is_eight_bit = name == "int8" || name == "fp8";
+  if (!is_eight_bit && name != "f32" && name != "tf32" && name != "f16" && name != "bf16")
     fail(message::unknown_precision, name);
   if (goal_ == Goal::plain_types) return;
   recorder_.allows_tf32 = name == "tf32";
-  recorder_.precision = parse_type(name).value_or(Type::f32);
+  recorder_.precision = is_eight_bit ? Type::f16 : parse_type(name).value_or(Type::f32);
+  if (is_eight_bit) recorder_.eight_bits = name == "int8" ? Type::i8 : Type::fp8;
 }
 
 void Interpreter::import_file(const syntax::Import& form) {

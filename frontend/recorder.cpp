@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/scalars.h"
+#include "ir/quantization.h"
 
 namespace netrun::frontend {
 namespace {
@@ -302,6 +303,9 @@ ir::ValueId Recorder::add_node(ir::Node node, ir::Value output) {
   node.metadata = annotations.metadata;
   node.allows_tf32 =
       allows_tf32 && !annotations.precision && (drafts_.size() > 1 || node.as<ir::Call>() != nullptr);
+  if (const auto type = annotations.precision ? annotations.eight_bits : eight_bits;
+      type && ir::is_product(node) && is_float(output.type))
+    ir::set_permit(std::get<ir::Call>(node.operation), ir::Permit{*type, annotations.precision.has_value()});
   const ir::ValueId id = draft.graph.add_node(std::move(node), std::move(output));
   if (varies) draft.varying.insert(id);
   if (auto contents = find_contents(draft.graph, draft.graph.nodes.back(), draft.contents))

@@ -16,6 +16,8 @@ struct Annotations {
   std::string name;
   std::vector<std::string> metadata;
   std::optional<Type> precision;
+  /// Of products, from `@precision(i8)` or `(fp8)`, under which `precision` is f16.
+  std::optional<Type> eight_bits;
 };
 
 /// Builds the graph as the script is evaluated.
@@ -27,6 +29,7 @@ class Recorder {
   /// From `precision`.
   std::optional<Type> precision;
   bool allows_tf32 = false;
+  std::optional<Type> eight_bits;
   Annotations annotations;
   /// Inside the library, `@precision` has been applied to the arguments, and f32 statistics stay f32.
   bool in_library = false;

@@ -29,8 +29,11 @@ bool is_worth_quantizing(const Graph& graph, const Node& product) {
 std::optional<Dequantization> as_choice_of_codes(const ExprNode& choice) {
   std::optional<Dequantization> first = as_dequantization(choice.arguments[1]);
   const std::optional<Dequantization> second = first ? as_dequantization(choice.arguments[2]) : std::nullopt;
-  const auto agree = [](const Expr& a, const Expr& b) { return a == b || (a && b && a->op == Op::literal && same(a, b)); };
-  if (!second || first->codes->type != second->codes->type || !agree(first->scale, second->scale) || !agree(first->zero, second->zero))
+  const auto agree = [](const Expr& a, const Expr& b) {
+    return a == b || (a && b && a->op == Op::literal && same(a, b));
+  };
+  if (!second || first->codes->type != second->codes->type || !agree(first->scale, second->scale) ||
+      !agree(first->zero, second->zero))
     return std::nullopt;
   first->codes = select(choice.arguments[0], first->codes, second->codes);
   return first;

@@ -79,7 +79,8 @@ bool sums_exactly_in_f32(const ir::Graph& region, const ir::Node& call) {
 
 std::optional<Tactic> onednn_tactic(const ir::Graph& region, const Nodes& nodes, const ir::Layout& layout) {
   const ir::Node& call = *nodes.front();
-  if (is_integer(region.values[call.outputs[0]].type) && !sums_exactly_in_f32(region, call)) return std::nullopt;
+  if (is_integer(region.values[call.outputs[0]].type) && !sums_exactly_in_f32(region, call))
+    return std::nullopt;
   const std::optional<Primitive> primitive = find_primitive(region, call);
   if (!primitive) return std::nullopt;
   Pipeline pipeline(region);
@@ -102,7 +103,8 @@ std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& ca
   if (const auto attention = ir::as_attention(graph, call)) return claim_attention(graph, *attention);
   const auto suits = [&](ir::ValueId id) {
     const ir::Value& value = graph.values[id];
-    return (compute_type(value.type) == Type::f32 || ir::is_eight_bit_product(graph, call)) && ir::volume(value.shape) != 0;
+    return (compute_type(value.type) == Type::f32 || ir::is_eight_bit_product(graph, call)) &&
+           ir::volume(value.shape) != 0;
   };
   if (!std::ranges::all_of(call.inputs, suits) || !std::ranges::all_of(call.outputs, suits))
     return std::nullopt;

@@ -1,6 +1,6 @@
-// Eight bits halve a product's arithmetic and its bytes, but not its latency, and they rule out the kernels that
-// fuse several small layers of floats. One layer in 8 bits among others in 16 gains little, so apart from those
-// that never gain, the products are decided together.
+// Eight bits halve a product's arithmetic and its bytes, but not its latency, and they rule out the kernels
+// that fuse several small layers of floats. One layer in 8 bits among others in 16 gains little, so apart
+// from those that never gain, the products are decided together.
 
 #include "backend/cuda/eight_bits.h"
 
@@ -28,25 +28,33 @@ struct Sizes {
 };
 
 Sizes sizes_of(const ir::Graph& graph, const ir::Node& product) {
-  const auto elements = [&](ir::ValueId id) { return static_cast<double>(ir::volume(graph.values[id].shape).typical()); };
+  const auto elements = [&](ir::ValueId id) {
+    return static_cast<double>(ir::volume(graph.values[id].shape).typical());
+  };
   const std::optional<ir::Conv> conv = ir::as_conv(graph, product);
-  const auto columns = static_cast<double>(conv ? conv->out_channels : ir::as_matmul(graph, product).value().n);
-  return {.rows = elements(product.outputs[0]) / columns, .columns = columns,
-          .depth = elements(product.inputs[1]) / columns, .input = elements(product.inputs[0])};
+  const auto columns =
+      static_cast<double>(conv ? conv->out_channels : ir::as_matmul(graph, product).value().n);
+  return {.rows = elements(product.outputs[0]) / columns,
+          .columns = columns,
+          .depth = elements(product.inputs[1]) / columns,
+          .input = elements(product.inputs[0])};
 }
 
 double time_in_floats(const Sizes& sizes, const Limits& limits) {
   const double elements = sizes.input + (sizes.columns * (sizes.rows + sizes.depth));
-  return std::max(2 * sizes.rows * sizes.columns * sizes.depth / limits.matrix_operations_per_us, 2 * elements / limits.bytes_per_us);
+  return std::max(2 * sizes.rows * sizes.columns * sizes.depth / limits.matrix_operations_per_us,
+                  2 * elements / limits.bytes_per_us);
 }
 
 class Neighbours {
  public:
   explicit Neighbours(const ir::Graph& graph) : graph_(graph), uses_(graph) {}
 
-  /// Depthwise convolutions fuse with the products on both sides, which keeps their widest tensors on the chip.
+  /// Depthwise convolutions fuse with the products on both sides, which keeps their widest tensors on the
+  /// chip.
   bool touches_grouped_conv(const ir::Node& product) const {
-    return comes_from_groups(product.inputs[0], most_formulas) || goes_to_groups(product.outputs[0], most_formulas);
+    return comes_from_groups(product.inputs[0], most_formulas) ||
+           goes_to_groups(product.outputs[0], most_formulas);
   }
 
   /// Whether the step that computes `value` can quantize it on the way out.
@@ -74,7 +82,8 @@ class Neighbours {
     if (uses_.producer(value) < 0) return false;
     const ir::Node& node = graph_.nodes[uses_.producer(value)];
     if (node.as<ir::Formula>() == nullptr || formulas == 0) return has_groups(node);
-    return std::ranges::any_of(node.inputs, [&](ir::ValueId input) { return comes_from_groups(input, formulas - 1); });
+    return std::ranges::any_of(node.inputs,
+                               [&](ir::ValueId input) { return comes_from_groups(input, formulas - 1); });
   }
 
   bool goes_to_groups(ir::ValueId value, int formulas) const {
@@ -91,7 +100,8 @@ class Neighbours {
 
 }  // namespace
 
-std::vector<int> faster_in_eight_bits(const ir::Graph& graph, std::vector<int> allowed, const Target& target) {
+std::vector<int> faster_in_eight_bits(const ir::Graph& graph, std::vector<int> allowed,
+                                      const Target& target) {
   // Elsewhere only generated kernels multiply in 8 bits.
   if (!target.is_hopper()) return {};
   const Neighbours neighbours(graph);

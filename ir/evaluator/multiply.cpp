@@ -77,7 +77,8 @@ void multiply_strip(const MatrixSizes& whole, const Part<Total>& part) {
       const auto* totals = reinterpret_cast<const float*>(&tile[row]);
       Total* result = part.result + ((first + row) * whole.columns);
 #pragma omp simd
-      for (std::int64_t column = 0; column < part.columns; ++column) result[column] += static_cast<Total>(totals[column]);
+      for (std::int64_t column = 0; column < part.columns; ++column)
+        result[column] += static_cast<Total>(totals[column]);
     }
   }
 }
@@ -93,7 +94,8 @@ void multiply(const MatrixSizes& sizes, const float* a, const float* b, Total* r
     const std::int64_t end_column = std::min(sizes.columns, first_column + job_columns);
     for (std::int64_t k = 0; k < sizes.depth; k += strip_depth) {
       for (std::int64_t column = first_column; column < end_column; column += tile_columns) {
-        multiply_strip<Total>(sizes, {.a = a + (((item * sizes.rows) + row) * sizes.depth) + k,
+        multiply_strip<Total>(sizes,
+                              {.a = a + (((item * sizes.rows) + row) * sizes.depth) + k,
                                .b = b + (((item * sizes.depth) + k) * sizes.columns) + column,
                                .result = result + (((item * sizes.rows) + row) * sizes.columns) + column,
                                .rows = std::min(job_rows, sizes.rows - row),

@@ -39,7 +39,8 @@ Expr skip_f32_converts(Expr expr) {
 bool is_byte(const Expr& expr) {
   if (expr->op == Op::select) return is_byte(expr->arguments[1]) && is_byte(expr->arguments[2]);
   if (expr->op == Op::literal) return expr->number == 0;
-  return expr->op == Op::convert && is_integer(expr->arguments[0]->type) && size_of(expr->arguments[0]->type) == 1;
+  return expr->op == Op::convert && is_integer(expr->arguments[0]->type) &&
+         size_of(expr->arguments[0]->type) == 1;
 }
 
 bool uses(const Expr& root, const Symbol& index) {
@@ -123,7 +124,8 @@ std::optional<Product> Product::match(const Expr& sum, const Symbols& indices,
   const bool is_f32 = compute_type(sum->type) == Type::f32;
   const Expr term = is_f32 ? skip_f32_converts(sum->arguments[0]) : sum->arguments[0];
   if (term->op != Op::multiply || !is_regular(sum)) return std::nullopt;
-  if (!is_f32 && (sum->type != Type::i32 || !std::ranges::all_of(term->arguments, is_byte))) return std::nullopt;
+  if (!is_f32 && (sum->type != Type::i32 || !std::ranges::all_of(term->arguments, is_byte)))
+    return std::nullopt;
 
   Roles roles{.a = term->arguments[0], .b = term->arguments[1], .depth = sum->indices};
   roles.assign(indices);
@@ -157,9 +159,11 @@ Tensor Product::run(std::span<const void* const> inputs) const {
     write_a_.run(position, inputs, a.data());
     write_b_.run(position, inputs, b.data());
     const auto multiply_into = [&](auto totals) {
-      multiply_matrices(sizes_, a.elements<float>().data(), b.elements<float>().data(), totals.data() + offset);
+      multiply_matrices(sizes_, a.elements<float>().data(), b.elements<float>().data(),
+                        totals.data() + offset);
     };
-    type_ == Type::f32 ? multiply_into(result.elements<float>()) : multiply_into(result.elements<std::int32_t>());
+    type_ == Type::f32 ? multiply_into(result.elements<float>())
+                       : multiply_into(result.elements<std::int32_t>());
   }
   return result;
 }

@@ -13,7 +13,8 @@ namespace netrun::ir::evaluator {
 /// it is first written out as a matrix over the indices that it uses.
 class Product {
  public:
-  /// Nothing unless `sum` is such a sum in f32, or of bytes in i32, has no checks, and reuses each factor enough to gain by it.
+  /// Nothing unless `sum` is such a sum in f32, or of bytes in i32, has no checks, and reuses each factor
+  /// enough to gain by it.
   static std::optional<Product> match(const Expr& sum, const std::vector<Symbol>& indices,
                                       const std::vector<Value>& inputs);
 

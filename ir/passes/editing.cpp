@@ -65,7 +65,8 @@ std::optional<Projection> as_projection(const Graph& graph, const std::vector<bo
   const std::optional<Matmul> matmul = as_matmul(graph, node);
   if (!matmul || constant[matmul->a] || !constant[matmul->b]) return std::nullopt;
   const Value& b = graph.values[matmul->b];
-  if (b.shape.size() != 2 || volume(b.shape) == 0 || !is_float(b.type) || is_eight_bit(b.type)) return std::nullopt;
+  if (b.shape.size() != 2 || volume(b.shape) == 0 || !is_float(b.type) || is_eight_bit(b.type))
+    return std::nullopt;
   Formula kernel = conversion_of(graph, matmul->b, b.type);
   if (!matmul->transpose_b) std::swap(kernel.indices[0], kernel.indices[1]);
   return Projection{matmul->a, matmul->output, kernel};

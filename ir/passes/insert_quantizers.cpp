@@ -89,7 +89,8 @@ class CodingPlanner {
   /// The coding by a tensor's own range.
   std::optional<Coding> own(ValueId value, bool can_be_sole) const {
     const std::vector<int>& readers = uses_.consumers(value);
-    const auto product = std::ranges::find_if(readers, [&](int reader) { return products_.contains(reader); });
+    const auto product =
+        std::ranges::find_if(readers, [&](int reader) { return products_.contains(reader); });
     const auto asker = std::ranges::find_if(readers, [&](int reader) { return wish_of(reader).has_value(); });
     const bool feeds_product = product != readers.end();
     if (!graph_.values[value].range || asker == readers.end()) return std::nullopt;
@@ -189,7 +190,8 @@ class Inserter {
     if (!is_new) return entry->second;
     const double scale = scale_of(value, type);
     Formula codes = conversion_of(graph_, value, Type::f32);
-    codes.body = Quantization{.value = codes.body, .type = type, .divides = false, .number = 1 / scale}.expression();
+    codes.body =
+        Quantization{.value = codes.body, .type = type, .divides = false, .number = 1 / scale}.expression();
     return entry->second = add_round_trip(value, codes, literal(scale, Type::f32), origin);
   }
 
@@ -231,8 +233,8 @@ class Inserter {
     across.erase(across.begin() + static_cast<std::ptrdiff_t>(channel_axis(product)));
     const Formula peak{{weight.indices[channel_axis(product)]},
                        reduce(Op::reduce_max, across, unary(Op::abs, weight.body))};
-    const Expr floored = binary(Op::maximum, element_at(peak, std::vector<Extent>{channel}),
-                                literal(least_peak, Type::f32));
+    const Expr floored =
+        binary(Op::maximum, element_at(peak, std::vector<Extent>{channel}), literal(least_peak, Type::f32));
     return binary(Op::multiply, floored, input_scale(product));
   }
 
@@ -280,7 +282,8 @@ Graph insert_quantizers(const Graph& graph, const std::vector<int>& positions) {
 
 std::vector<int> products_with_ranges(const Graph& graph) {
   std::vector<int> positions = quantizable_products(graph);
-  std::erase_if(positions, [&](int position) { return !graph.values[graph.nodes[position].inputs[0]].range; });
+  std::erase_if(positions,
+                [&](int position) { return !graph.values[graph.nodes[position].inputs[0]].range; });
   return positions;
 }
 

@@ -23,19 +23,21 @@ Expr cell_at(int operand, const Value& value, const std::vector<Extent>& subscri
 }
 
 /// Where the taps at `taps` of the windows at `places` lie on the spatial axes.
-std::vector<Extent> tap_positions(const Call& call, std::span<const Extent> places, std::span<const Extent> taps) {
+std::vector<Extent> tap_positions(const Call& call, std::span<const Extent> places,
+                                  std::span<const Extent> taps) {
   std::vector<Extent> positions;
   for (std::size_t axis = 0; axis < taps.size(); ++axis) {
-    positions.push_back(places[axis] * list_of(call, "stride")[axis] + taps[axis] * list_of(call, "dilation")[axis] -
-                        list_of(call, "pre_pad")[axis]);
+    positions.push_back(places[axis] * list_of(call, "stride")[axis] +
+                        taps[axis] * list_of(call, "dilation")[axis] - list_of(call, "pre_pad")[axis]);
   }
   return positions;
 }
 
 /// An open formula for the input of a window of `taps`, which `call` slides to the result at `indices`.
-Expr tapped_cell(const Call& call, const Value& input, const std::vector<Symbol>& indices, const Extent& channel,
-                 const std::vector<Symbol>& taps, const Expr& outside) {
-  std::vector<Extent> at = tap_positions(call, Shape(indices.begin() + 2, indices.end()), Shape(taps.begin(), taps.end()));
+Expr tapped_cell(const Call& call, const Value& input, const std::vector<Symbol>& indices,
+                 const Extent& channel, const std::vector<Symbol>& taps, const Expr& outside) {
+  std::vector<Extent> at =
+      tap_positions(call, Shape(indices.begin() + 2, indices.end()), Shape(taps.begin(), taps.end()));
   at.insert(at.begin(), {indices[0], channel});
   return cell_at(0, input, at, outside);
 }
@@ -51,7 +53,8 @@ ValueId pad_explicitly(Graph& graph, Call& call, ValueId input, const Shape& res
                        const Expr& padding, const Node& origin) {
   const Value value = graph.values[input];
   const Shape before = list_of(call, "pre_pad");
-  const Shape last = tap_positions(call, last_positions(std::span(result).subspan(2)), last_positions(window));
+  const Shape last =
+      tap_positions(call, last_positions(std::span(result).subspan(2)), last_positions(window));
   Shape shape = value.shape;
   bool pads = false;
   for (std::size_t axis = 0; axis < window.size(); ++axis) {
@@ -85,8 +88,9 @@ ValueId add_conv_like(Graph& graph, const Node& conv, ValueId input, ValueId ker
   terms.insert(terms.begin(), depth);
   std::vector<Symbol> entry = terms;
   entry.insert(entry.begin(), indices[1]);
-  const Expr term = binary(Op::multiply, tapped_cell(call, graph.values[input], indices, channel, taps, literal(0, type)),
-                           convert(read_at(1, weights.type, entry), type));
+  const Expr term =
+      binary(Op::multiply, tapped_cell(call, graph.values[input], indices, channel, taps, literal(0, type)),
+             convert(read_at(1, weights.type, entry), type));
   return add_call(graph, call, {input, kernel}, {indices, reduce(Op::reduce_sum, terms, term)}, conv);
 }
 
@@ -107,7 +111,8 @@ bool has_no_empty_window(const Graph& graph, const Node& pool) {
   const Shape last_places = last_positions(std::span(graph.values[pool.outputs[0]].shape).subspan(2));
   const Shape last_starts = tap_positions(call, last_places, Shape(window.size(), 0));
   for (std::size_t axis = 0; axis < window.size(); ++axis) {
-    if (list_of(call, "dilation")[axis] != 1 || !provably_less(list_of(call, "pre_pad")[axis], window[axis]) ||
+    if (list_of(call, "dilation")[axis] != 1 ||
+        !provably_less(list_of(call, "pre_pad")[axis], window[axis]) ||
         !provably_less(last_starts[axis], input[axis + 2]))
       return false;
   }

@@ -6,8 +6,8 @@
 
 namespace netrun::ir {
 
-/// Appends a convolution like `conv` of other operands, whose result has their `sum_type`. Kernels pad with 0,
-/// so for any other `padding`, an open expression, the input is padded first.
+/// Appends a convolution like `conv` of other operands, whose result has their `sum_type`. Kernels pad with
+/// 0, so for any other `padding`, an open expression, the input is padded first.
 ValueId add_conv_like(Graph& graph, const Node& conv, ValueId input, ValueId kernel, const Expr& padding);
 
 /// Appends a max pool like `pool` of another input.

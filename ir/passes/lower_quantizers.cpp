@@ -37,11 +37,14 @@ std::optional<Operand> as_operand(const Graph& graph, const Uses& uses, ValueId 
 }
 
 bool has_dequantized_product(const Graph& graph) {
-  const auto is_byte = [](const Value& value) { return size_of(value.type) == 1 && value.type != Type::boolean; };
+  const auto is_byte = [](const Value& value) {
+    return size_of(value.type) == 1 && value.type != Type::boolean;
+  };
   if (std::ranges::none_of(graph.values, is_byte)) return false;
   const Uses uses(graph);
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    return is_product(node) && as_operand(graph, uses, node.inputs[0]) && as_operand(graph, uses, node.inputs[1]);
+    return is_product(node) && as_operand(graph, uses, node.inputs[0]) &&
+           as_operand(graph, uses, node.inputs[1]);
   });
 }
 
@@ -50,7 +53,8 @@ Graph with_literal_scalars(Graph graph) {
   const std::vector<bool> constant = constant_values(graph);
   std::vector<WantedConstant> wanted;
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
-    if (constant[id] && graph.values[id].shape.empty()) wanted.push_back({id, compute_type(graph.values[id].type)});
+    if (constant[id] && graph.values[id].shape.empty())
+      wanted.push_back({id, compute_type(graph.values[id].type)});
   }
   const std::vector<Tensor> tensors = evaluate_constants(graph, wanted);
   std::map<ValueId, Expr> literals;
@@ -60,7 +64,8 @@ Graph with_literal_scalars(Graph graph) {
     if (node.as<Formula>() == nullptr || std::ranges::none_of(node.inputs, is_scalar)) continue;
     const auto [indices, body] = open_formula(node);
     close_formula(node, {indices, rewrite_reads(body, [&](const Expr& read) {
-                           return is_scalar(read->operand) ? convert(literals.at(read->operand), read->type) : read;
+                           return is_scalar(read->operand) ? convert(literals.at(read->operand), read->type)
+                                                           : read;
                          })});
   }
   return graph;
@@ -78,7 +83,8 @@ Expr shifted_zero(const Expr& zero, Type type) {
 bool zero_is_code(const Dequantization& parts) {
   const Expr& zero = parts.zero;
   if (is_zero(zero)) return true;
-  if (zero->op != Op::literal) return zero->op == Op::convert && zero->arguments[0]->type == parts.codes->type;
+  if (zero->op != Op::literal)
+    return zero->op == Op::convert && zero->arguments[0]->type == parts.codes->type;
   return convert(cast(zero, parts.codes->type), zero->type)->number == zero->number;
 }
 
@@ -128,9 +134,11 @@ class Lowerer {
       return subscripts ? element_at(found->second, *subscripts) : read;
     });
     std::optional<Dequantization> parts = as_dequantization(formula.body);
-    if (!parts || parts->codes->op != Op::read || !signed_twins_.contains(parts->codes->operand)) return formula;
-    parts->codes = rebuild({.op = Op::read, .type = Type::i8, .operand = signed_twins_.at(parts->codes->operand)},
-                           parts->codes->arguments);
+    if (!parts || parts->codes->op != Op::read || !signed_twins_.contains(parts->codes->operand))
+      return formula;
+    parts->codes =
+        rebuild({.op = Op::read, .type = Type::i8, .operand = signed_twins_.at(parts->codes->operand)},
+                parts->codes->arguments);
     parts->zero = shifted_zero(parts->zero, compute_type(formula.body->type));
     return {formula.indices, parts->expression(formula.body->type)};
   }
@@ -160,7 +168,8 @@ class Lowerer {
   std::optional<Formula> lowered_pool(const Node& node) {
     std::optional<Operand> x = as_operand(graph_, uses_, node.inputs[0]);
     const bool keeps_order = x && (!x->scale || (x->scale->op == Op::literal && x->scale->number > 0));
-    if (!keeps_order || !is_eight_bit(x->codes->type) || !is_uniform(x->zero) || !has_no_empty_window(graph_, node))
+    if (!keeps_order || !is_eight_bit(x->codes->type) || !is_uniform(x->zero) ||
+        !has_no_empty_window(graph_, node))
       return std::nullopt;
     const ValueId pooled = add_pool_like(graph_, node, stored_codes(node.inputs[0], *x, node));
     Formula result = conversion_of(graph_, pooled, x->codes->type);
@@ -205,7 +214,8 @@ class Lowerer {
   Expr kernel_sum(ValueId kernel, const Symbol& channel, Type type, const Node& origin) {
     const Formula code = conversion_of(graph_, kernel, sum_type(graph_.values[kernel].type));
     const Expr sum = reduce(Op::reduce_sum, {code.indices.begin() + 1, code.indices.end()}, code.body);
-    return convert(read_at(add_formula(graph_, {{code.indices[0]}, sum}, origin), sum->type, {channel}), type);
+    return convert(read_at(add_formula(graph_, {{code.indices[0]}, sum}, origin), sum->type, {channel}),
+                   type);
   }
 
   std::optional<Formula> lowered_product(const Node& node) {
@@ -221,14 +231,15 @@ class Lowerer {
     const ValueId kernel = add_formula(graph_, formula_over(w->indices, w->codes), node);
     const bool is_conv = node.as<Call>()->layer == "conv";
     const Expr padding = is_zero(x->zero) ? nullptr : cast(x->zero, x->codes->type);
-    const ValueId sums =
-        is_conv ? add_conv_like(graph_, node, input, kernel, padding) : add_matmul(graph_, input, kernel, node);
+    const ValueId sums = is_conv ? add_conv_like(graph_, node, input, kernel, padding)
+                                 : add_matmul(graph_, input, kernel, node);
     graph_.values[sums].name = graph_.values[node.outputs[0]].name;
 
     auto [indices, body] = conversion_of(graph_, sums, working);
     const Symbol& channel = is_conv ? indices[1] : indices.back();
     if (padding)
-      body = binary(Op::subtract, body, binary(Op::multiply, kernel_sum(kernel, channel, working, node), x->zero));
+      body = binary(Op::subtract, body,
+                    binary(Op::multiply, kernel_sum(kernel, channel, working, node), x->zero));
     if (const Expr scale = product_of_scales(x->scale, w->scale))
       body = binary(Op::multiply, body, substitute(scale, {{w->indices[0], channel}}));
     return Formula{indices, convert(body, type)};

@@ -1,5 +1,6 @@
 // A tail bounds the speed of an 8-bit product, so all its scales become one multiply-add for each channel:
-//   round(relu(sums * a[c] + b[c] + residual * r) / s)  becomes  round(relu(sums * A[c] + B[c] + residual * R)).
+//   round(relu(sums * a[c] + b[c] + residual * r) / s)  becomes  round(relu(sums * A[c] + B[c] + residual *
+//   R)).
 
 #include <algorithm>
 #include <cmath>
@@ -63,7 +64,8 @@ bool picks_codes(const Expr& value, const Quantization& quantization) {
 /// Rewrites one open formula.
 class ScaleMerger {
  public:
-  ScaleMerger(const Graph& graph, const std::vector<bool>& constant, const std::set<ValueId>& sums, const Expr& body)
+  ScaleMerger(const Graph& graph, const std::vector<bool>& constant, const std::set<ValueId>& sums,
+              const Expr& body)
       : graph_(graph), constant_(constant), sums_(sums) {
     visit(body, [&](const Expr& node) {
       for (const Expr& argument : node->arguments) ++parents_[argument.get()];
@@ -115,7 +117,8 @@ class ScaleMerger {
     // Adding an odd number before rounding would send ties the other way.
     if (quantization.zero != 0 && std::fmod(quantization.zero, 2) == 0)
       affine.shift = plus(affine.shift, number(std::exchange(quantization.zero, 0)));
-    return Quantization{.value = assembled(affine), .type = quantization.type, .zero = quantization.zero}.expression();
+    return Quantization{.value = assembled(affine), .type = quantization.type, .zero = quantization.zero}
+        .expression();
   }
 
   Affine take_apart(const Expr& root, const Expr& scale, bool may_open = true) const {
@@ -126,9 +129,12 @@ class ScaleMerger {
 
   /// Adds `node` times `scale`. A node with other readers stays closed, so that it is computed once.
   void add(const Expr& node, const Expr& scale, bool may_open, Affine& affine) const {
-    if (compute_type(node->type) != Type::f32 || node->type == Type::fp8) return affine.others.push_back({node, scale});
+    if (compute_type(node->type) != Type::f32 || node->type == Type::fp8)
+      return affine.others.push_back({node, scale});
     const std::vector<Expr>& arguments = node->arguments;
-    const auto descend = [&](const Expr& part, const Expr& factor) { add(part, factor, !is_shared(part), affine); };
+    const auto descend = [&](const Expr& part, const Expr& factor) {
+      add(part, factor, !is_shared(part), affine);
+    };
     const Expr& read = node->op == Op::convert ? arguments[0] : node;
     if (is_sums(*read)) return affine.add_sums(read, scale);
     if (is_constant(node)) {
@@ -138,7 +144,8 @@ class ScaleMerger {
     } else if (may_open && (node->op == Op::add || node->op == Op::subtract)) {
       descend(arguments[0], scale);
       descend(arguments[1], node->op == Op::add ? scale : unary(Op::negate, scale));
-    } else if (may_open && node->op == Op::multiply && (is_constant(arguments[1]) || is_constant(arguments[0]))) {
+    } else if (may_open && node->op == Op::multiply &&
+               (is_constant(arguments[1]) || is_constant(arguments[0]))) {
       const int side = is_constant(arguments[1]) ? 1 : 0;
       descend(arguments[1 - side], times(arguments[side], scale));
     } else if (may_open && node->op == Op::divide && is_constant(arguments[1])) {
@@ -155,7 +162,8 @@ class ScaleMerger {
                         value->arguments[1]->op == Op::literal && !is_shared(value);
     if (!clamps || scale->op != Op::literal || scale->number <= 0) return times(merged(value), scale);
     const Expr& inner = value->arguments[0];
-    return binary(value->op, assembled(take_apart(inner, scale, !is_shared(inner))), times(value->arguments[1], scale));
+    return binary(value->op, assembled(take_apart(inner, scale, !is_shared(inner))),
+                  times(value->arguments[1], scale));
   }
 
   /// The shift joins the first term, so that each term is one multiply-add.

@@ -4,7 +4,8 @@
 
 #include "ir/passes/passes.h"
 
-// The passes that make 8-bit products. Ranges become explicit quantizers first, so both ways in share the rest.
+// The passes that make 8-bit products. Ranges become explicit quantizers first, so both ways in share the
+// rest.
 
 namespace netrun::ir {
 
@@ -23,7 +24,8 @@ Graph merge_scales(const Graph& graph);
 /// Those of `quantizable_products` whose input has a range.
 std::vector<int> products_with_ranges(const Graph& graph);
 
-/// All three passes, for the products that must run in 8 bits and those that `choose` picks. Leaves no permit.
+/// All three passes, for the products that must run in 8 bits and those that `choose` picks. Leaves no
+/// permit.
 Graph quantize_by_ranges(const Graph& graph, const ChooseProducts& choose);
 
 }  // namespace netrun::ir

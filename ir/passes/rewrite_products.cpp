@@ -127,7 +127,8 @@ class MatmulMerger {
       const std::optional<Projection> projection = as_projection(graph_, constant_, node);
       if (!projection) continue;
       const Sibling sibling = with_bias({position, projection->kernel, {}, projection->output});
-      if (can_be_slice(sibling.result)) families[{projection->input, node.allows_tf32, permit_of(node)}].push_back(sibling);
+      if (can_be_slice(sibling.result))
+        families[{projection->input, node.allows_tf32, permit_of(node)}].push_back(sibling);
     }
     for (const auto& [key, siblings] : families) {
       if (siblings.size() > 1) merge(std::get<ValueId>(key), siblings);

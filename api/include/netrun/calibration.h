@@ -28,8 +28,8 @@ enum class RangeMethod : std::uint8_t { min_max, percentile, entropy };
 struct CalibrationOptions {
   /// By default, `percentile` for int8 and `min_max` for fp8.
   std::optional<RangeMethod> method;
-  /// The share of nonzero elements that `percentile` keeps in range, in percent; by default 99.999. Stating it
-  /// chooses that method.
+  /// The share of nonzero elements that `percentile` keeps in range, in percent; by default 99.999. Stating
+  /// it chooses that method.
   std::optional<double> percentile;
   /// The least mean cosine between each float output in 8 bits and in floats. With 0 nothing is measured, and
   /// all samples serve to find ranges.
