@@ -91,7 +91,7 @@ class Calibrator {
   }
 
   void report(std::string_view stage, std::size_t done, std::size_t total) const {
-    if (options_.build.on_progress) options_.build.on_progress(stage, done, total);
+    api::backend_options(options_.build).report_progress(stage, done, total);
   }
 
   Tensors run_on(Context& context, const Tensors& inputs) const {

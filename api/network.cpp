@@ -60,7 +60,12 @@ Network::Network(State state) {
 Network Network::from_file(const std::filesystem::path& path, const ScriptOptions& options) {
   const std::string extension = io::lowercase_extension(path);
   if (is_onnx_file(path)) {
-    frontend::Compiled compiled = api::compile_onnx(path, options.onnx, frontend_options(options));
+    frontend::Compiled compiled = api::compile_with_ranges(options, [&](const ScriptOptions& stated) {
+      // A calibration cache goes by the names of the model's tensors.
+      OnnxOptions onnx = stated.onnx;
+      onnx.keep_names = onnx.keep_names || !stated.ranges.empty();
+      return api::compile_onnx(path, onnx, frontend_options(stated));
+    });
     return Network({std::move(compiled.graph), std::move(compiled.warnings)});
   }
   api::refuse_onnx_options(options.onnx);

@@ -86,12 +86,9 @@ class Job {
 
   bool calibrate() {
     check_destination(arguments_.ranges);
+    dims_ = arguments_.dims;
     CalibrationOptions options = arguments_.calibration;
-    options.build = {
-        .device = device_,
-        .dims = arguments_.dims,
-        .on_progress = [this](auto stage, auto done, auto total) { console_.progress(stage, done, total); },
-        .on_warning = [this](const Diagnostic& warning) { console_.say(to_string(warning)); }};
+    options.build = build_options(/*tunes=*/false);
     const Calibration calibration =
         netrun::calibrate(network_, samples_in(arguments_.data, network_, arguments_.dims), options);
     console_.finish_phase("calibrating");
@@ -154,11 +151,8 @@ class Job {
     console_.finish_phase("preparing the inputs");
   }
 
-  Engine build(bool tunes) {
-    if (!arguments_.save_tactics.empty()) check_destination(arguments_.save_tactics);
-    device_name_ = device_->name();
-    build_seconds_ += console_.finish_phase("waiting for the device");
-    Engine engine = network_.build({
+  BuildOptions build_options(bool tunes) {
+    return {
         .device = device_,
         .dims = dims_,
         .providers = arguments_.providers,
@@ -174,7 +168,14 @@ class Job {
             },
         .on_warning = [this](const Diagnostic& warning) { console_.say(to_string(warning)); },
         .on_log = [this](std::string_view line) { console_.detail(line); },
-    });
+    };
+  }
+
+  Engine build(bool tunes) {
+    if (!arguments_.save_tactics.empty()) check_destination(arguments_.save_tactics);
+    device_name_ = device_->name();
+    build_seconds_ += console_.finish_phase("waiting for the device");
+    Engine engine = network_.build(build_options(tunes));
     build_seconds_ += console_.finish_phase("planning, compiling and tuning");
     if (!arguments_.save_tactics.empty()) {
       engine.save_tactics(arguments_.save_tactics);

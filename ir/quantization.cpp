@@ -148,7 +148,7 @@ std::optional<Quantization> as_quantization(const Expr& expr) {
   if (!is_code(expr->type) || expr->op != (expr->type == Type::fp8 ? Op::cast : Op::convert))
     return std::nullopt;
   Quantization parts{.value = expr->arguments[0], .type = expr->type};
-  if (!is_wide_float(parts.value->type)) return std::nullopt;
+  if (compute_type(parts.value->type) != Type::f32) return std::nullopt;
   const auto peel = [&](Op op, double& number) {
     if (parts.value->op != op || parts.value->arguments[1]->op != Op::literal) return false;
     number = parts.value->arguments[1]->number;

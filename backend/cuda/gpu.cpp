@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "backend/cuda/claims.h"
+#include "backend/cuda/eight_bits.h"
 #include "backend/cuda/plugin/offer.h"
 #include "backend/cuda/providers.h"
 #include "backend/cuda/stream.h"
@@ -69,6 +70,10 @@ class TargetDevice : public Device {
 
   std::optional<CallLayouts> claim(const ir::Graph& graph, const ir::Node& call) const override {
     return ir::is_plugin(call) ? claim_plugin(graph, call, true) : claim_call(graph, call, target_);
+  }
+
+  std::vector<int> choose_eight_bits(const ir::Graph& graph, std::vector<int> allowed) const override {
+    return faster_in_eight_bits(graph, std::move(allowed), target_);
   }
 
   std::vector<Tactic> offer(const Step& step) const override {

@@ -160,6 +160,7 @@ class Lowerer {
 
   /// A value that holds the codes of `value`, which all its readers share.
   ValueId stored_codes(ValueId value, const Operand& operand, const Node& origin) {
+    if (reads_whole_in_place(graph_, operand.codes, operand.indices)) return operand.codes->operand;
     const auto [entry, is_new] = stored_codes_.try_emplace(value);
     if (is_new) entry->second = add_formula(graph_, formula_over(operand.indices, operand.codes), origin);
     return entry->second;

@@ -42,7 +42,7 @@ struct Affine {
 
 /// The codes that `quantization` would get back from `value`, or null.
 Expr codes_behind(const Expr& value, const Quantization& quantization) {
-  const std::optional<Dequantization> parts = as_dequantization(value);
+  const std::optional<Dequantization> parts = as_dequantization(convert(value, Type::f32));
   if (!parts || parts->codes->type != quantization.type) return nullptr;
   const auto number_or = [](const Expr& part, double absent) {
     if (!part) return absent;
