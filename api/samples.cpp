@@ -44,7 +44,15 @@ Samples samples_in(const fs::path& folder, const Network& network, const Dims& g
   return {.count = files.size(), .load = [=](std::size_t sample) {
             Files inputs;
             for (const PortInfo& port : network.signature().inputs) inputs[port.name] = files.at(sample);
-            return network.load_inputs(inputs, given);
+            try {
+              Tensors tensors = network.load_inputs(inputs, given);
+              network.resolve_dims(tensors, given);
+              return tensors;
+            } catch (const Error& error) {
+              Diagnostic problem = error.diagnostics().front();
+              problem.notes.push_back(fmt::format("in the sample '{}'", files.at(sample).string()));
+              throw Error(problem);
+            }
           }};
 }
 

@@ -37,11 +37,15 @@ def calibrate(name: str, precision: str, folder: Path, arguments: list[str]) -> 
     for first in range(0, checkpoint.items, checkpoint.batch):
         batch = {port: items[first : first + checkpoint.batch] for port, items in inputs.items()}
         save_file(batch, samples / f"{first:03}.safetensors")
-    print(netrun("calibrate", checkpoint, "--precision", precision, "--data", samples, "-o", ranges, *arguments))
+    print(
+        netrun("calibrate", checkpoint, "--precision", precision, "--data", samples, "-o", ranges, *arguments)
+    )
     return ranges
 
 
-def results(checkpoint: Checkpoint, inputs: Path, file: Path, *arguments: str | Path) -> dict[str, NDArray[Any]]:
+def results(
+    checkpoint: Checkpoint, inputs: Path, file: Path, *arguments: str | Path
+) -> dict[str, NDArray[Any]]:
     netrun("run", checkpoint, "--input", inputs, "--output", file, *arguments)
     return {name: array.reshape(len(array), -1).astype(np.float64) for name, array in load_file(file).items()}
 
@@ -51,7 +55,9 @@ def measure(name: str, precision: str, ranges: Path, items: int, device: list[st
     inputs = folder / f"{name}-test.safetensors"
     save_file(checkpoint.inputs("test", items), inputs)
     exact = results(checkpoint, inputs, folder / f"{name}-f32.safetensors", "--precision", "f32", *device)
-    found = results(checkpoint, inputs, folder / f"{name}-{precision}.safetensors", "--ranges", ranges, *device)
+    found = results(
+        checkpoint, inputs, folder / f"{name}-{precision}.safetensors", "--ranges", ranges, *device
+    )
     passed = True
     for output, b in exact.items():
         a = found[output]
@@ -65,10 +71,14 @@ def measure(name: str, precision: str, ranges: Path, items: int, device: list[st
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+    )
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--network", action="append", choices=CHECKPOINTS, help="by default, all")
-    parser.add_argument("--precision", choices=["int8", "fp8"], help="by default, int8 for ResNets and fp8 otherwise")
+    parser.add_argument(
+        "--precision", choices=["int8", "fp8"], help="by default, int8 for ResNets and fp8 otherwise"
+    )
     parser.add_argument("--device", choices=["cpu", "cuda"], help="by default, the GPU if there is one")
     parser.add_argument("--items", type=int, default=32, help="how many inputs to test on")
     options, arguments = parser.parse_known_args()

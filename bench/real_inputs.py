@@ -24,7 +24,15 @@ SIDE = 224
 TOKENS = 32
 PHOTOS = {
     "calibration": {
-        "skimage": ["astronaut.png", "motorcycle_left.png", "camera.png", "coffee.png", "ihc.png", "coins.png", "grass.png"]
+        "skimage": [
+            "astronaut.png",
+            "motorcycle_left.png",
+            "camera.png",
+            "coffee.png",
+            "ihc.png",
+            "coins.png",
+            "grass.png",
+        ]
     },
     "test": {"skimage": ["chelsea.png", "rocket.jpg", "brick.png"], "matplotlib": ["grace_hopper.jpg"]},
 }
@@ -49,8 +57,12 @@ def crops(part: Part, count: int) -> NDArray[np.float32]:
         photo = sources[i % len(sources)]
         side = round(min(photo.size) * rng.uniform(0.5, 1))
         left, top = (rng.randint(0, extent - side) for extent in photo.size)
-        squares.append(photo.resize((SIDE, SIDE), Image.Resampling.BILINEAR, (left, top, left + side, top + side)))
-    return np.ascontiguousarray(np.stack([np.asarray(square) for square in squares]).transpose(0, 3, 1, 2), np.float32) / np.float32(255)
+        squares.append(
+            photo.resize((SIDE, SIDE), Image.Resampling.BILINEAR, (left, top, left + side, top + side))
+        )
+    return np.ascontiguousarray(
+        np.stack([np.asarray(square) for square in squares]).transpose(0, 3, 1, 2), np.float32
+    ) / np.float32(255)
 
 
 def sentences(part: Part, count: int) -> list[str]:
@@ -95,7 +107,13 @@ IMAGENET = images("image", [0.485, 0.456, 0.406], [0.229, 0.224, 0.225], np.floa
 CHECKPOINTS = {
     "resnet18": Checkpoint("resnet18.net", "int8", IMAGENET, 32, 1),
     "resnet50": Checkpoint("resnet50.net", "int8", IMAGENET, 32, 1),
-    "vit_b_16": Checkpoint("pretrained/vit_base.net", "fp8", images("pixel_values", [0.5] * 3, [0.5] * 3, np.float32), 24, 1),
-    "bert_base": Checkpoint("pretrained/bert_base.net", "fp8", texts("google-bert/bert-base-uncased", True), 96, 4),
-    "minilm": Checkpoint("pretrained/minilm.net", "fp8", texts("sentence-transformers/all-MiniLM-L6-v2", False), 96, 4),
+    "vit_b_16": Checkpoint(
+        "pretrained/vit_base.net", "fp8", images("pixel_values", [0.5] * 3, [0.5] * 3, np.float32), 24, 1
+    ),
+    "bert_base": Checkpoint(
+        "pretrained/bert_base.net", "fp8", texts("google-bert/bert-base-uncased", True), 96, 4
+    ),
+    "minilm": Checkpoint(
+        "pretrained/minilm.net", "fp8", texts("sentence-transformers/all-MiniLM-L6-v2", False), 96, 4
+    ),
 }

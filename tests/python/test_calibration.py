@@ -33,7 +33,7 @@ def calibrate(netrun, script, *options):
 
 def precisions(netrun, *arguments):
     steps = netrun.json("inspect", *arguments, "--device", "cpu")["steps"]
-    return [step["precision"] for step in steps if "matmul" in step["name"]]
+    return [step["precision"] for step in steps if step["provider"] == "onednn"]
 
 
 def test_methods(netrun, device):
@@ -43,7 +43,9 @@ def test_methods(netrun, device):
     save_samples(netrun, samples)
 
     def range_by(*options):
-        _, file = calibrate(netrun, netrun.script(ONE_LAYER), "--min-cosine", "0", "--device", device, *options)
+        _, file = calibrate(
+            netrun, netrun.script(ONE_LAYER), "--min-cosine", "0", "--device", device, *options
+        )
         return file["ranges"]["first.input"]
 
     assert range_by("--method", "min_max") == pytest.approx([np.min(samples), 60])
@@ -87,7 +89,9 @@ def test_the_harmful_layer_is_kept(netrun, device):
 def test_a_budget_that_cannot_be_met_fails(netrun):
     save_samples(netrun, np.random.default_rng(0).normal(0, 1, (4, 8, 64)))
     script = netrun.script(ONE_LAYER.rstrip() + " @precision(fp8)")
-    result = netrun("calibrate", script, "--data", "data", "-o", "r.yaml", "--min-cosine", "0.99999", status=1)
+    result = netrun(
+        "calibrate", script, "--data", "data", "-o", "r.yaml", "--min-cosine", "0.99999", status=1
+    )
     assert "@precision" in result.stderr
 
 
@@ -125,7 +129,9 @@ def test_a_folder_of_photos(netrun):
 )
 def test_bad_samples(netrun, samples, options, message):
     save_samples(netrun, samples)
-    result = netrun("calibrate", netrun.script(ONE_LAYER), "--data", "data", "-o", "r.yaml", *options, status=1)
+    result = netrun(
+        "calibrate", netrun.script(ONE_LAYER), "--data", "data", "-o", "r.yaml", *options, status=1
+    )
     assert message in result.stderr and not (netrun.folder / "r.yaml").exists()
 
 
@@ -134,7 +140,10 @@ def test_a_tensorrt_cache_is_read(netrun):
     lines = [f"{name}: {struct.pack('>f', scale).hex()}" for name, scale in scales.items()]
     (netrun.folder / "cache").write_bytes("\r\n".join(["TRT-8601-EntropyCalibration2", *lines, ""]).encode())
     netrun.script("version: 1\nprecision: int8\nranges: {x: [-4, 4], second.input: [0, 2]}", "ranges.yaml")
-    script, x = netrun.script(ONE_LAYER), {"x": np.random.default_rng(0).normal(0, 1, (9, 64)).astype(np.float16)}
+    script, x = (
+        netrun.script(ONE_LAYER),
+        {"x": np.random.default_rng(0).normal(0, 1, (9, 64)).astype(np.float16)},
+    )
     cached, stated, plain = (
         netrun.evaluate(script, x, ["y"], "--device", "cpu", *options)["y"]
         for options in (["--ranges", "cache"], ["--ranges", "ranges.yaml"], [])
@@ -171,7 +180,10 @@ def test_an_engine_keeps_its_ranges(netrun):
     ],
 )
 def test_bad_ranges_files(netrun, text, message):
-    assert message in netrun(netrun.script(ONE_LAYER), "--ranges", netrun.script(text, "r.yaml"), status=1).stderr
+    assert (
+        message
+        in netrun(netrun.script(ONE_LAYER), "--ranges", netrun.script(text, "r.yaml"), status=1).stderr
+    )
 
 
 @pytest.mark.parametrize(("name", "precision"), [("resnet18", "int8"), ("minilm", "fp8")])

@@ -72,7 +72,9 @@ def test_a_quantized_block_gives_the_integers_of_its_definition(netrun, device, 
     bias = rng.integers(-500, 500, channels, np.int32)
     s_in, s_out, s_kernel = 0.5, 1.0, 2.0 ** rng.integers(-6, -2, channels)
     if not exact:
-        s_in, s_out, s_kernel = (np.float32(s * rng.uniform(0.8, 1.2, np.shape(s))) for s in (s_in, s_out, s_kernel))
+        s_in, s_out, s_kernel = (
+            np.float32(s * rng.uniform(0.8, 1.2, np.shape(s))) for s in (s_in, s_out, s_kernel)
+        )
     script = with_weights(
         netrun,
         f"""
@@ -91,7 +93,9 @@ def test_a_quantized_block_gives_the_integers_of_its_definition(netrun, device, 
         bias=bias,
     )
     real = (x.astype(float) - zero_in) * float(s_in)
-    sums = conv(real, kernel, padding=pad, dilation=dilation, groups=groups) + bias[:, None, None] * float(s_in)
+    sums = conv(real, kernel, padding=pad, dilation=dilation, groups=groups) + bias[:, None, None] * float(
+        s_in
+    )
     expected = quantize(sums * s_kernel[:, None, None] + real, float(s_out), dtype, zero_out)
 
     found = netrun.evaluate(script, {"q": x}, ["y", "z"], "--device", device)
@@ -143,15 +147,22 @@ def test_ranges_quantize_as_the_manual_says(netrun, device, precision):
     rng = np.random.default_rng(0)
     x = rng.normal(0, 1, (2, 32, 12, 12)).astype(np.float16)
     gains = 2.0 ** rng.integers(-8, 1, (32, 1, 1, 1))
-    a, b = np.float32(rng.normal(0, 0.1, (32, 32, 3, 3)) * gains), np.float32(rng.normal(0, 0.2, (48, 32, 1, 1)))
+    a, b = (
+        np.float32(rng.normal(0, 0.1, (32, 32, 3, 3)) * gains),
+        np.float32(rng.normal(0, 0.2, (48, 32, 1, 1))),
+    )
     text = f"""
         input x: f16[2, 32, 12, 12] @range(-3, 2)
         h = relu(conv(x, param(w.a), pad = 1) + 0.25) @range(0, 5) @precision({precision})
         output y: f32 = conv(max_pool(h, 2, stride = 2), param(w.b)) @precision({precision})
     """
     script = with_weights(netrun, text, a=a, b=b)
-    h = np.maximum(conv(rounded(x.astype(float), 3, precision), rounded_kernel(a, precision), padding=1) + 0.25, 0)
-    expected = conv(F.max_pool2d(torch.tensor(rounded(h, 5, precision)), 2).numpy(), rounded_kernel(b, precision))
+    h = np.maximum(
+        conv(rounded(x.astype(float), 3, precision), rounded_kernel(a, precision), padding=1) + 0.25, 0
+    )
+    expected = conv(
+        F.max_pool2d(torch.tensor(rounded(h, 5, precision)), 2).numpy(), rounded_kernel(b, precision)
+    )
     plain = conv(F.max_pool2d(torch.tensor(conv(x, a, padding=1) + 0.25).relu(), 2).numpy(), b)
 
     found = netrun.evaluate(script, {"x": x}, ["y"], "--device", device)["y"]
@@ -188,13 +199,19 @@ def test_a_layer_runs_in_8_bits_only_where_that_is_faster(netrun):
         means = h |> Conv(w.b, 256, 3, pad = 1) |> mean(axes = [2, 3]) @range(-1, 1)
         output y = means |> Linear(w.classifier, 10)
     """)
-    assert product_precisions(netrun, script, "--target", "sm_90", "--dim", "batch=128") == ["i8", "i8", "f16"]
+    assert product_precisions(netrun, script, "--target", "sm_90", "--dim", "batch=128") == [
+        "i8",
+        "i8",
+        "f16",
+    ]
     assert set(product_precisions(netrun, script, "--target", "sm_90", "--dim", "batch=1")) == {"f16"}
     assert set(product_precisions(netrun, script, "--target", "sm_80", "--dim", "batch=128")) == {"f16"}
 
 
 def test_a_tensor_with_no_range_is_named(netrun):
-    error = netrun("run", EXAMPLES / "resnet18.net", "--weights", "random", "--precision", "int8", status=1).stderr
+    error = netrun(
+        "run", EXAMPLES / "resnet18.net", "--weights", "random", "--precision", "int8", status=1
+    ).stderr
     assert "8 bits need a range for 'layer1.0.conv1.input', 'layer1.0.conv2.input'" in error
     assert "conv.net:3:" in error and "netrun calibrate" in error
 
@@ -213,4 +230,6 @@ def test_a_tensor_with_no_range_is_named(netrun):
     ],
 )
 def test_misuse(netrun, call, message):
-    assert message in netrun("check", netrun.script(f"input x: f32[2, 3]\noutput y = {call}"), status=1).stderr
+    assert (
+        message in netrun("check", netrun.script(f"input x: f32[2, 3]\noutput y = {call}"), status=1).stderr
+    )
