@@ -44,11 +44,11 @@ target_precompile_headers(netrun_precompiled PRIVATE
 foreach(module ir io grammar frontend kernels backend api cli)
   add_subdirectory(${module})
 endforeach()
-add_subdirectory(examples/plugins)
 
 include(cmake/install.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(examples/plugins)
   enable_testing()
   add_subdirectory(tests EXCLUDE_FROM_ALL)
   add_subdirectory(bench EXCLUDE_FROM_ALL)

@@ -80,6 +80,25 @@ def test_an_engine_carries_saved_state(netrun, device):
     assert len(plugin_steps(netrun, "model.engine", *options)) == 1
 
 
+def test_plugins_in_control_flow_keep_their_state(netrun, device):
+    script = netrun.script("""
+dim n in 1..5
+input x: u8[n]
+plugin curve(x: u8[*shape], file) -> y: u8[*shape] @namespace("demo")
+y = x
+if x[0] > 0 { y = curve(y, "curve.txt") }
+for i in range(n) { y = curve(y, "curve.txt") }
+output looped = y
+output cut = curve(x[: cast(x[0], i64)], "curve.txt")
+""")
+    options = "--device", device, *plugin("curve")
+    np.savetxt(netrun.folder / "curve.txt", (np.arange(256) + 1) % 256, fmt="%d")
+    netrun("build", script, "-o", "model.engine", "--tune-seconds", "0", *options)
+    (netrun.folder / "curve.txt").unlink()
+    results = netrun.evaluate("model.engine", {"x": np.uint8([2, 10, 20])}, ["looped", "cut"], *options)
+    assert (results["looped"].tolist(), results["cut"].tolist()) == ([6, 14, 24], [3, 11])
+
+
 def test_a_plugin_supplies_an_onnx_operator(netrun):
     text = """<ir_version: 9, opset_import: ["" : 18, "demo" : 1]>
         model (float[1, 2, 3, 3] x) => (float[1, 2, 2] y) { y = demo.gram(x) }"""
