@@ -34,7 +34,7 @@ def test_sort(netrun, device):
     for rows, length in [(3, 1), (70, 5), (9, 33), (2, 1024), (3, 1025), (2, 9000)]:
         expect_sort(cases, with_specials(cases, rows, length), length, 1, rows % 2 == 1)
     expect_sort(cases, cases.randn(1, 70000), 70000, 1, False)
-    expect_sort(cases, cases.randn(900, 1100), 600, 1, True)
+    expect_sort(cases, cases.randn(900, 1100, dtype=torch.float16), 600, 1, True)
     expect_sort(cases, cases.randn(7, 3, 2), 7, 0, False)
     for length in (100, 5000):
         expect_sort(cases, with_specials(cases, 2, length, dtype=torch.float16), length, 1, True)
