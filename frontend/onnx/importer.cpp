@@ -20,9 +20,9 @@ constexpr std::int64_t max_fixed_size = 64;
 
 class Importer {
  public:
-  Importer(const fs::path& model, const fs::path& script, const OnnxOptions& options)
-      : path_(model), options_(options), model_(read_model(model)) {
-    script_.model_file = model.filename().string();
+  Importer(const Model& model, const fs::path& path, const fs::path& script, const OnnxOptions& options)
+      : path_(path), options_(options), model_(model) {
+    script_.model_file = path.filename().string();
     script_.weights_file = weights_path(script).filename().string();
     script_.keeps_names = options.keep_names;
     if (!options.layers.empty())
@@ -30,7 +30,8 @@ class Importer {
     builder_.read_input = [this](const Value& input) { return fix_input(input); };
   }
 
-  Imported run() {
+  /// Gives the narrower ranges that the model turns out to have, if it is worth starting again with them.
+  std::optional<std::map<std::string, DimRange>> convert() {
     name_ports();
     Frame frame{.opsets = &model_.opsets};
     for (std::size_t i = 0; i < script_.inputs.size(); ++i)
@@ -40,8 +41,12 @@ class Importer {
     script_.weights_name = claim_name("w", script_.names);
 
     Converter converter(model_, builder_, problems_, script_.layers_name);
-    declare_outputs(converter.convert(model_.graph, std::move(frame)));
-    narrow_ranges();
+    results_ = converter.convert(model_.graph, std::move(frame));
+    return narrow_ranges();
+  }
+
+  Imported write() {
+    declare_outputs(results_);
     if (!script_.keeps_names) raise_patterns(script_);
     Tensors weights = place_weights(script_);
     if (weights.empty()) script_.weights_file.clear();
@@ -126,14 +131,19 @@ class Importer {
   }
 
   /// A table of 512 positions, or a window of 400 samples, says what the model's open dimensions can be.
-  void narrow_ranges() {
+  /// A higher minimum is what shows extents to be positive, which shape arithmetic often asks.
+  std::optional<std::map<std::string, DimRange>> narrow_ranges() {
+    std::map<std::string, DimRange> ranges = options_.ranges;
+    bool is_raised = false;
     for (auto& [name, range, size] : script_.dimensions) {
       if (options_.ranges.contains(name)) continue;
       const ir::Symbol symbol = *builder_.session().get(name).as<Extent>()->symbols().begin();
       const ir::Interval narrow = narrowed_range(symbol, builder_.session().recorder().graph().checks);
-      range = {narrow.min, narrow.max};
+      is_raised |= narrow.min > range.min;
+      ranges[name] = range = {narrow.min, narrow.max};
       check_size(name, range, size);
     }
+    return is_raised ? std::optional(ranges) : std::nullopt;
   }
 
   void check_size(const std::string& name, DimRange range, std::optional<std::int64_t> size) const {
@@ -188,18 +198,29 @@ class Importer {
 
   fs::path path_;
   const OnnxOptions& options_;
-  Model model_;
+  const Model& model_;
   Script script_;
   Builder builder_{script_};
   Problems problems_;
+  std::vector<Value> results_;
   std::map<std::string, Extent> dimensions_;
   std::map<Value, Tensor> fixed_;
 };
+
+Imported import_model(const fs::path& path, const fs::path& script, OnnxOptions options) {
+  const Model model = read_model(path);
+  std::optional<Importer> importer(std::in_place, model, path, script, options);
+  if (auto ranges = importer->convert()) {
+    options.ranges = std::move(*ranges);
+    importer.emplace(model, path, script, options).convert();
+  }
+  return importer->write();
+}
 
 }  // namespace
 }  // namespace netrun::onnx
 
 void netrun_import_onnx(const std::filesystem::path& model, const std::filesystem::path& script,
                         const netrun::OnnxOptions& options, netrun::onnx::Imported& result) {
-  result = netrun::onnx::Importer(model, script, options).run();
+  result = netrun::onnx::import_model(model, script, options);
 }

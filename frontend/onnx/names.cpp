@@ -101,6 +101,20 @@ std::string join_path(const std::vector<std::string>& parts) {
 
 bool is_number(std::string_view part) { return !part.empty() && std::ranges::all_of(part, is_digit); }
 
+std::string scope_text(std::string root, std::string_view path) {
+  for (const std::string& part : path_parts(path)) {
+    const bool is_index = is_number(part) && part.size() < 10 && (part == "0" || part[0] != '0');
+    root += identifier(part) == part ? '.' + part
+            : is_index               ? '[' + part + ']'
+                                     : fmt::format("[\"{}\"]", part);
+  }
+  return root;
+}
+
+bool is_made_up(std::string_view name) {
+  return name.starts_with("onnx::") || name.starts_with('/') || name.starts_with("val_") || is_number(name);
+}
+
 std::string scope_of_node_name(std::string_view name) {
   const std::vector<std::string_view> modules = split(name, "/");
   std::string path;

@@ -30,6 +30,12 @@ std::vector<std::string> path_parts(std::string_view path);
 std::string join_path(const std::vector<std::string>& parts);
 bool is_number(std::string_view part);
 
+/// In a script, `w.layer1[0].conv1` for the root `w` and the path `layer1.0.conv1`.
+std::string scope_text(std::string root, std::string_view path);
+
+/// Whether an exporter made the name up, as `onnx::Mul_7`, `/fc/Constant_output_0` or `val_12`.
+bool is_made_up(std::string_view name);
+
 /// `/layer1/layer1.0/conv1/Conv` gives `layer1.0.conv1`.
 std::string scope_of_node_name(std::string_view name);
 /// So does `['', 'layer1', 'layer1.0', 'layer1.0.conv1', 'conv2d']`, as `torch.export` writes it.

@@ -66,6 +66,6 @@ class Usage {
 void raise_patterns(const Script& script);
 /// Names the weights and gives their file's contents. Uses `Conv`, `Linear` and the like where they fit.
 Tensors place_weights(const Script& script);
-std::string write_script(const Script& script);
+std::string write_script(Script script);
 
 }  // namespace netrun::onnx

@@ -33,8 +33,39 @@ std::vector<std::string> candidate_blocks(const std::string& scope) {
   return blocks;
 }
 
+std::map<Value, std::string> find_blocks(const Usage& usage) {
+  std::vector<Value> values;
+  std::ranges::copy_if(usage.values(), std::back_inserter(values), [](const Value& value) {
+    return value->kind == Kind::computed || value->kind == Kind::results || value->kind == Kind::control ||
+           value->kind == Kind::extent;
+  });
+  std::map<std::string, int> sizes;
+  for (const Value& value : values) {
+    for (const std::string& block : candidate_blocks(value->scope)) ++sizes[block];
+  }
+  std::map<Value, std::string> blocks;
+  std::vector<Value> strays;
+  std::string previous;
+  for (const Value& value : values) {
+    std::string& block = blocks[value];
+    for (const std::string& candidate : candidate_blocks(value->scope)) {
+      if (sizes.at(candidate) >= min_block_size) block = candidate;
+    }
+    if (value->scope.empty()) {
+      strays.push_back(value);
+      continue;
+    }
+    // An exporter's own nodes have no module, and belong to the block around them.
+    for (const Value& stray : std::exchange(strays, {})) blocks[stray] = block == previous ? block : "";
+    previous = block;
+  }
+  return blocks;
+}
+
 bool is_module_call(const Code& code) {
-  return code.kind == Code::Kind::call && code.text[0] >= 'A' && code.text[0] <= 'Z';
+  return code.kind == Code::Kind::call && code.text[0] >= 'A' && code.text[0] <= 'Z' &&
+         code.text.find('.') == std::string::npos && code.parts.size() > 1 &&
+         code.parts[1].kind == Code::Kind::word;
 }
 
 bool is_assigned(Kind kind) {
@@ -51,12 +82,8 @@ void name_after_parameters(const Code& code, std::map<Value, std::string>& stems
 
 class Former {
  public:
-  explicit Former(const Script& script) : keeps_names_(script.keeps_names), usage_(script) {
-    for (const Value& value : usage_.values()) {
-      if (value->kind != Kind::computed) continue;
-      for (const std::string& block : candidate_blocks(value->scope)) ++block_sizes_[block];
-    }
-  }
+  explicit Former(const Script& script)
+      : keeps_names_(script.keeps_names), usage_(script), blocks_(find_blocks(usage_)) {}
 
   std::vector<Statement> run() {
     for (const Value& value : usage_.values()) {
@@ -77,17 +104,12 @@ class Former {
   }
 
  private:
-  std::string block_of(const Value& value) const {
-    std::string block;
-    for (const std::string& candidate : candidate_blocks(value->scope)) {
-      if (block_sizes_.contains(candidate) && block_sizes_.at(candidate) >= min_block_size) block = candidate;
-    }
-    return block;
-  }
-
   void add(const Value& value) {
-    Statement statement{value, value->code, block_of(value)};
-    if (is_module_call(statement.code)) module_stems_[value] = stem_for(value);
+    Statement statement{value, value->code, blocks_[value]};
+    if (is_module_call(statement.code)) {
+      const std::string& scope = statement.code.parts[1].text;
+      module_stems_[value] = stem_for_scope(scope.substr(scope.find_first_of(".[")));
+    }
     region_ = value->region;
     const bool has_head = is_pipe_stage(statement.code) && statement.code.parts[0].value;
     for (std::size_t i = has_head ? 1 : 0; i < statement.code.parts.size(); ++i)
@@ -100,7 +122,7 @@ class Former {
 
   void add_control(const Value& value) {
     Statement statement{
-        .value = value, .code = value->code, .block = block_of(value), .control = value->control};
+        .value = value, .code = value->code, .block = blocks_[value], .control = value->control};
     const auto absorb = [&](Code& code, int region) {
       region_ = region;
       absorb_operands(code, {.value = value});
@@ -173,7 +195,7 @@ class Former {
   /// Of the code that values move into.
   int region_ = 0;
   Usage usage_;
-  std::map<std::string, int> block_sizes_;
+  std::map<Value, std::string> blocks_;
   std::map<Value, Statement> drafts_;
   /// After the last layer with weights in a value's statement.
   std::map<Value, std::string> module_stems_;

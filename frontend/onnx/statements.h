@@ -14,9 +14,21 @@ struct Statement {
   std::string stem;
   /// Takes the place of `code` for a branch or a loop.
   std::optional<Control> control;
+  /// The lines that open a loop over blocks that are alike, which comes after this statement.
+  std::vector<std::string> opens;
+  /// Whether it stands in such a loop.
+  bool is_repeated = false;
+  /// Whether a later statement assigns to the same variable, as such a loop does.
+  bool is_provisional = false;
 };
 
 std::vector<Statement> form_statements(const Script& script);
+
+/// Writes each run of blocks that differ only in their weights as a loop. Takes names from the script.
+std::vector<Statement> roll_blocks(Script& script, std::vector<Statement> statements);
+
+/// Names for the long extents that the script mentions more than once, taken from the script.
+std::map<Extent, std::string> name_extents(Script& script);
 
 /// The variable of each input and of each value that a statement defines. A name is used again once its
 /// last holder is no longer needed.

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "frontend/onnx/names.h"
 #include "frontend/onnx/statements.h"
 
@@ -9,8 +11,17 @@ namespace {
 /// The position of the last statement that reads each value; beyond them all for what the end needs.
 std::map<Value, std::size_t> last_uses(const Script& script, const std::vector<Statement>& statements) {
   std::map<Value, std::size_t> last;
-  for (std::size_t i = 0; i < statements.size(); ++i)
-    for_each_value(statements[i].code, [&](const Value& value) { last[value] = i; });
+  std::set<Value> made_in_loop;
+  for (std::size_t i = 0; i < statements.size(); ++i) {
+    // What a loop takes from outside, its next round needs again.
+    std::size_t end = i;
+    while (end < statements.size() && statements[end].is_repeated) ++end;
+    for_each_value(statements[i].code,
+                   [&](const Value& value) { last[value] = made_in_loop.contains(value) ? i : end; });
+    if (!statements[i].is_repeated) continue;
+    made_in_loop.insert(statements[i].value);
+    made_in_loop.insert(statements[i].value->items.begin(), statements[i].value->items.end());
+  }
   for (const Script::Port& output : script.outputs) last[output.value] = statements.size();
   for (const Script::Assertion& assertion : script.assertions) last[assertion.condition] = statements.size();
   return last;
@@ -38,7 +49,7 @@ std::string stem_for_scope(const std::string& scope) {
   std::string stem;
   for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
     stem = snake_case(*part) + (stem.empty() ? "" : '_' + stem);
-    if (identifier(stem) == stem && !is_builtin(stem) && stem != "self") return stem;
+    if (identifier(stem) == stem && stem != "self") return is_builtin(stem) ? stem + "_out" : stem;
   }
   return "x";
 }
@@ -49,8 +60,28 @@ std::string stem_for(const Value& value) {
   if (!value->scope.empty() && value->kind != Definition::Kind::variable &&
       value->kind != Definition::Kind::weight)
     return stem_for_scope(value->scope);
-  const bool is_made_up = value->name.find("::") != std::string::npos || value->name.starts_with('/');
-  return is_made_up ? "x" : stem_for_scope(without_count(value->name));
+  return is_made_up(value->name) ? "x" : stem_for_scope(without_count(value->name));
+}
+
+std::map<Extent, std::string> name_extents(Script& script) {
+  constexpr std::size_t min_length = 16;
+  std::map<Extent, int> counts;
+  const auto is_measured = [&](const ir::Symbol& symbol) { return script.symbols.contains(symbol); };
+  std::vector<Extent> repeated;
+  const std::function<void(const Code&)> visit = [&](const Code& code) {
+    const Extent& extent = code.extent;
+    const bool is_long = !extent.constant() && ir::to_string(extent).find(" // ") != std::string::npos &&
+                         ir::to_string(extent).size() >= min_length;
+    if (is_long && std::ranges::none_of(extent.symbols(), is_measured) && ++counts[extent] == 2)
+      repeated.push_back(extent);
+    for (const Code& part : code.parts) visit(part);
+  };
+  const Usage usage(script);
+  for (const Value& value : usage.values()) visit(value->code);
+  std::map<Extent, std::string> names;
+  for (const Extent& extent : repeated)
+    names[extent] = claim_name(extent.symbols().begin()->name(), script.names);
+  return names;
 }
 
 std::map<Value, std::string> name_variables(const Script& script, const std::vector<Statement>& statements) {
@@ -73,7 +104,8 @@ std::map<Value, std::string> name_variables(const Script& script, const std::vec
   };
   for (std::size_t i = 0; i < statements.size(); ++i) {
     const Statement& statement = statements[i];
-    if (statement.value->items.empty()) name(statement.value, statement.stem, i);
+    if (statement.value->items.empty() && !names.contains(statement.value))
+      name(statement.value, statement.stem, i);
     for (const Value& item : statement.value->items) {
       if (last.contains(item)) name(item, stem_for(item), i);
     }

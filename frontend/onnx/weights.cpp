@@ -79,11 +79,11 @@ class WeightFile {
     for (Code& part : code.parts) use_modules(part, owner);
   }
 
-  /// Gives a weight that no such layer reads its code.
-  void place(const Value& weight) {
+  /// Gives a weight that no such layer reads its code. One with no good name is called after its reader.
+  void place(const Value& weight, const std::string& reader) {
     if (!paths_.contains(weight)) {
       std::vector<std::string> parts = path_parts(weight->name);
-      if (parts.empty()) parts = path_parts(weight->scope + ".constant");
+      if (parts.empty() || is_made_up(weight->name)) parts = path_parts(reader + ".constant");
       const std::string path = claim(join_path(parts));
       tensors[path] = *weight.constant();
       paths_[weight] = path;
@@ -101,7 +101,10 @@ class WeightFile {
     if (code.kind != Code::Kind::call) return std::nullopt;
     if (code.text == "matmul") return as_linear(code, {});
     if (code.text == "conv" || code.text == "deconv") return as_conv(code);
-    if (code.text == "layer_norm") return as_layer_norm(code);
+    if (code.text == "layer_norm") return as_norm("LayerNorm", code, {});
+    if (code.text == "instance_norm") return as_norm("InstanceNorm", code, {});
+    if (code.text == "rms_norm" && argument(code, "axes").is_none()) return as_norm("RMSNorm", code, {});
+    if (code.text == "group_norm") return as_group_norm(code);
     return code.text == "batch_norm" ? as_batch_norm(code) : std::nullopt;
   }
 
@@ -133,11 +136,21 @@ class WeightFile {
                 {code.parts[1], store({{"weight", table}}), table.value.shape()[0], table.value.shape()[1]});
   }
 
-  std::optional<Code> as_layer_norm(const Code& code) {
-    const Tensor* gain = float_constant(positional(code, 1), 1);
-    if (gain == nullptr || !is_optional_vector(positional(code, 2), gain->size())) return std::nullopt;
-    return module_call("LayerNorm", code, store({{"weight", code.parts[1]}, {"bias", positional(code, 2)}}),
-                       {});
+  /// For `norm(x, sizes..., gain, bias)`.
+  std::optional<Code> as_norm(Word layer, const Code& code, const Codes& sizes) {
+    const Code& gain = positional(code, sizes.size() + 1);
+    const Code& bias = positional(code, sizes.size() + 2);
+    const Tensor* vector = float_constant(gain, 1);
+    if (vector == nullptr || !is_optional_vector(bias, vector->size())) return std::nullopt;
+    return module_call(layer, code, store({{"weight", gain}, {"bias", bias}}), sizes);
+  }
+
+  /// Early opsets have a gain for each group.
+  std::optional<Code> as_group_norm(const Code& code) {
+    const Value x = code.parts[0].value;
+    const bool is_per_channel =
+        x && positional(code, 2).value && code.parts[2].value.shape() == Shape{x.shape()[1]};
+    return is_per_channel ? as_norm("GroupNorm", code, {code.parts[1]}) : std::nullopt;
   }
 
   std::optional<Code> as_batch_norm(const Code& code) {
@@ -196,18 +209,7 @@ class WeightFile {
     return path;
   }
 
-  Code scope_code(const std::string& path) const {
-    std::string text = root_;
-    for (const std::string& part : path_parts(path)) {
-      if (identifier(part) == part) {
-        text += '.' + part;
-      } else {
-        const bool is_index = is_number(part) && part.size() < 10 && (part == "0" || part[0] != '0');
-        text += '[' + (is_index ? part : onnx::quoted(part).text) + ']';
-      }
-    }
-    return {Code::Kind::word, text};
-  }
+  Code scope_code(const std::string& path) const { return {Code::Kind::word, scope_text(root_, path)}; }
 
   std::string root_;
   Value owner_;
@@ -224,8 +226,11 @@ Tensors place_weights(const Script& script) {
   const Usage before(script);
   for (const Value& value : before.values()) file.use_modules(value->code, value);
   const Usage after(script);
+  std::map<Value, std::string> readers;
+  for (const Value& value : after.values())
+    for_each_value(value->code, [&](const Value& operand) { readers.emplace(operand, value->scope); });
   for (const Value& value : after.values()) {
-    if (value->kind == Definition::Kind::weight) file.place(value);
+    if (value->kind == Definition::Kind::weight) file.place(value, readers[value]);
   }
   return std::move(file.tensors);
 }

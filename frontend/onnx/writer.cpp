@@ -19,8 +19,11 @@ std::string name_attribute(const std::string& name, const std::string& variable)
 
 class Writer {
  public:
-  explicit Writer(const Script& script)
-      : script_(script), statements_(form_statements(script)), names_(name_variables(script, statements_)) {}
+  explicit Writer(Script script)
+      : script_(std::move(script)),
+        extents_(name_extents(script_)),
+        statements_(roll_blocks(script_, form_statements(script_))),
+        names_(name_variables(script_, statements_)) {}
 
   std::string run() {
     for (const auto& [symbol, value] : script_.symbols) {
@@ -40,6 +43,7 @@ class Writer {
   Code with_names(Code code) const {
     if (code.value && code.value->kind == Definition::Kind::literal) return with_names(code.value->code);
     if (code.value) return {Code::Kind::word, names_.at(code.value)};
+    if (extents_.contains(code.extent)) return {Code::Kind::word, extents_.at(code.extent)};
     code.extent = code.extent.substitute(symbols_);
     for (Code& part : code.parts) part = with_names(std::move(part));
     return code;
@@ -58,11 +62,23 @@ class Writer {
     const Statement* previous = nullptr;
     for (const Statement& statement : statements_) {
       if (statement.value->region != region || statement.value->kind == Definition::Kind::setting) continue;
-      if (region == 0 && (previous == nullptr || previous->block != statement.block))
+      const bool follows_loop = previous != nullptr && previous->is_repeated && !statement.is_repeated;
+      if (follows_loop) close_brace();
+      if (region == 0 && (previous == nullptr || follows_loop || previous->block != statement.block))
         text_ += statement.block.empty() ? "\n" : fmt::format("\n# {}\n", statement.block);
       statement.control ? write(*statement.control) : write(statement);
+      for (const std::string& text : statement.opens) {
+        line(text);
+        indent_ = "  ";
+      }
       previous = &statement;
     }
+    if (previous != nullptr && previous->is_repeated) close_brace();
+  }
+
+  void close_brace() {
+    indent_.resize(indent_.size() - 2);
+    line("}");
   }
 
   void write(const Assignment& assignment) {
@@ -111,6 +127,7 @@ class Writer {
     }
     if (!script_.weights_file.empty())
       line(fmt::format("weights {} = {}", script_.weights_name, onnx::quoted(script_.weights_file).text));
+    for (const auto& [extent, name] : extents_) line(fmt::format("{} = {}", name, ir::to_string(extent)));
   }
 
   void write(const Statement& statement) {
@@ -120,7 +137,9 @@ class Writer {
       return line(fmt::format("assert {}, {}", spell(statement.code), onnx::quoted(assertion->message).text));
 
     // Outputs keep their order, so one that is ready too early waits for the end.
-    if (written_.size() < script_.outputs.size() && script_.outputs[written_.size()].value == value) {
+    const bool is_final = !statement.is_provisional && !statement.is_repeated;
+    if (is_final && written_.size() < script_.outputs.size() &&
+        script_.outputs[written_.size()].value == value) {
       const Script::Port& output = script_.outputs[written_.size()];
       write_output(output, statement.code);
       if (output.type == value.type()) {
@@ -130,6 +149,7 @@ class Writer {
     }
     if (value->kind != Definition::Kind::results) {
       const std::string& variable = names_.at(value);
+      if (spell(statement.code) == variable) return;
       return line(fmt::format("{} = {}{}", variable, spell(statement.code),
                               script_.keeps_names ? name_attribute(value->name, "") : ""));
     }
@@ -140,7 +160,7 @@ class Writer {
   }
 
   void write_output(const Script::Port& output, const Code& code) {
-    const std::string shape = ir::to_string(output.value.shape());
+    const std::string shape = spell(output.value.shape());
     const auto is_measured = [&](const auto& entry) {
       return std::ranges::any_of(output.value.shape(),
                                  [&](const Extent& extent) { return extent.uses(entry.first); });
@@ -152,7 +172,8 @@ class Writer {
     written_.insert(&output);
   }
 
-  const Script& script_;
+  Script script_;
+  std::map<Extent, std::string> extents_;
   std::vector<Statement> statements_;
   std::map<Value, std::string> names_;
   std::set<const Script::Port*> written_;
@@ -163,6 +184,6 @@ class Writer {
 
 }  // namespace
 
-std::string write_script(const Script& script) { return Writer(script).run(); }
+std::string write_script(Script script) { return Writer(std::move(script)).run(); }
 
 }  // namespace netrun::onnx

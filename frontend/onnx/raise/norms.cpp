@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "frontend/onnx/raise/patterns.h"
 
 namespace netrun::onnx {
@@ -53,6 +55,48 @@ std::optional<Code> extend_norm(const Code& norm, std::size_t count, const Code&
   return extended;
 }
 
+bool is_filled_with(const Code& code, double number) {
+  if (float_constant(code) == nullptr) return false;
+  const Tensor wide = code.value.constant()->to(Type::f64);
+  return std::ranges::count(wide.elements<double>(), number) == wide.size();
+}
+
+/// A constant that is used once and has an entry for each channel of `x`.
+bool is_per_channel(const Code& code, const Value& x, const Usage& usage) {
+  Shape shape(x.rank() - 1, 1);
+  shape[0] = x.shape()[1];
+  return float_constant(code) != nullptr && code.value->kind == Definition::Kind::weight &&
+         usage.count(code.value) == 1 && code.value.shape() == shape;
+}
+
+/// PyTorch writes a group norm as a plain instance norm of `[batch, groups, -1]`, times a gain, plus a bias.
+std::optional<Code> as_group_norm(const Value& value, const Usage& usage) {
+  const Codes* product = match(value->code.parts[0], "*");
+  if (product == nullptr || value.rank() < 3) return std::nullopt;
+  const auto unshaped = [](const Code& code) {
+    return match(code, "reshape") != nullptr ? positional(code, 0) : code;
+  };
+  const Code norm = unshaped((*product)[0]);
+  if (match(norm, "instance_norm") == nullptr || !is_filled_with(positional(norm, 1), 1) ||
+      !is_filled_with(positional(norm, 2), 0)) {
+    return std::nullopt;
+  }
+  const Shape& grouped = norm.value.shape();
+  const Value x = unshaped(positional(norm, 0)).value;
+  const std::array vectors{(*product)[1], value->code.parts[1]};
+  const auto suits = [&](const Code& vector) { return is_per_channel(vector, value, usage); };
+  if (!x || x.shape() != value.shape() || (*product)[0].value.shape() != x.shape() ||
+      grouped[0] != x.shape()[0] || !std::ranges::all_of(vectors, suits) ||
+      !x.shape()[1].divisible_by(grouped[1].value())) {
+    return std::nullopt;
+  }
+  for (const Code& vector : vectors) {
+    vector.value->shape = {x.shape()[1]};
+    vector.value->constant = vector.value->constant->reshaped({x.shape()[1].value()});
+  }
+  return call("group_norm", {x, grouped[1], vectors[0], vectors[1], named("eps", argument(norm, "eps"))});
+}
+
 }  // namespace
 
 std::optional<Code> raise_norm(const Value& value, const Usage& usage) {
@@ -60,6 +104,8 @@ std::optional<Code> raise_norm(const Value& value, const Usage& usage) {
   if (code.kind != Code::Kind::binary || !is_float(value.type())) return std::nullopt;
   if (code.text == "/") return as_norm(code.parts[0], code.parts[1], value.rank());
   if (code.text != "*" && code.text != "+") return std::nullopt;
+  if (std::optional<Code> raised = code.text == "+" ? as_group_norm(value, usage) : std::nullopt)
+    return raised;
   for (const int side : {0, 1}) {
     const Code& x = code.parts[side];
     const Code& other = code.parts[1 - side];
