@@ -14,6 +14,8 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=1, help="run each property test with this many seeds")
+    parser.addoption("--all-models", action="store_true", help="import every real model, not a sample")
+    parser.addoption("--model-cache", help="a folder in which to keep the exported models")
 
 
 def pytest_generate_tests(metafunc):

@@ -121,6 +121,21 @@ def test_shape_arithmetic_becomes_expressions(netrun):
     assert "= reshape(x[:, :, :(w + 1) // 2], [2 * n, 3, -1])" in script
 
 
+@pytest.mark.parametrize("odd", ["none", "activation", "tap"])
+def test_blocks_that_are_alike_become_a_loop(netrun, odd):
+    nodes, weights = ["h0 = Abs(x)", "shared = Sin(x)"], {}
+    for i in range(4):
+        last = "Sigmoid" if (odd, i) == ("activation", 2) else "Tanh"
+        steps = [f"p{i} = MatMul(h{i}, m{i})", f"a{i} = {last}(p{i})", f"b{i} = Mul(a{i}, shared)"]
+        steps += [f"c{i} = Add(b{i}, a{i})", f"h{i + 1} = Add(c{i}, h{i})"]
+        nodes += [f'["/blocks.{i}/fc/Op{j}"] {step}' for j, step in enumerate(steps)]
+        weights[f"m{i}"] = normal(5, 5, seed=i)
+    outputs = "float[n, 5] h4" + (", float[n, 5] a1" if odd == "tap" else "")
+    model = parse(f"g (float[n, 5] x) => ({outputs}) {{ {' '.join(nodes)} }}", **weights)
+    rounds = {"none": "4", "activation": "2", "tap": "2, 4"}[odd]
+    assert f"for i in range({rounds}) {{ block = w.blocks[i]" in check(netrun, model, {"x": normal(2, 5)})
+
+
 def test_a_table_narrows_an_open_dimension(netrun):
     model = parse("""
     g (float[n, 2] x) => (float[n, 2] y) { count = Shape<end = 1>(x)  rows = Slice(table, first, count)  y = Add(x, rows) }

@@ -38,7 +38,7 @@ RMS = """s = Mul(x, x) v = ReduceMean<axes = [2]>(s) e = Add(v, eps) r = Sqrt(e)
         (NORM, "= LayerNorm(x, w.gain, eps = 1e-6)", True),
         (NORM.replace("[-1]", "[1]"), "orm(", False),
         (NORM.replace("Sub(x, m)", "Sub(m, x)"), "LayerNorm", False),
-        (RMS, "= rms_norm(x, param(w.gain, [8]), eps = 1e-6)", True),
+        (RMS, "= RMSNorm(x, w.gain, eps = 1e-6)", True),
     ],
 )
 def test_activations_and_norms(netrun, nodes, call, is_raised):

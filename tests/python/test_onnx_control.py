@@ -1,0 +1,155 @@
+"""ONNX's branches, loops, sequences and extents from data, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+
+from onnx_text import assert_same, check, normal, parse, run_oracle, save
+
+BRANCH = """
+g (bool c, float[n, 3] x) => (float[?, 3] y, float[n, 3] z) {
+  h = Relu(x)
+  y, z = If(c) <
+    then_branch = a () => (float[?, 3] p, float[?, 3] q) { p = Concat<axis = 0>(h, x)  q = Add(h, bias) },
+    else_branch = b () => (float[?, 3] r, float[?, 3] s) { r = Mul(h, bias)  s = Identity(x) }>
+}"""
+
+LOOP = """
+g (int64 most, float[3] x) => (float[3] a, float[3] b, float[?, 3] rows) {
+  yes = Constant<value = bool {1}>()
+  half = Mul(x, x)
+  a, b, rows = Loop(%s, yes, x, half) <body =
+    step (int64 i, bool going, float[3] p, float[3] q) => (bool more, float[3] p2, float[3] q2, float[3] row) {
+      count = Cast<to = 1>(i)
+      p2 = Identity(q)
+      q2 = Sum(p, q, count)
+      row = Mul(p, x)
+      top = ReduceMax<keepdims = 0>(q2)
+      limit = Constant<value = float {40}>()
+      more = %s
+    }>
+}"""
+
+
+def test_a_branch_on_data_may_give_different_extents(netrun, device):
+    cases = [{"c": np.array(truth), "x": normal(2, 3)} for truth in [True, False]]
+    script = check(netrun, parse(BRANCH, bias=normal(3)), *cases, device=device)
+    assert "if c {" in script
+
+
+def test_a_branch_that_the_shapes_decide_is_gone_with_its_unsupported_operators(netrun):
+    model = parse("""
+    g (float[n, 1] x) => (float[n] y) {
+      last = Shape<start = 1>(x)
+      c = Equal(last, one)
+      y = If(c) <then_branch = a () => (float[?] p) { p = Squeeze(x, one) },
+                 else_branch = b () => (float[?] q) { q = local.Unknown(x) }>
+    }""", one=[1])  # fmt: skip
+    x = normal(4, 1)
+    np.testing.assert_array_equal(netrun.evaluate(save(netrun, model), {"x": x}, ["y"])["y"], x[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("count", "condition", "heading"),
+    [
+        ("most", "Identity(going)", "for i in range(count) {"),
+        ("most", "Less(top, limit)", "for i in range(count) while going {"),
+        ('""', "Less(top, limit)", "for i in range(max_extent) while going {"),
+        ("nine", "Identity(going)", "for i in range(9) while true {"),
+    ],
+)
+def test_loops_carry_and_stack(netrun, device, count, condition, heading):
+    cases = [{"most": np.array(most), "x": np.float32([1, 2, 0.5])} for most in [2, 20]]
+    assert heading in check(netrun, parse(LOOP % (count, condition), nine=9), *cases, device=device)
+
+
+def test_a_loop_without_a_count_never_stops_short_in_silence(netrun):
+    model = save(netrun, parse(LOOP % ('""', "Less(top, limit)")))
+    inputs = netrun.save_inputs({"most": np.array(0), "x": np.float32([1, 2, 0.5])})
+    assert "needs more rounds" in netrun(model, *inputs, "--set", "max_extent=2", status=1).stderr
+
+
+def test_a_while_loop_with_a_branch_inside(netrun, device):
+    model = parse("""
+    g (int64 n) => (int64 last, int64 total) {
+      start = Greater(n, one)
+      last, total = Loop(huge, start, n, one) <body =
+        step (int64 i, bool going, int64 k, int64 sum) => (bool more, int64 next, int64 sum2) {
+          rest = Mod(k, two)
+          odd = Equal(rest, one)
+          next = If(odd) <then_branch = a () => (int64 p) { t = Mul(k, three)  p = Add(t, one) },
+                          else_branch = b () => (int64 q) { q = Div(k, two) }>
+          sum2 = Add(sum, i)
+          more = Greater(next, one)
+        }>
+    }""", one=1, two=2, three=3, huge=2**63 - 1)  # fmt: skip
+    assert "while going {" in check(netrun, model, {"n": np.array(7)}, {"n": np.array(1)}, device=device)
+
+
+def test_scan_along_an_open_axis_in_both_directions(netrun, device):
+    model = parse("""
+    g (float[2] start, float[2, t] x, float[t, 2] y) => (float[2] last, float[2, t] rows) {
+      last, rows = Scan(start, x, y) <num_scan_inputs = 2, scan_input_axes = [1, 0],
+        scan_input_directions = [0, 1], scan_output_axes = [-1], scan_output_directions = [1],
+        body = step (float[2] h, float[2] a, float[2] b) => (float[2] h2, float[2] row) {
+          s = Add(h, a)
+          h2 = Tanh(s)
+          row = Mul(h2, b)
+        }>
+    }""")
+    cases = [{"start": normal(2), "x": normal(2, t), "y": normal(t, 2)} for t in [1, 6]]
+    assert "for i in range(t) {" in check(netrun, model, *cases, device=device)
+
+
+def test_a_loop_that_grows_a_sequence_is_written_out(netrun):
+    model = parse("""
+    g (float[6, 2] x) => (float[?, 2] y) {
+      parts = SplitToSequence(x)
+      count = SequenceLength(parts)
+      empty = SequenceEmpty()
+      all = Loop(count, "", empty) <body =
+        step (int64 i, bool going, seq(float[?, 2]) s) => (bool more, seq(float[?, 2]) s2) {
+          more = Identity(going)
+          part = SequenceAt(parts, i)
+          twice = Add(part, part)
+          s2 = SequenceInsert(s, twice, zero)
+        }>
+      fewer = SequenceErase(all)
+      y = ConcatFromSequence<axis = 0>(fewer)
+    }""", zero=0)  # fmt: skip
+    assert "for " not in check(netrun, model, {"x": normal(6, 2)})
+
+
+RAMP = """
+g (float[n] x) => (float[n, ?] y) {
+  total = ReduceSum<keepdims = 0>(x)
+  count = Cast<to = 7>(total)
+  places = Range(zero, count, one)
+  counts = Unsqueeze(count, first)
+  rows = Shape(x)
+  size = Concat<axis = 0>(rows, counts)
+  ones = ConstantOfShape<value = float[1] {1}>(size)
+  ramp = Cast<to = 1>(places)
+  y = Mul(ones, ramp)
+}"""
+
+
+def test_extents_from_data_have_a_limit_that_is_a_setting(netrun, device):
+    cases = [{"x": np.float32(x)} for x in [[1, 2.5], [0], [3, 3, 3]]]
+    script = check(netrun, parse(RAMP, zero=0, one=1, first=[0]), *cases, device=device)
+    assert "full([n, count], 1.0, f32)" in script
+    inputs = netrun.save_inputs(cases[2])
+    netrun("model.net", *inputs, "--device", device, "--set", "max_extent=8", status=1)
+
+
+def test_an_input_that_decides_axes_is_taken_from_the_command_and_asserted(netrun):
+    model = save(
+        netrun,
+        parse("g (float[2, 3] x, int64[1] axes) => (float[?] y) { y = ReduceSum<keepdims = 0>(x, axes) }"),
+    )
+    assert "ReduceSum with its input 1 known only at run time" in netrun("check", model, status=1).stderr
+    inputs = {"x": normal(2, 3), "axes": np.array([1])}
+    expected = run_oracle(netrun.folder / model, inputs)
+    assert_same(netrun.evaluate(model, inputs, ["y"]), expected)
+    netrun("import", model, *netrun.save_inputs(inputs))
+    others = netrun.save_inputs(inputs | {"axes": np.array([0])})
+    assert "'axes' decides axes or shapes" in netrun("model.net", *others, status=1).stderr
