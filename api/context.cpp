@@ -144,12 +144,13 @@ std::vector<std::int64_t> Context::output_shape(const std::string& name) {
   return state_->execution->output_shape(api::find_output(state_->engine->graph(), name));
 }
 
-Benchmark Context::bench(const Tensors& inputs, const Dims& given) {
+Benchmark Context::bench(const Tensors& inputs, const Dims& given, const BenchOptions& options) {
   const Turn turn(state_->busy);
   state_->run(inputs, given);
-  const backend::Timing timing = state_->execution->time();
+  const backend::Timing timing = state_->execution->time({options.warm_up_ms, options.runs, options.seconds});
   state_->ready_for = State::Readiness::save_outputs;
-  return {timing.median_ms, timing.p99_ms, batch_of(state_->engine->graph(), state_->execution->plan().dims)};
+  return {timing.median_ms, timing.p99_ms, batch_of(state_->engine->graph(), state_->execution->plan().dims),
+          timing.runs};
 }
 
 Profile Context::profile(const Tensors& inputs, const Dims& given) {

@@ -160,9 +160,9 @@ void Execution::trace(const StepObserver& observer) {
   }
 }
 
-Timing Execution::time() {
+Timing Execution::time(const Effort& least) {
   run();
-  return time_recording(*recording_);
+  return time_recording(*recording_, least);
 }
 
 std::vector<double> Execution::profile() {

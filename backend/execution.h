@@ -64,7 +64,7 @@ class Execution {
   void trace(const StepObserver& observer);
 
   /// These two run on the inputs that are set, and leave out the copies to and from the host.
-  Timing time();
+  Timing time(const Effort& least = {});
   /// The microseconds that each step adds to a run.
   std::vector<double> profile();
 

@@ -1,10 +1,13 @@
 #include "backend/timing.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 
 namespace netrun::backend {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 constexpr int most_groups = 15;
 constexpr int most_replays = 20;
@@ -64,13 +67,23 @@ int repeats_within(double total_ms, double each_ms, int most) {
   return each_ms * most <= total_ms ? most : std::max(1, static_cast<int>(total_ms / each_ms));
 }
 
-Timing time_recording(Recording& recording) {
+Timing time_recording(Recording& recording, const Effort& least) {
+  Clock::time_point start = Clock::now();
+  const auto elapsed_ms = [&] {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+  };
   const double warm_ms = recording.time(repeats_within(group_ms, recording.time(1), most_replays));
   const int replays = repeats_within(group_ms, warm_ms, most_replays);
-  std::vector<double> groups(std::max(3, repeats_within(total_ms, warm_ms * replays, most_groups)));
-  for (double& ms : groups) ms = recording.time(replays);
-  // Of fewer than a hundred samples, the 99th percentile is the largest.
-  return {.median_ms = median(groups), .p99_ms = std::ranges::max(groups)};
+  while (elapsed_ms() < least.warm_up_ms) recording.time(replays);
+
+  const int usual_groups = std::max(3, repeats_within(total_ms, warm_ms * replays, most_groups));
+  std::vector<double> groups;
+  start = Clock::now();
+  while (std::ssize(groups) < usual_groups || std::ssize(groups) * replays < least.runs ||
+         elapsed_ms() < 1000 * least.seconds)
+    groups.push_back(recording.time(replays));
+  std::ranges::sort(groups);
+  return {median(groups), groups[groups.size() - 1 - (groups.size() / 100)], std::ssize(groups) * replays};
 }
 
 double time_difference(Recording& recording, Recording& base, int replays) {

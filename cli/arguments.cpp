@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "cli/onnx.h"
+#include "cli/trtexec.h"
 
 namespace netrun::cli {
 namespace {
@@ -81,6 +82,7 @@ class Parser {
     // An unset shell variable must not quietly stand for an option's default.
     if (std::find(words.begin(), words.end(), "") != words.end()) throw UsageError("an argument is empty");
     name_the_command(words);
+    words = translate_trtexec(words, arguments_.shapes);
     std::reverse(words.begin(), words.end());  // As CLI11 takes them.
     try {
       app_.parse(words);
@@ -233,6 +235,7 @@ class Parser {
     CLI::App& app = add_command(Command::build, "build", "Tunes a network and writes an engine",
                                 "model.net -o model.engine");
     add_path(app, "-o", arguments_.engine, "The engine file to write")->required();
+    app.footer(app.get_footer() + trtexec_help);
     add_target(app);
     add_planning(app);
   }
@@ -241,6 +244,14 @@ class Parser {
     CLI::App& app = add_command(Command::bench, "bench", "Tunes a network and measures its speed",
                                 "model.net --dim batch=8 --profile");
     app.add_flag("--profile", arguments_.profile, "Gives the time of each step and each source line");
+    add_number<double>(app, "--warmUp", arguments_.effort.warm_up_ms, "Warms up for at least so long")
+        ->option_text("MS");
+    add_number<std::int64_t>(app, "--iterations", arguments_.effort.runs, "Times at least so many runs")
+        ->option_text("N");
+    add_number<double>(app, "--duration", arguments_.effort.seconds, "Times for at least so long")
+        ->option_text("S");
+    add_path(app, "-o", arguments_.engine, "Also writes the engine");
+    app.footer(app.get_footer() + trtexec_help);
     add_outputs(app);
     add_planning(app);
   }

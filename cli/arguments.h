@@ -11,12 +11,23 @@ namespace netrun::cli {
 
 enum class Command : std::uint8_t { run, check, build, bench, verify, inspect, import, calibrate };
 
+using InputShapes = std::map<std::string, std::vector<std::int64_t>>;
+
+/// From trtexec's flags.
+struct StatedShapes {
+  InputShapes min;
+  InputShapes opt;
+  InputShapes max;
+  InputShapes run;
+};
+
 struct Arguments {
   Command command = Command::run;
   std::string file;
   ScriptOptions script;
   std::vector<std::string> plugins;
   Dims dims;
+  StatedShapes shapes;
   /// Each `NAME=FILE` or `FILE`, as typed: only the network can tell which.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
@@ -37,6 +48,7 @@ struct Arguments {
   std::string ranges;
   CalibrationOptions calibration;
 
+  BenchOptions effort;
   bool profile = false;
   bool all_tactics = false;
   bool json = false;

@@ -6,6 +6,7 @@
 #include "cli/console.h"
 #include "cli/onnx.h"
 #include "cli/results.h"
+#include "cli/trtexec.h"
 
 namespace netrun::cli {
 namespace {
@@ -41,7 +42,7 @@ class Job {
 
   void build_engine() {
     check_destination(arguments_.engine);
-    dims_ = arguments_.dims;
+    dims_ = dims_to_run(arguments_, network_.signature());
     if (!arguments_.inputs.empty()) settle_shape();
     const Engine engine = build(/*tunes=*/true);
     engine.save(arguments_.engine);
@@ -51,9 +52,12 @@ class Job {
 
   void bench() {
     const Files files = output_files();
+    if (!arguments_.engine.empty()) check_destination(arguments_.engine);
     prepare_inputs();
-    Context context = build(/*tunes=*/true).create_context();
-    BenchResult result{setting(), context.bench(inputs_, dims_), build_seconds_};
+    const Engine engine = build(/*tunes=*/true);
+    if (!arguments_.engine.empty()) engine.save(arguments_.engine);
+    Context context = engine.create_context();
+    BenchResult result{setting(), context.bench(inputs_, dims_, arguments_.effort), build_seconds_};
     console_.finish_phase("timing");
     context.save_outputs(files);
     if (arguments_.profile) {
@@ -108,7 +112,7 @@ class Job {
   }
 
   Network read_network() {
-    Network network = Network::from_file(arguments_.file, arguments_.script);
+    Network network = read_with_shapes(arguments_);
     if (arguments_.command == Command::calibrate && !arguments_.script.precision &&
         !has_eight_bit_precision(network)) {
       ScriptOptions in_int8 = arguments_.script;
@@ -137,8 +141,9 @@ class Job {
   /// Reads the inputs that were given, and finds every dimension.
   void settle_shape() {
     const Files files = assign_files(arguments_.inputs, network_.signature().inputs, "--input");
-    if (!files.empty()) inputs_ = network_.load_inputs(files, arguments_.dims);
-    dims_ = network_.resolve_dims(inputs_, arguments_.dims);
+    const Dims given = dims_to_run(arguments_, network_.signature());
+    if (!files.empty()) inputs_ = network_.load_inputs(files, given);
+    dims_ = network_.resolve_dims(inputs_, given);
   }
 
   void prepare_inputs() {
@@ -154,7 +159,7 @@ class Job {
   BuildOptions build_options(bool tunes) {
     return {
         .device = device_,
-        .dims = dims_,
+        .dims = dims_to_tune(arguments_, network_.signature(), dims_),
         .providers = arguments_.providers,
         .max_workspace = arguments_.max_workspace,
         .tune_seconds = tunes ? arguments_.tune_seconds : arguments_.tune_seconds.value_or(0),

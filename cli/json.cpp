@@ -165,6 +165,7 @@ void print_json(const BenchResult& result) {
   Json document = from_setting(result.setting);
   document.update({{"median_ms", result.benchmark.median_ms},
                    {"p99_ms", result.benchmark.p99_ms},
+                   {"runs", result.benchmark.runs},
                    {"items_per_s", result.items_per_second()},
                    {"build_s", result.build_seconds}});
   if (result.profile) {

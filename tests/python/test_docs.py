@@ -27,3 +27,12 @@ def test_script(netrun, name):
 def test_library_reference_is_current():
     script = runpy.run_path(ROOT / "scripts/library_reference.py")
     assert script["PAGE"].read_text("utf-8") == script["page"](), "run scripts/library_reference.py"
+
+
+def test_each_tensorrt_layer_maps_to_the_library():
+    table = (ROOT / "docs/tensorrt.md").read_text("utf-8").split("| `LayerType` |")[1]
+    named = {name for row in table.splitlines()[2:] for name in re.findall(r"`(\w+)`", row.split("|")[2])}
+    reference = (ROOT / "docs/library.md").read_text("utf-8")
+    known = {*re.findall(r"`(\w+)\(", reference), *re.search(r"`(abs [a-z ]+)`", reference)[1].split()}
+    assert len(named) > 100
+    assert named <= known

@@ -97,7 +97,7 @@ class Context {
   std::vector<std::int64_t> output_shape(const std::string& name);
 
   /// Times runs on the device, without the copies to and from the host.
-  Benchmark bench(const Tensors& inputs, const Dims& given = {});
+  Benchmark bench(const Tensors& inputs, const Dims& given = {}, const BenchOptions& options = {});
   Profile profile(const Tensors& inputs, const Dims& given = {});
   /// Checks each step against the reference on that step's actual inputs, then the outputs end to end.
   Verification verify(const Tensors& inputs, const Dims& given = {}, const VerifyOptions& options = {});

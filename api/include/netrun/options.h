@@ -67,6 +67,13 @@ struct BuildOptions {
   std::function<void(std::string_view)> on_log;
 };
 
+/// The least that `bench` does. By itself, it times 300 runs after 20 to warm up, or fewer of a slow network.
+struct BenchOptions {
+  double warm_up_ms = 0;
+  std::int64_t runs = 0;
+  double seconds = 0;
+};
+
 struct VerifyOptions {
   /// Another framework's results, by output name.
   Tensors expected;

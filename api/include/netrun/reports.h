@@ -137,6 +137,8 @@ struct Benchmark {
   double p99_ms = 0;
   /// The dimension that is the first axis of every input and output, or 1 if there is none.
   std::int64_t batch = 1;
+  /// How many were timed.
+  std::int64_t runs = 0;
 };
 
 struct StepTime {
