@@ -14,13 +14,17 @@ namespace netrun::backend::cuda {
 /// One GPU's primary context, which the host program may share, and the kernels loaded into it.
 class Context {
  public:
-  /// Makes the context current, and gives the thread its own back afterwards.
+  /// Makes the context current, and gives the thread its own back afterwards. Meanwhile, our allocations
+  /// and waits do not spoil a capture that the host has under way, on this thread or another.
   class Scope {
    public:
     explicit Scope(const Context& context);
     ~Scope();
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
+
+   private:
+    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
   };
 
   explicit Context(int ordinal);

@@ -51,6 +51,7 @@ namespace netrun::backend::cuda {
   X(cuStreamIsCapturing)           \
   X(cuStreamSynchronize)           \
   X(cuStreamWaitEvent)             \
+  X(cuThreadExchangeStreamCaptureMode) \
   X(cuTensorMapEncodeIm2col)       \
   X(cuTensorMapEncodeTiled)
 

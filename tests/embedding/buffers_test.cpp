@@ -129,12 +129,12 @@ DEVICE_TEST(reads_host_values, "prepare reads shape tensors and host inputs, and
   }
 }
 
-CUgraphExec capture(const Host& host, Context& context) {
+CUgraphExec capture(const Host& host, const std::function<void()>& work) {
   CUgraph graph = nullptr;
   CUgraphExec runnable = nullptr;
-  // In this mode, any allocation or wait would spoil the capture.
+  // The strictest mode, which is also PyTorch's.
   Host::must(Host::cuda().cuStreamBeginCapture(host.stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
-  context.enqueue(host.stream());
+  work();
   Host::must(Host::cuda().cuStreamEndCapture(host.stream(), &graph));
   Host::must(Host::cuda().cuGraphInstantiate(&runnable, graph, 0));
   Host::must(Host::cuda().cuGraphDestroy(graph));
@@ -164,7 +164,7 @@ GPU_TEST("the host's graph replays an enqueue on new data, after other shapes ha
     const TensorViews outputs = host.outputs_for(context, inputs);
     context.prepare(inputs, outputs);
     context.enqueue(host.stream());
-    CUgraphExec graph = capture(host, context);
+    CUgraphExec graph = capture(host, [&] { context.enqueue(host.stream()); });
     context.run(network.random_inputs({{"batch", 8}}));
     for (const int seed : {1, 2}) {
       const Tensors fresh = network.random_inputs({}, seed);
@@ -184,8 +184,10 @@ GPU_TEST("the host's graph keeps the host values that it was captured with") {
   const Tensor gain = floats({3});
   const TensorViews inputs{{"gain", view_of(gain)}, {"x", host.upload(floats({1, 2}))}};
   const TensorViews outputs = host.outputs_for(context, inputs);
-  context.prepare(inputs, outputs);
-  CUgraphExec graph = capture(host, context);
+  CUgraphExec graph = capture(host, [&] {
+    context.prepare(inputs, outputs);
+    context.enqueue(host.stream());
+  });
   gain.elements<float>()[0] = 5;
   context.prepare(inputs, outputs);
   context.enqueue(host.stream());
