@@ -12,10 +12,10 @@ Engine::Engine(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 Engine Engine::load(const std::filesystem::path& path, const BuildOptions& options) {
   // The device opens while the file is read.
   const BuildOptions settled = api::with_device(options);
-  const auto state = std::make_shared<State>(backend::read_engine_file(path), settled);
-  state->load_plans();
-  return Engine(state);
+  return Engine(std::make_shared<State>(backend::read_engine_file(path), settled));
 }
+
+void Engine::preload() const { state_->load_plans(); }
 
 void Engine::save(const std::filesystem::path& path) const { state_->save(path); }
 
@@ -47,6 +47,7 @@ std::vector<Dims> Engine::profiles() const { return backend::profiles_of(state_-
 
 std::vector<Dims> Engine::shapes() const {
   std::vector<Dims> shapes;
+  preload();
   for (const auto& plan : state_->plans()) shapes.push_back(plan->dims);
   return shapes;
 }

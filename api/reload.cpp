@@ -29,6 +29,7 @@ Engine reload_if_asked(const std::shared_ptr<const Engine::State>& state) {
     return !tell || tell(stage, done, total);
   };
   Engine loaded = Engine::load(path, options);
+  loaded.preload();
   *expects_images = false;
   std::filesystem::remove(path);
   return loaded;

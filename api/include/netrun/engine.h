@@ -34,8 +34,11 @@ struct Ports {
 /// A network that is built for a device. Cheap to copy, and shared by threads.
 class Engine {
  public:
-  /// On another device than it was built for, it is planned again, with a warning.
+  /// Each plan is readied on first use. On another device than it was built for, it is planned again, with a
+  /// warning.
   static Engine load(const std::filesystem::path& path, const BuildOptions& options = {});
+  /// Readies all of a loaded engine's plans now, so that no run has to wait for one.
+  void preload() const;
 
   void save(const std::filesystem::path& path) const;
   /// Writes the choices that `BuildOptions::tactics` replays.
