@@ -80,11 +80,30 @@ class Reader {
 
   EngineFile read() const {
     const std::vector<Section> sections = read_index(read_header());
-    ir::parallel_for(std::ssize(sections), [&](std::int64_t i) {
-      require(digest(sections[i].bytes) == sections[i].checksum,
-              fmt::format("a {} section fails its checksum", sections[i].kind));
+    const auto check = [&](const Section& section) {
+      require(digest(section.bytes) == section.checksum,
+              fmt::format("a {} section fails its checksum", section.kind));
+    };
+    // Decoding reads no tensor, so it runs beside their checksums.
+    const auto is_tensor = [](const Section& section) {
+      return section.kind == "weight" || section.kind == "data";
+    };
+    for (const Section& section : sections) {
+      if (!is_tensor(section)) check(section);
+    }
+    EngineFile engine;
+    ir::parallel_for(std::ssize(sections) + 1, [&](std::int64_t job) {
+      if (job == 0) {
+        engine = decode(sections);
+      } else if (is_tensor(sections[job - 1])) {
+        check(sections[job - 1]);
+      }
     });
+    return engine;
+  }
 
+ private:
+  EngineFile decode(const std::vector<Section>& sections) const {
     EngineFile engine;
     Bytes graph;
     std::vector<Tensor> weights;
@@ -107,7 +126,6 @@ class Reader {
     return engine;
   }
 
- private:
   [[noreturn]] void refuse(std::string_view reason) const {
     throw Error(fmt::format("'{}' {}", path_, reason));
   }

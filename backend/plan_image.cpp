@@ -19,6 +19,8 @@
 
 #include "backend/cache.h"
 #include "backend/control/control.h"
+#include "backend/early_offers.h"
+#include "backend/operands.h"
 #include "backend/regions.h"
 #include "ir/control.h"
 #include "ir/parallel.h"
@@ -160,9 +162,15 @@ ir::Graph with_typical_values(ir::Graph graph, const ir::Dims& typical) {
 /// Leaves the unit with no tactic if it has none that fits.
 Unit restore_unit(Step step, const StepRecord& entry, std::span<const Tensor> packed, const Device& device) {
   Unit unit{.step = std::move(step)};
-  for (Tactic& tactic : offer_step(unit.step, {device})) {
-    const bool is_named = tactic.provider == entry.provider && tactic.name == entry.tactic;
-    if (!is_named || unit.step.name != entry.name || tactic.constants.size() != packed.size()) continue;
+  const auto is_named = [&](const Tactic& tactic) {
+    return tactic.provider == entry.provider && tactic.name == entry.tactic;
+  };
+  const auto* early =
+      unfused_node(unit.step) == nullptr ? dynamic_cast<const EarlyOffers*>(&device) : nullptr;
+  for (Tactic& tactic :
+       early != nullptr ? early->offer_until(unit.step, is_named) : offer_step(unit.step, {device})) {
+    if (!is_named(tactic) || unit.step.name != entry.name || tactic.constants.size() != packed.size())
+      continue;
     for (std::size_t i = 0; i < packed.size(); ++i) {
       tactic.constants[i].sources = {packed[i]};
       tactic.constants[i].pack = [tensor = packed[i]] { return tensor; };

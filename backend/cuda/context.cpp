@@ -47,7 +47,10 @@ Target target_of(CUdevice device) {
 }  // namespace
 
 // A failure here shows in the next call, which finds no context; throwing would not suit destructors.
-Context::Scope::Scope(const Context& context) { driver().cuCtxPushCurrent(context.context_); driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+Context::Scope::Scope(const Context& context) {
+  driver().cuCtxPushCurrent(context.context_);
+  driver().cuThreadExchangeStreamCaptureMode(&mode_);
+}
 
 Context::Scope::~Scope() {
   driver().cuThreadExchangeStreamCaptureMode(&mode_);

@@ -12,6 +12,7 @@
 #include "backend/cuda/plugin/offer.h"
 #include "backend/cuda/providers.h"
 #include "backend/cuda/stream.h"
+#include "backend/early_offers.h"
 #include "backend/fitting.h"
 #include "backend/operands.h"
 #include "backend/plugin_lowering.h"
@@ -58,7 +59,7 @@ std::vector<Tactic> ask(Offer provider, const Step& step, const Target& target) 
 }
 
 /// Plans and compiles for an architecture.
-class TargetDevice : public Device {
+class TargetDevice : public Device, public EarlyOffers {
  public:
   TargetDevice(const Target& target, std::shared_ptr<Compiler> compiler)
       : target_(target), compiler_(std::move(compiler)) {}
@@ -77,6 +78,11 @@ class TargetDevice : public Device {
   }
 
   std::vector<Tactic> offer(const Step& step) const override {
+    return offer_until(step, [](const Tactic&) { return false; });
+  }
+
+  std::vector<Tactic> offer_until(const Step& step,
+                                  const std::function<bool(const Tactic&)>& is_wanted) const override {
     std::vector<Tactic> tactics;
     if (const ir::Node* node = unfused_node(step)) {
       tactics = offer_primitive(step, *node, target_);
@@ -96,6 +102,7 @@ class TargetDevice : public Device {
         run_in_context(tactic);
         tactics.push_back(std::move(tactic));
       }
+      if (std::ranges::any_of(tactics, is_wanted)) break;
     }
     return tactics;
   }

@@ -136,7 +136,7 @@ DEVICE_TEST(survives_exhaustion,
   const Device device = Device::open(device_name, allocator);
   const Network network = Network::from_string(small_network);
   const Tensors inputs = network.random_inputs();
-  network.build(untuned(device)).save(scratch / "small.engine");
+  network.build({.device = device, .dims = {{"batch", 2}}, .tune_seconds = 0}).save(scratch / "small.engine");
   const Tensor expected = logits(Engine::load(scratch / "small.engine", {.device = device}), inputs);
   int failures = 0;
   for (bool failed = true; failed; ++failures) {
@@ -159,7 +159,8 @@ DEVICE_TEST(survives_exhaustion,
 
 GPU_TEST("a shape that the GPU has no room for is an error, after which others run") {
   constexpr const char* outer = "dim n in 1..400000\ninput x: f32[n]\ny[i, j] = x[i] * x[j]\noutput z = y";
-  Context context = Network::from_string(outer).build(untuned(Device::open("cuda"))).create_context();
+  const BuildOptions options{.device = Device::open("cuda"), .dims = {{"n", 1}}, .tune_seconds = 0};
+  Context context = Network::from_string(outer).build(options).create_context();
   CHECK_THROWS_AS(context.run({{"x", Tensor(Type::f32, {400000})}}), OutOfMemory);
   CHECK(same_bits(context.run({{"x", floats({3})}}).at("z"), floats({9}).reshaped({1, 1})));
 }
