@@ -271,6 +271,8 @@ Calibration calibrate(const Network& network, const Samples& samples, const Cali
   return Calibrator(network, samples, options).run();
 }
 
+void check_ranges(const Network& network) { api::require_ranges(api::graph_of(network)); }
+
 bool has_eight_bit_precision(const Network& network) {
   return std::ranges::any_of(api::graph_of(network).nodes,
                              [](const ir::Node& node) { return ir::permit_of(node).has_value(); });

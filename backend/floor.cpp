@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ir/calls.h"
+#include "ir/quantization.h"
 
 namespace netrun::backend {
 namespace {
@@ -59,9 +60,10 @@ std::vector<double> add_operations(const ir::Graph& graph, Work& work) {
     } else if (const auto* call = node.as<ir::Call>()) {
       for (const ir::ValueId input : node.inputs) reads[input] += elements_of(graph.values[input]);
       if (const auto products = products_of(graph, node)) {
-        const bool on_matrix_units = size_of(output.type) <= 2 || node.allows_tf32;
+        const bool is_eight_bit = ir::is_eight_bit_product(graph, node);
+        const bool on_matrix_units = size_of(output.type) <= 2 || node.allows_tf32 || is_eight_bit;
         (on_matrix_units ? work.matrix_operations : work.scalar_operations) +=
-            2 * *products * elements_of(output);
+            (is_eight_bit ? 1 : 2) * *products * elements_of(output);
       } else {
         add_operations(*call->definition, work);
       }

@@ -8,7 +8,7 @@ namespace netrun::backend {
 
 /// What a region must do, whatever its tactic. A multiply-add is two operations.
 struct Work {
-  /// In convolutions and matmuls of TF32 or narrower types.
+  /// In convolutions and matmuls of TF32 or narrower types. One in 8 bits counts as half.
   double matrix_operations = 0;
   double scalar_operations = 0;
   /// Of its ports and constants.

@@ -114,17 +114,24 @@ std::int64_t expected_near_misses(const ir::Graph& region, std::int64_t elements
 
 }  // namespace
 
+Tolerance step_tolerance(const ir::Graph& region, std::size_t output, std::int64_t elements) {
+  Tolerance tolerance = tolerance_for(coarsest_rounding(region));
+  if (is_integer(region.values[region.outputs[output].value].type) &&
+      std::ranges::any_of(region.nodes, quantizes))
+    tolerance.near_misses = expected_near_misses(region, elements);
+  return tolerance;
+}
+
 std::vector<Reference> step_reference(const ir::Graph& region, std::span<const Tensor> inputs) {
   // Such a step is a network of its own, in which errors add up.
   if (ir::is_control(region.nodes.back())) return network_reference(region, inputs);
   std::vector<Reference> references = with_tolerance_of_types(region, inputs);
   for (std::size_t i = 0; i < references.size(); ++i) {
     references[i].tensor = without_dead_rows(region, inputs, i, references[i].tensor);
+    references[i].tolerance = step_tolerance(region, i, references[i].tensor.size());
     // A result that is subnormal in its type loses more than a rounding's share.
     const Type type = region.values[region.outputs[i].value].type;
     if (type != compute_type(type)) allow_for(references[i].tensor.to(type), 1, references[i]);
-    if (is_integer(type) && std::ranges::any_of(region.nodes, quantizes))
-      references[i].tolerance.near_misses = expected_near_misses(region, references[i].tensor.size());
   }
   return references;
 }

@@ -16,6 +16,9 @@ struct Reference {
   Tolerance tolerance;
 };
 
+/// What the types of a step allow for an output of which `elements` are compared, whatever its inputs.
+Tolerance step_tolerance(const ir::Graph& region, std::size_t output, std::int64_t elements);
+
 /// Allows for the few roundings of one step.
 std::vector<Reference> step_reference(const ir::Graph& region, std::span<const Tensor> inputs);
 

@@ -22,11 +22,11 @@ using Result = std::vector<Tensor>;
 
 class Checker {
  public:
-  Checker(Rig& rig, const Step& step)
-      : rig_(rig),
-        step_(step),
-        tolerances_(step.outputs.size(), tolerance_for(coarsest_rounding(step.region))) {
-    for (std::size_t i = 0; i < step.outputs.size(); ++i) samples_.emplace_back(output(i));
+  Checker(Rig& rig, const Step& step) : rig_(rig), step_(step) {
+    for (std::size_t i = 0; i < step.outputs.size(); ++i) {
+      samples_.emplace_back(output(i));
+      tolerances_.push_back(step_tolerance(step.region, i, ir::volume(output(i).shape).typical()));
+    }
   }
 
   Result run(std::span<const Pick> picks) {

@@ -22,8 +22,8 @@ BINARY = os.environ.get("NETRUN", str(ROOT / "build/netrun"))
 LEAST_COSINE = 0.99
 
 
-def netrun(command: str, checkpoint: Checkpoint, *arguments: str | Path) -> str:
-    words = [BINARY, command, ROOT / "examples" / checkpoint.script, *arguments]
+def netrun(command: str, script: str, *arguments: str | Path) -> str:
+    words = [BINARY, command, ROOT / "examples" / script, *arguments]
     return subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
@@ -38,7 +38,17 @@ def calibrate(name: str, precision: str, folder: Path, arguments: list[str]) -> 
         batch = {port: items[first : first + checkpoint.batch] for port, items in inputs.items()}
         save_file(batch, samples / f"{first:03}.safetensors")
     print(
-        netrun("calibrate", checkpoint, "--precision", precision, "--data", samples, "-o", ranges, *arguments)
+        netrun(
+            "calibrate",
+            checkpoint.script,
+            "--precision",
+            precision,
+            "--data",
+            samples,
+            "-o",
+            ranges,
+            *arguments,
+        )
     )
     return ranges
 
@@ -46,7 +56,7 @@ def calibrate(name: str, precision: str, folder: Path, arguments: list[str]) -> 
 def results(
     checkpoint: Checkpoint, inputs: Path, file: Path, *arguments: str | Path
 ) -> dict[str, NDArray[Any]]:
-    netrun("run", checkpoint, "--input", inputs, "--output", file, *arguments)
+    netrun("run", checkpoint.script, "--input", inputs, "--output", file, *arguments)
     return {name: array.reshape(len(array), -1).astype(np.float64) for name, array in load_file(file).items()}
 
 

@@ -37,6 +37,7 @@ class Job {
 
   void check() {
     if (!arguments_.inputs.empty() || !arguments_.dims.empty()) settle_shape();
+    check_ranges(network_);
     print(network_.signature());
   }
 

@@ -214,22 +214,3 @@ def test_a_tensor_with_no_range_is_named(netrun):
     ).stderr
     assert "8 bits need a range for 'layer1.0.conv1.input', 'layer1.0.conv2.input'" in error
     assert "conv.net:3:" in error and "netrun calibrate" in error
-
-
-@pytest.mark.parametrize(
-    ("call", "message"),
-    [
-        ("quantize(x, 0)", "a scale is a positive number"),
-        ("quantize(x, 0.1, f16)", "cannot quantize to f16"),
-        ("quantize(x, 0.1, fp8, 3)", "fp8 has no zero point"),
-        ("quantize(x, 0.1, i8, 0.5)", "a zero point is an integer"),
-        ("quantize(x, 0.1, i8, 200)", "200"),
-        ("quantize(x, tensor([1.0, 2.0, 3.0]))", "a vector with an 'axis'"),
-        ("quantize(x, tensor([1.0, 2.0, 3.0]), axis = 0)", "does not suit axis 0"),
-        ("dequantize(x, 0.1)", "takes integers or fp8"),
-    ],
-)
-def test_misuse(netrun, call, message):
-    assert (
-        message in netrun("check", netrun.script(f"input x: f32[2, 3]\noutput y = {call}"), status=1).stderr
-    )

@@ -75,6 +75,9 @@ struct Calibration {
 /// Finds the ranges that a network of `precision int8` or `fp8` lacks, and the layers to keep in 16 bits.
 Calibration calibrate(const Network& network, const Samples& samples, const CalibrationOptions& options = {});
 
+/// Throws the `Error` that `build` would if an 8-bit layer reads a tensor with no range.
+void check_ranges(const Network& network);
+
 /// Whether any layer has `precision int8` or `fp8`.
 bool has_eight_bit_precision(const Network& network);
 
