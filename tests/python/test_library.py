@@ -132,6 +132,7 @@ def test_indexing(netrun, device):
         'slice(x, [-7], [10], 2, 1, "clamp")': x[:, steps.clamp(0, 4)],
         'slice(x, [-7], [10], 2, 1, "reflect")': x[:, [1, 3, 3, 1, 1, 3, 3, 1, 1, 3]],
         'slice(x, [-7], [10], 2, 1, "fill", 9)': F.pad(x, (0, 0, 7, 7), value=9)[:, ::2],
+        'pad(x, [-1, 2], "circular")': F.pad(x, (-1, 2), "circular"),
         "flip(x, [0, -1])": x.flip(0, -1),
         "roll(x, -7, 1)": x.roll(-7, 1),
         "reverse_sequence(x, lengths)": reversed_steps,

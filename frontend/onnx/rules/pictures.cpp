@@ -78,6 +78,15 @@ Codes resize_extents(Operation& op, bool crops) {
           named("scales", stated(all_scales, !scales.empty())), named("region", stated(all_regions, crops))};
 }
 
+/// Before opset 11 the standard is silent. ONNX Runtime rounds up along an axis that shrinks.
+std::string old_rounding(Operation& op) {
+  const std::vector<double> scales = stated_scales(op);
+  const bool shrinks = std::ranges::any_of(scales, [](double scale) { return scale < 1; });
+  if (!shrinks || op.text("mode", "nearest") != "nearest") return "floor";
+  if (std::ranges::max(scales) > 1) op.refuse("axes that grow and shrink, before opset 11");
+  return "ceil";
+}
+
 Code resize(Operation& op) {
   const Value x = op.input(0);
   const Code mode =
@@ -93,7 +102,7 @@ Code resize(Operation& op) {
                                        {"half_pixel_symmetric", "half_pixel_symmetric"},
                                        {"align_corners", "align_corners"},
                                        {"tf_crop_and_resize", "crop"}});
-  const Code rounding = translated(op, "nearest_mode", is_old ? "floor" : "round_prefer_floor",
+  const Code rounding = translated(op, "nearest_mode", is_old ? old_rounding(op) : "round_prefer_floor",
                                    {{"floor", ""},
                                     {"ceil", "ceil"},
                                     {"round_prefer_floor", "half_down"},

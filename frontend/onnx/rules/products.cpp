@@ -53,6 +53,7 @@ void add_product_rules(Rules& rules) {
   rules["Gemm"] = gemm;
   rules["MatMulInteger"] = matmul_integer;
   rules["QLinearMatMul"] = quantized_matmul;
+  rules["DynamicQuantizeLinear"] = [](Operation& op) { return call("quantize_to_range", {op.input(0)}); };
   rules["Einsum"] = [](Operation& op) {
     return call("einsum", {onnx::quoted(op.text("equation")), op.inputs()});
   };

@@ -157,6 +157,11 @@ void add_shape_rules(Rules& rules) {
   rules["Constant"] = [](Operation& op) -> Code { return op.constant(constant_value(op)); };
   rules["ConstantOfShape"] = constant_of_shape;
   rules["Identity"] = identity;
+  // Whether an optional is there is always known, so one is just its element.
+  rules["OptionalGetElement"] = identity;
+  rules["OptionalHasElement"] = [](Operation& op) {
+    return call("tensor", {static_cast<bool>(op.optional_input(0))});
+  };
   rules["Dropout"] = dropout;
   rules["Shape"] = shape;
   rules["Size"] = [](Operation& op) { return call("tensor", {ir::volume(op.input(0).shape()), Type::i64}); };

@@ -1,0 +1,101 @@
+"""Forms of operators that ONNX's node tests leave out, against ONNX Runtime."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import parser
+
+from cases import Cases
+
+# An opset, the initializers and the nodes. The input x is [n, 2, h, w], and every name that starts with y an output.
+MODELS = {
+    "opset 9": (
+        9,
+        "float[4] s = {1, 1, 2, 3}",
+        """y0 = Upsample(x, s)
+        y1 = Upsample<mode = "linear">(x, s)
+        y2 = Pad<pads = [0, 0, 1, 2, 0, 0, 3, 0], value = 1.5>(x)
+        y3 = Slice<starts = [1], ends = [-1], axes = [3]>(x)
+        y4 = Clip<min = -0.5>(x)
+        y5, y6 = TopK<k = 2>(x)
+        y7 = Hardmax<axis = 2>(x)
+        y8 = LogSoftmax(x)
+        y9 = ReduceL2<axes = [1, 2]>(x)""",
+    ),
+    "opset 10": (
+        10,
+        "float[4] up = {1, 1, 1.5, 2}, float[4] down = {1, 1, 0.75, 0.4}",
+        """y0 = Resize(x, up)
+        y1 = Resize(x, down)
+        y2 = Resize<mode = "linear">(x, down)
+        y3, y4 = MaxPool<kernel_shape = [2, 3], strides = [2, 2], storage_order = 1>(x)""",
+    ),
+    "opset 11": (
+        11,
+        "float[0] no = {}, float[4] s = {1, 1, 0.5, 2.5}, int64[4] size = {2, 2, 1, 9}, "
+        "float[2, 1, 2, 3] k = {1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 2, 3}",
+        """y0 = Resize<mode = "cubic">(x, no, s)
+        y1 = Resize<mode = "linear", coordinate_transformation_mode = "pytorch_half_pixel">(x, no, no, size)
+        y2 = Resize<nearest_mode = "round_prefer_ceil">(x, no, s)
+        y3 = ConvTranspose<strides = [2, 2], auto_pad = "SAME_LOWER", group = 2>(x, k)
+        y4 = LpPool<kernel_shape = [2, 2], p = 3, pads = [1, 0, 0, 1]>(x)
+        y5 = LRN<size = 3>(x)""",
+    ),
+    "quantized": (
+        13,
+        "float s = {0.02}, uint8 z = {120}, int8[2, 2, 1, 1] k = {3, -7, 100, 20}, float[2] ks = {0.01, 0.003}, "
+        "int8[2] kz = {0, 0}, int32[2] b = {500, -4000}",
+        """q = QuantizeLinear(x, s, z)
+        y0 = QLinearConv(q, s, z, k, ks, kz, s, z, b)
+        y1, y2, y3 = DynamicQuantizeLinear(x)""",
+    ),
+}
+
+
+def compare(netrun, device, model, inputs):
+    onnx.save(model, netrun.folder / "model.onnx")
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    names = [output.name for output in model.graph.output]
+    results = netrun.evaluate("model.onnx", inputs, names, "--device", device)
+    for name, expected in zip(names, session.run(None, inputs), strict=True):
+        np.testing.assert_allclose(results[name], expected, 1e-4, 1e-5, err_msg=name, strict=True)
+
+
+def parse(opset, inputs, initializers, nodes):
+    model = parser.parse_model(
+        f'<ir_version: 7, opset_import: ["" : {opset}]> model ({inputs}) => () <{initializers}> {{ {nodes} }}'
+    )
+    for node in model.graph.node:
+        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in node.output if name[0] == "y")
+    return model
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_operators(netrun, device, name):
+    opset, initializers, nodes = MODELS[name]
+    model = parse(opset, "float[n, 2, h, w] x", initializers, nodes)
+    compare(netrun, device, model, {"x": Cases().randn(2, 2, 8, 10).numpy()})
+
+
+@pytest.mark.parametrize(
+    ("cell", "gates", "more"),
+    [
+        ("RNN", 1, 'activations = ["Relu", "Tanh"]'),
+        ("GRU", 3, "linear_before_reset = 0"),
+        ("LSTM", 4, "clip = 2.0"),
+    ],
+)
+def test_bidirectional_cells(netrun, device, cell, gates, more):
+    shapes = {
+        "x": [5, 3, 4],
+        "w": [2, 6 * gates, 4],
+        "r": [2, 6 * gates, 6],
+        "b": [2, 12 * gates],
+        "h": [2, 3, 6],
+    }
+    cases = Cases()
+    inputs = {name: 0.5 * cases.randn(*shape).numpy() for name, shape in shapes.items()}
+    ports = ", ".join(f"float{shape} {name}" for name, shape in shapes.items())
+    node = f'y0, y1 = {cell}<direction = "bidirectional", hidden_size = 6, {more}>(x, w, r, b, lengths, h)'
+    compare(netrun, device, parse(14, ports, "int32[3] lengths = {5, 2, 3}", node), inputs)
