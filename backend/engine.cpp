@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backend/control/control.h"
 #include "backend/execution.h"
 #include "backend/fitting.h"
 #include "backend/general_plans.h"
@@ -186,9 +187,20 @@ void Engine::build_general() const {
 
 void Engine::load_plans() const {
   for (const PlanRecord& record : stored_) {
-    if (!record.is_general) plan(record.dims);
+    if (!record.is_general) prepare_stages(*plan(record.dims), options_.providers);
   }
   if (const auto general = general_plans()) general->make_all();
+}
+
+Binaries Engine::general_code() const {
+  Binaries binaries;
+  const std::shared_ptr<GeneralPlans> general = general_plans();
+  if (!general) return binaries;
+  for (const auto& plan : general->make_all()) {
+    binaries.merge(compile_plan(*plan, options_));
+    binaries.merge(prepare_stages(*plan, options_.providers));
+  }
+  return binaries;
 }
 
 std::shared_ptr<const Plan> Engine::plan_to_verify(const ir::Dims& dims) const {
@@ -320,6 +332,7 @@ void Engine::save(const std::filesystem::path& path) const {
     Binaries binaries = compile_plan(*all[i], options_);
     if (can_have_image(graph_)) file.images[i] = images.write(*all[i], binaries);
     file.binaries.merge(binaries);
+    file.binaries.merge(prepare_stages(*all[i], options_.providers));
   }
   write_engine_file(path, file);
 }

@@ -42,6 +42,8 @@ class Engine {
   void build() const;
   /// Makes the general plans, if the network has a range of shapes and all its steps can serve one.
   void build_general() const;
+  /// The code of those, and of their stages.
+  Binaries general_code() const;
   /// Readies all the plans of an engine file, which are otherwise loaded on first use.
   void load_plans() const;
   /// As `plan`, but with every constant of its steps, of which a plan from an image lacks the large ones.

@@ -7,6 +7,7 @@
 
 #include "backend/aliases.h"
 #include "backend/dimensions.h"
+#include "ir/control.h"
 
 namespace netrun::backend {
 namespace {
@@ -16,10 +17,11 @@ void fit_shape(ir::Shape& shape, const ir::Dims& dims) {
 }
 
 bool writes_nothing(const ir::Graph& region, const ir::Dims& dims) {
-  return std::ranges::all_of(region.outputs, [&](const ir::Port& port) {
-    const ir::Shape& shape = region.values[port.value].shape;
-    return std::ranges::any_of(shape, [&](const ir::Extent& extent) { return extent.at(dims) == 0; });
-  });
+  return !ir::has_effect(region.nodes.back()) &&
+         std::ranges::all_of(region.outputs, [&](const ir::Port& port) {
+           const ir::Shape& shape = region.values[port.value].shape;
+           return std::ranges::any_of(shape, [&](const ir::Extent& extent) { return extent.at(dims) == 0; });
+         });
 }
 
 bool is_same(const Packing& a, const Packing& b) {

@@ -18,8 +18,8 @@ Error fault_of(const Step& step);
 /// negative.
 class HostState {
  public:
-  /// The extents that the latest run has measured.
-  ir::Substitution measured;
+  /// The dimensions of the stages in the latest run.
+  ir::Dims measured;
 
   /// The fault code for a step of an inner plan.
   std::int32_t code_for(const std::shared_ptr<const Plan>& plan, std::size_t step);

@@ -1,6 +1,5 @@
 #include "backend/memory.h"
 
-#include <algorithm>
 #include <stdexcept>
 
 #include "backend/plan.h"
@@ -67,10 +66,9 @@ Tensor Memory::read(ir::ValueId value) {
 std::vector<std::int64_t> Memory::shape_of(ir::ValueId value) const {
   const ir::Value& described = graph_->values[value];
   if (!described.measured) return ir::values(described.shape);
-  const ir::Shape shape = ir::substitute(*described.measured, buffers_.host->measured);
-  if (std::ranges::any_of(shape, &ir::Extent::uses_dimensions))
+  if (buffers_.host->measured.empty())
     throw Error("this output's shape depends on data, and no run has found it yet");
-  return ir::values(shape);
+  return ir::values(*described.measured, buffers_.host->measured);
 }
 
 void Memory::write_raw(ir::ValueId value, std::span<const std::byte> bytes) {

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "backend/dimensions.h"
+#include "ir/control.h"
 
 namespace netrun::backend {
 namespace {
@@ -71,8 +72,11 @@ std::set<std::string> ranged_dimensions(const ir::Graph& network) {
 }
 
 SizeClasses::SizeClasses(const ir::Graph& network) : network_(&network) {
+  const std::set<ir::Symbol> measured = ir::measured_symbols(network);
   for (const ir::Value& value : network.values) {
-    if (std::ranges::none_of(value.shape, &ir::Extent::uses_dimensions)) continue;
+    if (std::ranges::none_of(value.shape, &ir::Extent::uses_dimensions) ||
+        ir::uses_any(value.shape, measured))
+      continue;
     ++shapes_[value.shape];
     extents_.insert(value.shape.begin(), value.shape.end());
   }

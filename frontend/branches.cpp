@@ -5,6 +5,7 @@
 #include "frontend/scalars.h"
 #include "ir/analysis.h"
 #include "ir/control.h"
+#include "ir/upper_bound.h"
 
 namespace netrun::frontend {
 namespace {
@@ -190,7 +191,10 @@ BranchRecorder::Result BranchRecorder::join_tensors(const Pair& values) {
   std::map<std::size_t, std::size_t> extent_outputs;
   for (std::size_t axis = 0; axis < room.size(); ++axis) {
     if (shapes[0][axis] == shapes[1][axis]) continue;
-    room[axis] = ir::maximum(bound_of(sides_[0], shapes[0][axis]), bound_of(sides_[1], shapes[1][axis]));
+    const auto bound = [&](std::size_t side) {
+      return ir::upper_bound(shapes[side][axis], ir::measured_symbols({.nodes = sides_[side].body.nodes}));
+    };
+    room[axis] = ir::maximum(bound(0), bound(1));
     extent_outputs[axis] = add_output(
         {.type = Type::i64}, [&](std::size_t side) { return recorder_.as_tensor(shapes[side][axis], {}); });
   }
@@ -206,17 +210,6 @@ BranchRecorder::Result BranchRecorder::join_tensors(const Pair& values) {
     for (const auto& [axis, output] : extent_outputs) cuts[axis].stop = outputs[output];
     return subscript(recorder_, outputs[position], cuts);
   };
-}
-
-/// The most that an extent of one side can be, in terms that hold outside it.
-ir::Extent BranchRecorder::bound_of(Side& side, const ir::Extent& extent) {
-  ir::Substitution greatest;
-  for (const ir::Symbol& symbol : ir::measured_symbols({.nodes = side.body.nodes}))
-    greatest.emplace(symbol, symbol.range().max);
-  const ir::Extent bound = extent.substitute(greatest);
-  // An extent need not grow with what was measured.
-  const bool grows = bound == extent || ir::provably_nonnegative(bound - extent);
-  return grows ? bound : extent.bounds().max;
 }
 
 std::size_t BranchRecorder::add_output(const ir::Value& output,

@@ -40,7 +40,6 @@ class BranchRecorder {
   std::optional<Result> join_lists(const Values& a, const Values& b);
   Result join_tensors(const Pair& values);
   Result join_or_fail(const std::string& what, const Pair& values);
-  ir::Extent bound_of(Side& side, const ir::Extent& extent);
   std::size_t add_output(const ir::Value& output, const std::function<TensorValue(std::size_t side)>& make);
   std::vector<TensorValue> add_branch();
   bool is_idle() const;

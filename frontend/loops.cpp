@@ -339,12 +339,10 @@ void LoopRecorder::add_loop() {
 
   const std::set<ir::Symbol> measured = ir::measured_symbols({.nodes = body_.nodes});
   for (const Stack& stack : stacks_) {
-    ir::Shape shape{*count_};
-    for (const ir::Extent& extent : stack.row->shape) {
-      if (std::ranges::any_of(measured, std::bind_front(&ir::Extent::uses, &extent)))
-        fail(message::ragged_stack, stack.name, describe(*stack.row));
-      shape.push_back(extent);
-    }
+    if (ir::uses_any(stack.row->shape, measured))
+      fail(message::ragged_stack, stack.name, describe(*stack.row));
+    ir::Shape shape = stack.row->shape;
+    shape.insert(shape.begin(), *count_);
     results.push_back(stack.row->id);
     outputs.push_back({stack.row->type, shape});
   }

@@ -91,9 +91,9 @@ std::set<Symbol> measured_symbols(const Graph& graph) {
   return symbols;
 }
 
-bool is_measured(const Graph& graph, const Shape& shape) {
-  return std::ranges::any_of(measured_symbols(graph), [&](const Symbol& symbol) {
-    return std::ranges::any_of(shape, [&](const Extent& extent) { return extent.uses(symbol); });
+bool uses_any(const Shape& shape, const std::set<Symbol>& symbols) {
+  return std::ranges::any_of(shape, [&](const Extent& extent) {
+    return std::ranges::any_of(symbols, [&](const Symbol& symbol) { return extent.uses(symbol); });
   });
 }
 

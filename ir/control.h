@@ -40,8 +40,10 @@ bool has_effect(const Node& node);
 /// The symbols of the `Measure`s in a graph, at any depth.
 std::set<Symbol> measured_symbols(const Graph& graph);
 
-/// Whether a shape uses one of them.
-bool is_measured(const Graph& graph, const Shape& shape);
+bool uses_any(const Shape& shape, const std::set<Symbol>& symbols);
+inline bool is_measured(const Graph& graph, const Shape& shape) {
+  return uses_any(shape, measured_symbols(graph));
+}
 
 /// The graph of the nodes that `chosen` marks, with `outputs`. It has its own copy of the nodes that make the
 /// constants it needs. Whatever else it reads, and `inputs` lacks, is added to them; they become its ports.

@@ -34,8 +34,13 @@ class StagePlans {
 
   std::shared_ptr<const Plan> find(const ir::Dims& dims) {
     std::call_once(has_first_, [&] { first_ = dims; });
-    if (dims != first_) std::call_once(is_general_, [&] { engine_.build_general(); });
-    return engine_.plan(dims);
+    return (dims == first_ ? engine_ : general()).plan(dims);
+  }
+
+  /// With plans for all counts, if its steps can serve them.
+  const Engine& general() {
+    std::call_once(is_general_, [&] { engine_.build_general(); });
+    return engine_;
   }
 
  private:
@@ -75,15 +80,16 @@ class BoundStage {
         plans_(std::move(plans)),
         inputs_(std::move(inputs)),
         bindings_(std::move(bindings)),
-        stream_(&stream) {}
+        stream_(&stream) {
+    stage_.extents = ir::to_shape(ir::values(stage_.extents, bindings_.dims));
+  }
 
   void run() {
     std::vector<std::int64_t> counts;
-    for (std::size_t i = 0; i < ir::count_inputs(stage_); ++i) {
-      counts.push_back(fetch<std::int64_t>(*stream_, inputs_[i]));
-      bindings_.host->measured.insert_or_assign(stage_.body->dimensions[i].symbol, counts.back());
-    }
+    for (const void* count : std::span(inputs_).first(ir::count_inputs(stage_)))
+      counts.push_back(fetch<std::int64_t>(*stream_, count));
     try {
+      for (const auto& [name, value] : ir::stage_dims(stage_, counts)) bindings_.host->measured[name] = value;
       std::unique_ptr<Pass>* pass = passes_.find(counts);
       if (pass == nullptr) pass = &passes_.add(counts, bind(counts));
       (*pass)->replay.enqueue();
@@ -131,6 +137,17 @@ class BoundStage {
 
 }  // namespace
 
+Binaries prepare_stages(const Plan& plan, std::span<const std::string> providers) {
+  Binaries binaries;
+  for (const PlannedStep& step : plan.steps) {
+    const ir::Node* node = unfused_node(step);
+    if (node == nullptr || node->as<ir::Stage>() == nullptr) continue;
+    binaries.merge(
+        plans_for(*node->as<ir::Stage>()->body, {*plan.device, providers})->general().general_code());
+  }
+  return binaries;
+}
+
 std::vector<Tactic> offer_stage(const Step& step, const ir::Node& node, const BodyPlanner& planner) {
   const ir::Stage& stage = *node.as<ir::Stage>();
   const Operands operands(step, node);
@@ -145,7 +162,8 @@ std::vector<Tactic> offer_stage(const Step& step, const ir::Node& node, const Bo
            .name = "wait",
            .estimated_us = wait_us,
            .constants = operands.constants(),
-           .bind = bind}};
+           .bind = bind,
+           .is_general = true}};
 }
 
 }  // namespace netrun::backend

@@ -7,7 +7,7 @@
 namespace netrun::ir {
 
 /// Moves all that depends on a `Measure` into one `Stage` at the end, in the bodies of branches and loops
-/// too. Later measures stay in the stage's body. Only outputs are left with measured symbols in their shapes.
+/// too. Later measures stay in the stage's body. Its results take their upper bounds as their shapes.
 Graph stage_measures(const Graph& graph);
 
 /// The values of a stage's dimensions, given those that were measured. A count out of range is an `Error`.

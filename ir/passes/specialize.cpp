@@ -39,6 +39,15 @@ bool holds(const Expr& condition) {
   return evaluate(graph, {})[0].elements<bool>()[0];
 }
 
+/// Those in a stage do not count, since it is planned by itself.
+bool has_branch_or_loop(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    const auto* call = node.as<Call>();
+    return call != nullptr ? has_control_flow(*call->definition)
+                           : is_control(node) && node.as<Stage>() == nullptr;
+  });
+}
+
 class Specializer {
  public:
   explicit Specializer(Substitution values) : values_(std::move(values)) {}
@@ -102,9 +111,8 @@ class Specializer {
     }
     value.shape = shape;
     if (!value.measured) return;
-    value.measured = shape;
-    for (Extent& extent : value.shape) extent = extent.bounds().max;
-    volume(value.shape);  // Throws if it overflows.
+    value.measured = substitute(*value.measured, values_);
+    volume(shape);  // Throws if it overflows.
   }
 
   std::shared_ptr<const Graph> apply_to_body(const Graph& body) {
@@ -174,7 +182,8 @@ Graph specialize(const Graph& graph, const Dims& dims) {
 }
 
 Graph generalize(const Graph& graph, const Dims& dims, const std::set<std::string>& ranged) {
-  if (has_control_flow(graph)) throw NotConstant("control flow is planned for one shape at a time");
+  const Graph staged = stage_measures(graph);
+  if (has_branch_or_loop(staged)) throw NotConstant("a branch or a loop is planned for one shape at a time");
   Substitution values = dimension_values(graph, dims);
   std::vector<Dimension> dimensions;
   for (const Dimension& old : graph.dimensions) {
@@ -184,7 +193,7 @@ Graph generalize(const Graph& graph, const Dims& dims, const std::set<std::strin
         {Symbol::dimension(name, old.symbol.range(), dims.at(name)), {dims.at(name)}, old.location});
     values.at(old.symbol) = dimensions.back().symbol;
   }
-  Graph result = Specializer(std::move(values)).apply(graph);
+  Graph result = Specializer(std::move(values)).apply(staged);
   result.dimensions = std::move(dimensions);
   return result;
 }

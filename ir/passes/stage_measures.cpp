@@ -6,17 +6,12 @@
 #include "ir/analysis.h"
 #include "ir/control.h"
 #include "ir/passes/control_flow.h"
+#include "ir/upper_bound.h"
 
 namespace netrun::ir {
 namespace {
 
 using Symbols = std::set<Symbol>;
-
-bool uses(const Shape& shape, const Symbols& symbols) {
-  return std::ranges::any_of(shape, [&](const Extent& extent) {
-    return std::ranges::any_of(symbols, [&](const Symbol& symbol) { return extent.uses(symbol); });
-  });
-}
 
 bool uses(const Expr& expr, const Symbols& symbols) {
   return std::ranges::any_of(free_symbols(expr),
@@ -38,7 +33,7 @@ bool uses(const Graph& graph, const Node& node, const Symbols& symbols) {
   }
   const auto* formula = node.as<Formula>();
   const auto* branch = node.as<Branch>();
-  return uses(extents, symbols) || (formula != nullptr && uses(formula->body, symbols)) ||
+  return uses_any(extents, symbols) || (formula != nullptr && uses(formula->body, symbols)) ||
          (branch != nullptr && uses(branch->condition, symbols)) ||
          std::ranges::any_of(graphs_in(node), [&](const auto& inner) { return uses(*inner, symbols); });
 }
@@ -93,8 +88,8 @@ class Stager {
       if (!waits_[port.value]) continue;
       results.push_back(port.value);
       port.value = node.outputs.emplace_back(graph_.add_value(graph_.values[port.value]));
-      if (Value& value = graph_.values[port.value]; uses(value.shape, symbols_)) value.measured = value.shape;
-      if (port.contents && uses(*port.contents, symbols_)) port.contents.reset();
+      make_room(graph_.values[port.value]);
+      if (port.contents && uses_any(*port.contents, symbols_)) port.contents.reset();
     }
     // Every node has an output, even one that only checks.
     if (results.empty()) {
@@ -112,6 +107,12 @@ class Stager {
     graph_.nodes.push_back(std::move(node));
   }
 
+  void make_room(Value& result) const {
+    if (!uses_any(result.shape, symbols_)) return;
+    result.measured = result.shape;
+    for (Extent& extent : result.shape) extent = upper_bound(extent, symbols_);
+  }
+
   /// Gives the body its checks and dimensions. Those that it does not use are left out, so that one plan
   /// serves all their values.
   Stage close_stage(Graph body) {
@@ -121,7 +122,7 @@ class Stager {
     body.dimensions = dimensions_;
     Stage stage;
     for (const Dimension& dimension : scope_) {
-      const auto has_it = [&](const Value& value) { return uses(value.shape, {dimension.symbol}); };
+      const auto has_it = [&](const Value& value) { return uses_any(value.shape, {dimension.symbol}); };
       if (std::ranges::none_of(body.values, has_it) && !uses(body, {dimension.symbol})) continue;
       body.dimensions.push_back({.symbol = dimension.symbol, .location = dimension.location});
       stage.extents.emplace_back(dimension.symbol);

@@ -106,7 +106,8 @@ def test_layers_run_on_an_extent_from_data(netrun, device):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Conv1d(8, 16, 3, padding=1), nn.ReLU(), nn.ConvTranspose1d(16, 1, 4, 2))
     save_file(model.state_dict(), netrun.folder / "weights.safetensors")
-    netrun("build", script, "-o", "voice.engine", "--device", device, "--tune-seconds", 0)
+    options = "--device", device, "--tune-seconds", 0
+    assert "no general plan" not in netrun("build", script, "-o", "voice.engine", *options).stderr
     x, durations = torch.randn(1, 8, 5), torch.tensor([3, 0, 7, 1, 20])
     inputs = {"x": x.numpy(), "durations": durations.numpy()}
     found = netrun.evaluate("voice.engine", inputs, ["wave", "loud"], "--device", device)
