@@ -23,6 +23,8 @@ struct Network::State {
   /// A script's graph, or an engine file that holds one.
   std::variant<ir::Graph, backend::EngineFile> source;
   std::vector<Diagnostic> warnings;
+  /// An ONNX model's dimensions that were given no range, which general plans would need.
+  std::vector<std::string> open_dimensions;
   Signature signature;
 
   const ir::Graph& graph() const {
@@ -66,7 +68,8 @@ Network Network::from_file(const std::filesystem::path& path, const ScriptOption
       onnx.keep_names = onnx.keep_names || !stated.ranges.empty();
       return api::compile_onnx(path, onnx, frontend_options(stated));
     });
-    return Network({std::move(compiled.graph), std::move(compiled.warnings)});
+    std::vector<std::string> open = api::open_dimensions(compiled.graph, options.onnx);
+    return Network({std::move(compiled.graph), std::move(compiled.warnings), std::move(open)});
   }
   api::refuse_onnx_options(options.onnx);
   if (extension == ".engine" || backend::is_engine_file(path)) {
@@ -101,7 +104,7 @@ Network Network::with_ranges(const std::map<std::string, std::optional<DynamicRa
   // Ranges can change the steps, so an engine's tactics are left behind.
   ir::Graph graph = state_->graph();
   for (const auto& [tensor, range] : ranges) api::set_range(graph, tensor, range);
-  return Network({std::move(graph), state_->warnings});
+  return Network({std::move(graph), state_->warnings, state_->open_dimensions});
 }
 
 Dims Network::resolve_dims(const Tensors& inputs, const Dims& given) const {
@@ -154,7 +157,13 @@ Engine Network::build(const BuildOptions& options) const {
       [&](const auto& source) { return std::make_shared<Engine::State>(source, api::with_device(options)); },
       state_->source);
   for (const Dims& profile : profiles) engine->build(profile);
-  if (options.dims.size() < state_->graph().dimensions.size()) engine->build_general();
+  if (options.dims.size() < state_->graph().dimensions.size()) {
+    if (state_->open_dimensions.empty()) {
+      engine->build_general();
+    } else if (options.on_warning) {
+      options.on_warning(api::open_dimension_warning(state_->open_dimensions.front()));
+    }
+  }
   return api::reload_if_asked(engine);
 }
 

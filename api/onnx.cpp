@@ -44,6 +44,21 @@ frontend::Compiled api::compile_onnx(const fs::path& model, const OnnxOptions& o
   return frontend::compile_string(std::move(imported.script), options, script);
 }
 
+std::vector<std::string> api::open_dimensions(const ir::Graph& graph, const OnnxOptions& onnx) {
+  std::vector<std::string> names;
+  for (const ir::Dimension& dimension : graph.dimensions) {
+    if (!onnx.ranges.contains(dimension.symbol.name())) names.push_back(dimension.symbol.name());
+  }
+  return names;
+}
+
+Diagnostic api::open_dimension_warning(const std::string& name) {
+  return {.severity = Diagnostic::Severity::warning,
+          .message = fmt::format(
+              "the dimension '{}' has no range, so each new shape is compiled on first use", name),
+          .notes = {fmt::format("--dim {}=MIN..MAX gives it one", name)}};
+}
+
 void api::refuse_onnx_options(const OnnxOptions& onnx) {
   if (!onnx.ranges.empty() || !onnx.layers.empty() || onnx.keep_names)
     throw Error("ranges of dimensions, --layers and --keep-names are only for an ONNX model");

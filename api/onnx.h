@@ -12,6 +12,10 @@ namespace netrun::api {
 frontend::Compiled compile_onnx(const std::filesystem::path& model, const OnnxOptions& onnx,
                                 frontend::Options options);
 
+/// The names of an imported graph's dimensions to which `onnx` gave no range.
+std::vector<std::string> open_dimensions(const ir::Graph& graph, const OnnxOptions& onnx);
+Diagnostic open_dimension_warning(const std::string& name);
+
 /// For a network that is not read from ONNX.
 void refuse_onnx_options(const OnnxOptions& onnx);
 

@@ -8,9 +8,6 @@
 
 namespace netrun::onnx {
 
-/// Of a dimension whose range nobody gives.
-constexpr std::int64_t open_limit = 10'000'000;
-
 /// Gives an input's elements, if they are to be had.
 using InputReader = std::function<std::optional<Tensor>(const Value& input)>;
 

@@ -8,6 +8,9 @@
 
 namespace netrun::onnx {
 
+/// Of a dimension whose range nobody gives.
+constexpr std::int64_t open_limit = 10'000'000;
+
 /// What the script declares. Its statements follow from the values that the outputs and assertions need.
 struct Script {
   struct Dimension {

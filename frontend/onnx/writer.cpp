@@ -117,6 +117,10 @@ class Writer {
       line("# The most that an extent can be if it depends on data.");
       line(fmt::format("const {} = {}", names_.at(statement.value), spell(statement.code)));
     }
+    const auto is_open = [](const Script::Dimension& dimension) { return dimension.range.max >= open_limit; };
+    if (std::ranges::any_of(script_.dimensions, is_open))
+      line(
+          "# The model gives no ranges. Narrow these, since `netrun build` tunes for all sizes within them.");
     for (const auto& [name, range, tune] : script_.dimensions) {
       line(fmt::format("dim {} in {}..{}{}", name, range.min, range.max,
                        tune ? fmt::format(" @tune({})", *tune) : ""));

@@ -42,6 +42,12 @@ def test_every_command_takes_a_model(netrun):
     assert_same(netrun.evaluate("model.engine", inputs, ["y"]), expected)
 
 
+def test_without_a_range_an_engine_plans_each_size_on_first_use(netrun):
+    model, inputs = save(netrun, dense()), {"x": normal(3, 4)}
+    assert "'batch' has no range" in netrun("build", model, "--tune-seconds", 0, "-o", "model.engine").stderr
+    assert_same(netrun.evaluate("model.engine", inputs, ["y"]), run_oracle(netrun.folder / model, inputs))
+
+
 def test_the_script_has_the_models_names_and_pytorchs_weights(netrun):
     model = rename(dense(), {"m": "onnx::MatMul_7", "b": "head.0.bias", "y": "class/scores:0"})
     netrun("import", save(netrun, model), "--dim", "batch=1..32", "--dim", "batch=8")

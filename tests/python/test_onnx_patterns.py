@@ -46,6 +46,26 @@ def test_activations_and_norms(netrun, nodes, call, is_raised):
     assert (call in check(netrun, model, {"x": normal(2, 8, 8)})) == is_raised
 
 
+def test_a_group_norm(netrun):
+    model = parse("""
+    g (float[n, 6, 5] x) => (float[n, 6, 5] y) {
+      size = Shape(x)  a = Reshape(x, grouped)  b = InstanceNormalization(a, ones, zeros)  c = Reshape(b, size)
+      d = Mul(c, gain)  y = Add(d, shift)
+    }""", grouped=[0, 2, -1], ones=np.float32([1, 1]), zeros=np.float32([0, 0]), gain=normal(6, 1), shift=normal(6, 1, seed=1))  # fmt: skip
+    assert "= GroupNorm(x, w.gain, 2)" in check(netrun, model, {"x": normal(3, 6, 5)})
+
+
+@pytest.mark.parametrize("turn", ["<perm = [0, 1, 2]>", "<perm = [1, 2, 0]>", ""])
+def test_attention_on_keys_that_come_transposed(netrun, turn):
+    model = parse(f"""
+    g (float[4, 4, 4] q, float[4, 4, 4] k, float[4, 4, 4] v) => (float[4, 4, 4] y) {{
+      a = Transpose{turn}(k)  b = Transpose<perm = [2, 0, 1]>(a)  c = Neg(b)
+      products = MatMul(q, c)  shares = Softmax(products)  y = MatMul(shares, v)
+    }}""")
+    inputs = {name: normal(4, 4, 4, seed=seed) for seed, name in enumerate("qkv")}
+    assert "attention(" in check(netrun, model, inputs)
+
+
 ATTENTION = """
 g (float[n, 2, t, 8] q, float[n, 2, t, 8] k, float[n, 2, t, 8] v, bool[n, t] keep) => (float[n, 2, t, 8] y) {
   size = Shape(keep)

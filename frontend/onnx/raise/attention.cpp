@@ -100,9 +100,9 @@ Code swapped(const Value& x) {
       positional(code.parts[0], 1) == Integers{0, 2, 1}) {
     const Code& merged = positional(code.parts[0], 0);
     const Shape wanted = swap_last(x.shape());
-    if (match(merged, "reshape") != nullptr &&
+    if (merged.value &&
         std::ranges::equal(std::span(wanted).last(2), std::span(merged.value.shape()).last(2))) {
-      const Code& source = positional(merged, 0);
+      const Code& source = match(merged, "reshape") != nullptr ? positional(merged, 0) : merged;
       return source.value && source.value.shape() == wanted ? source : call("reshape", {source, wanted});
     }
   }
@@ -136,7 +136,7 @@ std::optional<Code> raise_attention(const Value& value, const Usage& usage) {
   const Code scale =
       value.type() == Type::f64 ? Code(scores->scale) : Code(static_cast<float>(scores->scale));
   Code keys = swapped(scores->keys);
-  if (usage.count(scores->keys) == 1 && !keys.value) {
+  if (usage.count(scores->keys) == 1 && !keys.value && keys.parts[0] != scores->keys) {
     // They keep their place in the script, beside the queries and the values.
     scores->keys->code = std::exchange(keys, scores->keys);
     scores->keys->shape = swap_last(scores->keys.shape());

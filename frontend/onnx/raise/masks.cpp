@@ -37,8 +37,12 @@ class MaskReader {
       is_causal |= looks_back;
       return looks_back || ir::provably_nonnegative(*margin);
     }
-    if (at != Shape{at_[0], at_[3]} || tensor.value.shape() != Shape{scores_[0], scores_[3]}) return false;
-    key_masks.push_back(tensor);
+    const Shape shape{scores_[0], scores_[3]};
+    const Shape& own = tensor.value.shape();
+    if (ir::volume(own) != ir::volume(shape) ||
+        at != ir::unravel(ir::ravel(Shape{at_[0], at_[3]}, shape), own))
+      return false;
+    key_masks.push_back(own == shape ? tensor : call("reshape", {tensor, shape}));
     return true;
   }
 
@@ -105,8 +109,10 @@ void simplify(const Value& mask, const Readers& readers) {
   if (is_finite && reader.is_causal && !sees_a_key) return;
 
   if (!reader.key_masks.empty()) {
-    // The mask may be its own only part, under another shape.
-    if (std::ranges::count(reader.key_masks, Code(mask)) > 0) return;
+    // A mask that cannot be taken apart is as simple as it gets.
+    bool is_whole = false;
+    for_each_value(reader.key_masks, [&](const Value& part) { is_whole |= part == mask; });
+    if (is_whole) return;
     Code keep = reader.key_masks[0];
     for (const Code& other : std::span(reader.key_masks).subspan(1)) keep = binary("&", keep, other);
     keep = subscript(keep, {slice(), {}, {}});

@@ -23,6 +23,26 @@ Code merge_new_axes(const Code& outer, const Code& inner) {
   return subscript(inner.parts[0], std::move(items));
 }
 
+/// The order of a `transpose`, which may leave it out.
+Integers order_of(const Code& code, std::int64_t rank) {
+  const Code& stated = positional(code, 1);
+  Integers order;
+  for (std::int64_t axis = 0; axis < rank; ++axis)
+    order.push_back(stated.is_none() ? rank - 1 - axis : (stated.parts[axis].extent.value() + rank) % rank);
+  return order;
+}
+
+std::optional<Code> merge_transposes(const Value& value, const Usage& usage) {
+  const Code& source = value->code.parts[0];
+  if (match(source, "transpose") == nullptr || (source.value && usage.count(source.value) != 1))
+    return std::nullopt;
+  const Integers inner = order_of(source, value.rank());
+  Integers order = order_of(value->code, value.rank());
+  for (std::int64_t& axis : order) axis = inner[axis];
+  return std::ranges::is_sorted(order) ? positional(source, 0)
+                                       : call("transpose", {positional(source, 0), order});
+}
+
 }  // namespace
 
 bool keeps_order(const Code& code) {
@@ -60,6 +80,7 @@ std::optional<Code> unflatten_product(const Value& value, const Usage& usage) {
 
 std::optional<Code> merge_views(const Value& value, const Usage& usage) {
   const Code& code = value->code;
+  if (code.text == "transpose") return merge_transposes(value, usage);
   if (!keeps_order(code)) return std::nullopt;
   const Code& source = code.parts[0];
   if (!keeps_order(source) || (source.value && usage.count(source.value) != 1)) return std::nullopt;
