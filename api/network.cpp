@@ -63,10 +63,7 @@ Network Network::from_file(const std::filesystem::path& path, const ScriptOption
   const std::string extension = io::lowercase_extension(path);
   if (is_onnx_file(path)) {
     frontend::Compiled compiled = api::compile_with_ranges(options, [&](const ScriptOptions& stated) {
-      // A calibration cache goes by the names of the model's tensors.
-      OnnxOptions onnx = stated.onnx;
-      onnx.keep_names = onnx.keep_names || !stated.ranges.empty();
-      return api::compile_onnx(path, onnx, frontend_options(stated));
+      return api::compile_onnx(path, stated.onnx, frontend_options(stated));
     });
     std::vector<std::string> open = api::open_dimensions(compiled.graph, options.onnx);
     return Network({std::move(compiled.graph), std::move(compiled.warnings), std::move(open)});

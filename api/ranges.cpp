@@ -32,14 +32,26 @@ std::string without_punctuation(std::string name) {
   return name;
 }
 
+/// Such a value bears the name of its source, whose range it takes.
+bool is_conversion(const ir::Graph& graph, const ir::Uses& uses, ir::ValueId id) {
+  if (uses.producer(id) < 0) return false;
+  const ir::Node& node = graph.nodes[uses.producer(id)];
+  const auto* formula = node.as<ir::Formula>();
+  return formula != nullptr &&
+         ir::reads_in_place(ir::skip_float_conversions(formula->body), formula->indices) &&
+         graph.values[node.inputs[0]].name == graph.values[id].name;
+}
+
 /// Finds a float tensor by a port's name, a layer's, or one that no other tensor has.
 class TensorFinder {
  public:
   TensorFinder(const ir::Graph& graph, const std::map<int, std::string>& layers) {
     const std::vector<bool> constant = ir::constant_values(graph);
+    const ir::Uses uses(graph);
     for (ir::ValueId id = 0; id < std::ssize(graph.values); ++id) {
       const ir::Value& value = graph.values[id];
-      if (constant[id] || !is_float(value.type) || value.name.empty()) continue;
+      if (constant[id] || !is_float(value.type) || value.name.empty() || is_conversion(graph, uses, id))
+        continue;
       exact_[value.name].insert(id);
       loose_[without_punctuation(value.name)].insert(id);
     }
@@ -125,6 +137,8 @@ frontend::Compiled compile_with_ranges(
   const RangesFile file = backend::read_ranges_file(options.ranges);
   ScriptOptions stated = options;
   if (!stated.precision) stated.precision = file.precision;
+  // A cache goes by the names of an ONNX model's tensors.
+  if (file.is_from_tensorrt) stated.onnx.keep_names = true;
   frontend::Compiled compiled = compile(stated);
   const std::map<int, std::string> layers = name_layers(compiled.graph);
   apply_ranges(file, layers, compiled.graph);

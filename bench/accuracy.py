@@ -1,7 +1,7 @@
-"""Calibrates real checkpoints with netrun's defaults, and compares their 8-bit results with f32 on other inputs.
+"""Calibrates real checkpoints by netrun's defaults, and compares 8 bits with f32 on other inputs.
 
-FOLDER keeps the samples and the ranges files, which later runs and `precisions.py` reuse. All other arguments go
-to `netrun calibrate`. The exit status is 1 if a mean cosine is below 0.99.
+FOLDER keeps the samples and the ranges files, which later runs and `precisions.py` reuse. All other
+arguments go to `netrun calibrate`. The exit status is 1 if a mean cosine is below 0.99.
 """
 
 import argparse

@@ -1,8 +1,8 @@
 """Times networks in 8 bits beside f16, on seeded weights.
 
-A CASE is a network and a batch size, as in `resnet50:128`; without any, those that have a target run. A network
-with a real checkpoint takes the ranges, and so the mix of precisions, that `accuracy.py` found for it in FOLDER.
-All other arguments go to `netrun bench`. Where no layer takes 8 bits, the two plans are the same.
+A CASE is a network and a batch size, as in `resnet50:128`; without any, those that have a target run. A
+network with a real checkpoint takes the ranges, and so the mix of precisions, that `accuracy.py` leaves in
+FOLDER. All other arguments go to `netrun bench`. Where no layer takes 8 bits, the two plans are the same.
 """
 
 import argparse
@@ -56,7 +56,7 @@ def measure(case: str, folder: Path, extra: list[str]) -> None:
         json.loads(netrun("bench", script, *arguments, *more))["median_ms"]
         for more in ([], ["--ranges", str(ranges)])
     )
-    row = f"{case}: f16 {wide:.3f} ms, {ranges.stem.split('-')[-1]} {narrow:.3f} ms, {wide / narrow:.2f} times as fast"
+    row = f"{case}: f16 {wide:.3f} ms, 8 bits {narrow:.3f} ms, {wide / narrow:.2f} times as fast"
     print(row + (f" (target {TARGETS[case]:.2f} ms)" if case in TARGETS else ""), flush=True)
 
 

@@ -52,7 +52,6 @@ constexpr Text untyped_output = "the output '{}' needs a stated type, since it h
 constexpr Text import_cycle = "'{}' imports itself, directly or through other files";
 constexpr Text unknown_setting = "the script has no setting '{}'";
 constexpr Text wrong_setting = "the setting '{}' needs {}, but was given '{}'";
-constexpr Text unsupported = "{} is not supported yet";
 
 // Attributes.
 constexpr Text unknown_attribute = "there is no attribute @{}";

@@ -9,7 +9,7 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 import accuracy
-from command import relative_error
+from command import ROOT, relative_error
 
 ONE_LAYER = """
     dim rows in 1..4096
@@ -190,3 +190,25 @@ def test_bad_ranges_files(netrun, text, message):
 def test_real_checkpoints_keep_their_accuracy(tmp_path, name, precision):
     on_cpu = ["--device", "cpu"]
     assert accuracy.measure(name, precision, accuracy.calibrate(name, precision, tmp_path, on_cpu), 8, on_cpu)
+
+
+NETWORKS = sorted((ROOT / "tests/python/networks").glob("*.net"))
+
+
+@pytest.mark.parametrize("script", NETWORKS, ids=lambda path: path.stem)
+def test_networks_of_many_families_verify(netrun, script, seed):
+    """The end-to-end limit is a few times the error of rounding each tensor and kernel, unfused."""
+    precision = ["int8", "fp8"][(NETWORKS.index(script) + seed) % 2]
+    rng, inputs = np.random.default_rng(seed), {}
+    for port in netrun.json("inspect", script, "--device", "cpu")["tensors"][
+        : len(netrun.json("check", script)["inputs"])
+    ]:
+        is_float = port["type"] in ("f16", "f32")
+        values = rng.normal(size=port["shape"]) if is_float else rng.integers(1, 9, port["shape"])
+        inputs[port["name"]] = values.astype(
+            np.float32 if is_float else bool if port["type"] == "bool" else np.uint8
+        )
+    (netrun.folder / "data").mkdir()
+    save_file(inputs, netrun.folder / "data/0.safetensors")
+    calibrate(netrun, script, "--precision", precision, "--min-cosine", "0", "--device", "cpu")
+    netrun("verify", script, "--ranges", "ranges.yaml", "--input", "data/0.safetensors", "--device", "cpu")

@@ -100,7 +100,12 @@ def test_a_quantized_model_matches(netrun, device, activations, per_channel):
 
 def test_a_tensorrt_cache_goes_by_the_names_of_onnx_tensors(netrun):
     file = float_model(netrun.folder)
-    peaks = {"x": 5, "stem": 6, "active": 6, "pooled": 6, "both": 10, "mixed": 12, "features": 4}
+    model = onnx.shape_inference.infer_shapes(onnx.load(file))
+    model.graph.output.extend(model.graph.value_info)
+    tensors = by_onnx_runtime(model.SerializeToString(), image(9))
+    peaks = {
+        port.name: np.abs(tensor).max() for port, tensor in zip(model.graph.output, tensors, strict=True)
+    }
     lines = [f"{name}: {struct.pack('>f', peak / 127).hex()}" for name, peak in peaks.items()]
     netrun.script("\n".join(["TRT-100000-MinMaxCalibration", *lines]), "cache")
     options = "--ranges", "cache", "--device", "cpu"

@@ -61,7 +61,7 @@ def test_rounding_is_to_even_and_saturates(netrun, device):
 @pytest.mark.parametrize("case", range(4))
 @pytest.mark.parametrize("exact", [True, False], ids=["powers of two", "any scales"])
 def test_a_quantized_block_gives_the_integers_of_its_definition(netrun, device, seed, case, exact):
-    """A convolution, a shortcut, a pool and a concatenation. Powers of two merge exactly, and make many ties."""
+    """A convolution, a shortcut, a pool and a concatenation. Powers of two merge exactly, and make ties."""
     choose, rng = random.Random(4 * seed + case), np.random.default_rng([seed, case])
     name, dtype = list(TYPES.items())[case % 2]
     zero_in, zero_out = (int(codes(rng, dtype)) if case > 0 else 0 for _ in range(2))
