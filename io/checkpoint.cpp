@@ -35,6 +35,15 @@ bool is_collection(const std::string& reference, const fs::path& folder) {
   return is_repository(reference) || fs::is_directory(folder / reference, ignored);
 }
 
+bool can_locate(const std::string& reference, const fs::path& folder) {
+  try {
+    locate(reference, folder);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 Tensors read_collection(const std::string& reference, const fs::path& folder) {
   const std::string whole = (fs::path(reference) / "model.safetensors").string();
   const std::string index = whole + ".index.json";
@@ -42,12 +51,8 @@ Tensors read_collection(const std::string& reference, const fs::path& folder) {
   fs::path file;
   try {
     file = locate(whole, folder);
-  } catch (const Error& missing) {
-    try {
-      locate(index, folder);
-    } catch (const Error&) {
-      throw missing;
-    }
+  } catch (const Error&) {
+    if (!can_locate(index, folder)) throw;
     return read_shards(index, folder);
   }
   return read_safetensors(file);

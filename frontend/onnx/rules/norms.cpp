@@ -24,9 +24,9 @@ Code layer_norm(Operation& op) {
   const Shape extents(x.shape().begin() + axes[0], x.shape().end());
   const Value gain = op.input(1);
   const Value bias = op.optional_input(2);
-  const Code y = gain.shape() == extents && (!bias || bias.shape() == extents)
-                     ? call("layer_norm", {x, gain, bias, epsilon(op)})
-                     : call("standardize", {x, axes, gain, bias, epsilon(op)});
+  Code y = gain.shape() == extents && (!bias || bias.shape() == extents)
+               ? call("layer_norm", {x, gain, bias, epsilon(op)})
+               : call("standardize", {x, axes, gain, bias, epsilon(op)});
   if (!op.wants_output(1) && !op.wants_output(2)) return y;
   const std::vector<Value> moments = op.evaluate_list(call("moments", {x, axes}));
   const Code spread = call("rsqrt", {Code(moments[1]) + op.real("epsilon", 1e-5F)});
