@@ -193,6 +193,18 @@ def test_grid_sample(netrun, device, dtype):
     cases.check(netrun, device)
 
 
+@pytest.mark.gpu
+def test_interpolations_share_work_between_channels(netrun):
+    cases = Cases()
+    x, grid = cases.randn(1, 37, 40, 50), cases.randn(1, 90, 94, 2)
+    cases.bind(x=x, grid=grid)
+    cases.expect(
+        "grid_sample(x, grid)", F.grid_sample(x.double(), grid.double(), align_corners=False).float()
+    )
+    cases.expect('resize(x, [90, 94], "cubic")', F.interpolate(x.double(), (90, 94), mode="bicubic").float())
+    cases.check(netrun, "cuda", all_tactics=True)
+
+
 def test_vision(netrun, device):
     cases = Cases()
     x, theta = cases.randn(2, 4, 9, 11), cases.randn(2, 2, 3)

@@ -8,7 +8,7 @@ from onnx import parser
 
 from cases import Cases
 
-# An opset, the initializers and the nodes. The input x is [n, 2, h, w], and every name that starts with y an output.
+# An opset, the initializers and the nodes. The input is x [n, 2, h, w], and outputs start with y.
 MODELS = {
     "opset 9": (
         9,
@@ -44,8 +44,8 @@ MODELS = {
     ),
     "quantized": (
         13,
-        "float s = {0.02}, uint8 z = {120}, int8[2, 2, 1, 1] k = {3, -7, 100, 20}, float[2] ks = {0.01, 0.003}, "
-        "int8[2] kz = {0, 0}, int32[2] b = {500, -4000}",
+        "float s = {0.02}, uint8 z = {120}, int8[2, 2, 1, 1] k = {3, -7, 100, 20}, "
+        "float[2] ks = {0.01, 0.003}, int8[2] kz = {0, 0}, int32[2] b = {500, -4000}",
         """q = QuantizeLinear(x, s, z)
         y0 = QLinearConv(q, s, z, k, ks, kz, s, z, b)
         y1, y2, y3 = DynamicQuantizeLinear(x)""",

@@ -23,6 +23,8 @@ constexpr int long_window = 5;
 /// Of 16-bit elements in a block's tile.
 constexpr int most_exchanged = 10240;
 constexpr int sector_bytes = 32;
+/// From this many reads of one tensor, a formula counts as an interpolation.
+constexpr int fewest_samples = 4;
 
 int widest_run(Type type) { return 16 / static_cast<int>(size_of(type)); }
 
@@ -58,7 +60,10 @@ class Proposer {
     const ir::Expr& body = problem_.formula.body;
     const std::vector<ir::Expr> reductions = shareable_reductions(body);
     add_runs(!reductions.empty());
-    if (const ir::Expr read = largest_read(problem_, body); read && reductions.empty()) add_transposes(read);
+    if (const ir::Expr read = largest_read(problem_, body); read && reductions.empty()) {
+      add_transposes(read);
+      add_planes(read->operand);
+    }
     if (!reductions.empty()) {
       const ir::Expr& longest = *std::ranges::max_element(reductions, {}, term_count);
       if (is_pool(longest)) add_window_tiles(longest);
@@ -149,6 +154,40 @@ class Proposer {
         cut.threads = even_share(cut.tiles(), static_cast<int>(wanted));
         if (cut.threads < cut.tiles()) add(schedule);
       }
+    }
+  }
+
+  /// Whether a step along `cut` moves all reads of `operand` alike, and no other read.
+  bool moves_only(const Cut& cut, int operand) const {
+    const auto suits = [&](const ir::Expr& read, const ir::Expr& subscript, const ir::Symbol& index) {
+      if (subscript->op != ir::Op::integer || !subscript->extent.uses(index)) return true;
+      return read->operand == operand && subscript->extent == index;
+    };
+    for (const ir::Expr& read : reads_of(problem_.formula.body)) {
+      for (const ir::Expr& subscript : read->arguments) {
+        for (const StoredAxis& level : cut.levels) {
+          if (!suits(read, subscript, problem_.formula.indices[level.axis])) return false;
+        }
+      }
+    }
+    return true;
+  }
+
+  /// An interpolation works out its cells and weights once for several channels. Its runs are short, since
+  /// only then do neighbouring threads read neighbouring cells.
+  void add_planes(int operand) {
+    const std::vector<ir::Expr> reads = reads_of(problem_.formula.body);
+    const auto samples =
+        std::ranges::count(reads, operand, [](const ir::Expr& read) { return read->operand; });
+    if (samples < fewest_samples || outputs_ < 2 * enough_threads_ || moves_only(cuts_[0], operand)) return;
+    for (std::size_t i = 1; i < cuts_.size(); ++i) {
+      if (!moves_only(cuts_[i], operand)) continue;
+      for (const auto& [run, planes] : {std::pair{1, 4}, {1, 8}, {1, 16}, {2, 4}, {2, 8}}) {
+        Schedule schedule = with_run(std::min(run, inner_run()));
+        schedule.cuts[i].tile = even_share(cuts_[i].extent, planes);
+        if (schedule.lanes() * samples <= 2 * most_lanes) add(schedule);
+      }
+      return;
     }
   }
 
