@@ -2,9 +2,12 @@
 #include <netrun/error.h>
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "frontend/onnx/builder.h"
 #include "frontend/onnx/control_flow.h"
+#include "frontend/onnx/matching.h"
 
 namespace netrun::onnx {
 namespace {
@@ -26,6 +29,8 @@ struct Loop {
   Value count;
   Value condition;
   std::vector<Value> carried;
+  /// The carried values that only one node reads, which gives the next one and nothing else.
+  std::set<std::size_t> unobserved;
   std::function<Round(const Value& index, const Value& condition, const std::vector<Value>& carried)>
       run_round;
 };
@@ -75,6 +80,13 @@ std::optional<std::vector<Value>> unroll(
   return round.carried;
 }
 
+/// The piece that `next` adds to the end of `state`, or null.
+Value appended_piece(const Value& state, const Value& next) {
+  const Code code = opened(next);
+  const Codes pieces = code.text == "concat" ? code.parts[0].parts : Codes();
+  return pieces.size() == 2 && pieces[0] == state && positional(code, 1) == 0 ? pieces[1].value : Value();
+}
+
 /// Makes a loop of the script.
 class LoopWriter {
  public:
@@ -98,6 +110,12 @@ class LoopWriter {
 
     std::vector<Value> results = state_;
     for (const Value& rows : stacks) results.push_back(builder_.stack(rows, rounds));
+    // The last stacks are the pieces of the values that grew.
+    for (const std::size_t position : std::views::reverse(grown_)) {
+      const Value pieces = builder_.evaluate(call("flatten", {results.back(), 0, 1}));
+      results[position] = builder_.evaluate(call("concat", {list({loop_.carried[position], pieces}), 0}));
+      results.pop_back();
+    }
     return results;
   }
 
@@ -114,8 +132,12 @@ class LoopWriter {
     const Value truth = scalar(builder_, true, Type::boolean);
     counter_ = builder_.variable(Type::i64, {});
     counter_->name = "i";
-    region_ = builder_.in_new_region([&] { round_ = loop_.run_round(counter_, truth, state_); });
+    region_ = builder_.in_new_region([&] {
+      round_ = loop_.run_round(counter_, truth, state_);
+      stack_what_grows();
+    });
     for (std::size_t i = 0; i < state_.size(); ++i) {
+      if (std::ranges::count(grown_, i) > 0) continue;
       const Value& next = round_.carried[i];
       if (is_sequence(next) || next.type() != state_[i].type() || !may_equal(next.shape(), state_[i].shape()))
         Operation::refuse("a carried value whose shape changes");
@@ -132,6 +154,20 @@ class LoopWriter {
     going_ = carry(truth, as_scalar(loop_.condition), "going");
     update_.targets.push_back(going_);
     update_.codes.push_back(as_scalar(round_.goes_on));
+  }
+
+  /// PyTorch exports a list that a loop appends to as a tensor that grows.
+  void stack_what_grows() {
+    for (std::size_t i = 0; i < state_.size(); ++i) {
+      const Value piece =
+          loop_.unobserved.contains(i) ? appended_piece(state_[i], round_.carried[i]) : Value();
+      if (!piece) continue;
+      Shape shape = state_[i].shape();
+      shape[0] = piece.shape()[0];
+      round_.rows.push_back(builder_.evaluate(call("reshape", {piece, shape})));
+      grown_.push_back(i);
+      std::erase_if(control_.starts, [&](const Assignment& start) { return start.targets[0] == state_[i]; });
+    }
   }
 
   /// The run checks an equality that cannot be proved.
@@ -172,6 +208,8 @@ class LoopWriter {
   Control control_;
   Assignment update_;
   std::vector<Value> state_;
+  /// Positions in `state_`.
+  std::vector<std::size_t> grown_;
   Value counter_;
   Value going_;
   Round round_;
@@ -191,6 +229,30 @@ std::vector<Value> convert(Operation& op, const Loop& loop) {
     if (!results) throw;
     return *results;
   }
+}
+
+std::int64_t count_mentions(const Graph& graph, const std::string& name) {
+  std::int64_t count = std::ranges::count(graph.outputs, name, &Port::name);
+  for (const Node& node : graph.nodes) {
+    count += std::ranges::count(node.inputs, name);
+    for (const auto& [label, attribute] : node.attributes) {
+      if (const auto* inner = std::get_if<std::shared_ptr<const Graph>>(&attribute))
+        count += count_mentions(**inner, name);
+    }
+  }
+  return count;
+}
+
+bool is_unobserved(const Graph& body, std::size_t carried) {
+  if (carried + 2 >= body.inputs.size() || carried + 1 >= body.outputs.size()) return false;
+  const std::string& state = body.inputs[carried + 2].name;
+  const std::string& next = body.outputs[carried + 1].name;
+  const auto links = [&](const Node& node) {
+    return node.type == "Concat" && std::ranges::count(node.inputs, state) > 0 &&
+           node.outputs == std::vector{next};
+  };
+  return std::ranges::any_of(body.nodes, links) && count_mentions(body, state) == 1 &&
+         count_mentions(body, next) == 1;
 }
 
 Integers per_tensor(Operation& op, const char* name, std::size_t count) {
@@ -215,6 +277,9 @@ Code convert_loop(Operation& op, const BodyConverter& convert_body) {
   Loop loop{op.optional_input(0), op.optional_input(1)};
   for (std::size_t i = 2; i < op.input_count(); ++i)
     loop.carried.push_back(op.is_sequence(i) ? op.sequence(op.input_sequence(i)) : op.input(i));
+  for (std::size_t i = 0; i < loop.carried.size(); ++i) {
+    if (is_unobserved(body, i)) loop.unobserved.insert(i);
+  }
   loop.run_round = [&](const Value& index, const Value& condition, const std::vector<Value>& carried) {
     std::vector<Value> inputs{index, condition};
     inputs.insert(inputs.end(), carried.begin(), carried.end());

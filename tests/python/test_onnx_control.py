@@ -100,6 +100,26 @@ def test_scan_along_an_open_axis_in_both_directions(netrun, device):
     assert "for i in range(t) {" in check(netrun, model, *cases, device=device)
 
 
+@pytest.mark.parametrize("piece", ["Mul(x, count)", "Mul(x, length)"])
+def test_a_loop_that_appends_to_a_tensor(netrun, piece):
+    is_observed = "length" in piece
+    measure = "size = Size(all)  length = Cast<to = 1>(size)" if is_observed else ""
+    model = parse(f"""
+    g (int64 most, float[2, 3] x) => (float[?, 3] y) {{
+      y = Loop(most, "", x) <body = step (int64 i, bool going, float[?, 3] all) => (bool more, float[?, 3] longer) {{
+        more = Identity(going)  count = Cast<to = 1>(i)  {measure}  piece = {piece}
+        longer = Concat<axis = 0>(all, piece)
+      }}>
+    }}""")
+    cases = [{"most": np.array(most), "x": normal(2, 3)} for most in [3, 0]]
+    if not is_observed:
+        assert "rows += [" in check(netrun, model, *cases)
+        return
+    # Its rounds differ in shape, so they have to be known.
+    assert "whose shape changes" in netrun("check", save(netrun, model), status=1).stderr
+    assert_same(netrun.evaluate("model.onnx", cases[0], ["y"]), run_oracle(netrun.folder / "model.onnx", cases[0]))
+
+
 def test_a_loop_that_grows_a_sequence_is_written_out(netrun):
     model = parse("""
     g (float[6, 2] x) => (float[?, 2] y) {
