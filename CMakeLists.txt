@@ -52,4 +52,7 @@ if(PROJECT_IS_TOP_LEVEL)
   enable_testing()
   add_subdirectory(tests EXCLUDE_FROM_ALL)
   add_subdirectory(bench EXCLUDE_FROM_ALL)
+else()
+  # A host's linker need not find the libraries that ours use privately.
+  target_link_options(netrun_runtime INTERFACE LINKER:--allow-shlib-undefined)
 endif()
