@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "ir/calls.h"
 #include "ir/control.h"
 #include "ir/elements.h"
 #include "ir/parallel.h"
@@ -182,7 +183,10 @@ Type coarsest_rounding(const ir::Graph& graph) {
     for (const ir::ValueId output : node.outputs) note(graph.values[output].type);
     if (node.as<ir::Formula>() == nullptr) {
       for (const auto& inner : ir::graphs_in(node)) note(coarsest_rounding(*inner));
-      if (node.allows_tf32) note(Type::f16);
+      // Hopper's tensor cores keep some 14 bits of a sum of fp8 products.
+      const bool multiplies_fp8 = (ir::as_matmul(graph, node) || ir::as_conv(graph, node)) &&
+                                  graph.values[node.inputs[0]].type == Type::fp8;
+      if (node.allows_tf32 || multiplies_fp8) note(Type::f16);
       continue;
     }
     ir::visit(node.as<ir::Formula>()->body, [&](const ir::Expr& expr) {

@@ -81,12 +81,15 @@ void check_unit(const Plan& plan, const Unit& unit, Activations& activations, Ve
   }
 }
 
-void check_all_tactics(const Plan& plan, Activations& activations, Verification& report) {
-  const Alternatives alternatives =
+void check_all_tactics(const Plan& plan, std::string_view filter, Activations& activations,
+                       Verification& report) {
+  Alternatives alternatives =
       find_alternatives(plan.general ? plan.general->graph : plan.graph, *plan.device, {});
   // Together they compile on all cores.
   std::vector<std::string> sources;
-  for (const Unit& unit : alternatives.units) {
+  for (Unit& unit : alternatives.units) {
+    std::erase_if(unit.tactics,
+                  [&](const Tactic& tactic) { return tactic.name.find(filter) == std::string::npos; });
     for (const Tactic& tactic : unit.tactics)
       sources.insert(sources.end(), tactic.sources.begin(), tactic.sources.end());
   }
@@ -126,7 +129,7 @@ Verification verify(const ir::Graph& network, Execution& execution, std::span<co
   Verification report;
   Activations activations;
   check_chosen_tactics(execution, options.all_tactics ? &activations : nullptr, report);
-  if (options.all_tactics) check_all_tactics(execution.plan(), activations, report);
+  if (options.all_tactics) check_all_tactics(execution.plan(), options.tactic_filter, activations, report);
 
   const std::vector<Reference> references =
       network_reference(ir::specialize(network, execution.plan().dims), inputs);

@@ -15,6 +15,8 @@ namespace netrun::backend {
 struct VerifyOptions {
   /// Also runs each step alone with every other tactic that the device offers for it.
   bool all_tactics = false;
+  /// Limits those to the ones whose names contain this.
+  std::string tactic_filter{};
   /// Another framework's results, by output name, each of its output's shape.
   Tensors expected;
 };

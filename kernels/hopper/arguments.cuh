@@ -78,7 +78,7 @@ struct GemmArguments {
   unsigned rows = 0;
   /// If it is not null, only this many of the rows matter. The tiles then go forwards.
   const int* live_rows = nullptr;
-  /// Blocks that share their weights count as one, with a taller tile.
+  /// Blocks that share an operand count as one, with a larger tile.
   unsigned row_tiles = 0;
   unsigned column_tiles = 0;
   int blocks = 0;

@@ -66,23 +66,25 @@ class TileProduct {
     memory_.release(last_stage_);
   }
 
-  /// Adds up all but the last segment of K, and starts that one.
-  __device__ void start_in_segments(TileSums<Config>& sums, TileSums<Config>& totals) {
-    int block = 0;
+  /// `meanwhile` runs after the first segment, which needs only half of the registers.
+  template <class Function>
+  __device__ void add_up_segments(TileSums<Config>& totals, Function meanwhile) {
+    int block = min(kSegmentBlocks, work_.blocks() - 1);
+    // The first wgmma ignores its sums, but unless they are set the assembler keeps them from tile to tile.
+    memset(totals, 0, sizeof(totals));
+    start(totals, 0, block);
+    complete(totals);
+    meanwhile();
+    TileSums<Config> sums = {};
 #pragma unroll 1
-    for (; block + kSegmentBlocks < work_.blocks(); block += kSegmentBlocks) {
-      start(sums, block, block + kSegmentBlocks);
-      complete_into(totals, sums);
-    }
-    start(sums, block, work_.blocks());
-  }
-
-  __device__ void complete_into(TileSums<Config>& totals, TileSums<Config>& sums) const {
-    complete(sums);
+    for (; block < work_.blocks(); block += kSegmentBlocks) {
+      start(sums, block, min(block + kSegmentBlocks, work_.blocks()));
+      complete(sums);
 #pragma unroll
-    for (int slab = 0; slab < Config::kSlabs; ++slab) {
+      for (int slab = 0; slab < Config::kSlabs; ++slab) {
 #pragma unroll
-      for (int i = 0; i < Config::kColumns / 2; ++i) totals[slab][i] += sums[slab][i];
+        for (int i = 0; i < Config::kColumns / 2; ++i) totals[slab][i] += sums[slab][i];
+      }
     }
   }
 
@@ -133,14 +135,13 @@ __device__ void multiply_tiles(const GemmArguments& arguments, const Fused& fuse
       if constexpr (Config::kTeams > 1) memory.turn((team + 1) % Config::kTeams).arrive_once_per_warp();
     };
     TileSums<Config> sums;
-    // The first wgmma ignores these, but unless they are set the assembler keeps them from tile to tile.
-    if constexpr (Config::kReusesSums) memset(sums, 0, sizeof(sums));
     if constexpr (Config::kSegmented) {
-      TileSums<Config> totals = {};
-      take_turn([&] { product.start_in_segments(sums, totals); });
-      product.complete_into(totals, sums);
-      start_epilogue(fused, work, work.tile(nth), memory).finish_tile(totals);
+      // There is no room to keep what the tail loads, so loading it early only brings it into the cache.
+      const DirectEpilogue<Config, Fused> early(fused, work, work.tile(nth));
+      take_turn([&] { product.add_up_segments(sums, [&] { early.await_loads(); }); });
+      start_epilogue(fused, work, work.tile(nth), memory).finish_tile(sums);
     } else {
+      if constexpr (Config::kReusesSums) memset(sums, 0, sizeof(sums));
       const auto epilogue = start_epilogue(fused, work, work.tile(nth), memory);
       take_turn([&] { product.start(sums, 0, work.blocks()); });
       product.complete(sums);

@@ -54,6 +54,17 @@ class DirectEpilogue {
     }
   }
 
+ __device__ void await_loads() const {
+    if constexpr (sizeof(typename Fused::PerElement) % sizeof(u32) == 0) {
+      u32 words[sizeof(elements_) / sizeof(u32)];
+      memcpy(words, elements_, sizeof(words));
+      u32 all = 0;
+#pragma unroll
+      for (const u32 word : words) all ^= word;
+      settle(all);
+    }
+  }
+
  private:
   static constexpr int kOwnRows = 2 * Config::kSlabs;
 

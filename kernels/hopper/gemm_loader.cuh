@@ -24,6 +24,12 @@ class InputCursor {
     load_matrix(to, source_->map, channel_, row_, arrived);
   }
 
+  /// Each of two blocks loads half of a plain matrix's `rows`, and both get all of them.
+  __device__ void load_together(u32 to, u32 rows, Barrier arrived) const {
+    const u32 first = blockIdx.x % 2 * rows / 2;
+    load_matrix_for_pair(to + first * kBlockBytes, source_->map, channel_, row_ + first, arrived);
+  }
+
   __device__ void settle_position() const {
     u32 window = 0;
 #pragma unroll
@@ -109,8 +115,16 @@ class GemmLoader {
     return memory_.input_bytes() + (stages_hold_weights() ? Config::kWeightBytes : 0);
   }
 
+  __device__ void fetch(const Cursor& input, int stage) const {
+    if constexpr (Config::kInputSharers > 1) {
+      input.load_together(memory_.input(stage), Config::kRows, memory_.full(stage));
+    } else {
+      input.load(memory_.input(stage), memory_.full(stage));
+    }
+  }
+
   __device__ void load_weights(int slot, const char* from, Barrier arrived) const {
-    load_bytes_together<Config::kSharers>(memory_.weights(slot), from, Config::kWeightBytes, arrived);
+    load_bytes_together<Config::kWeightSharers>(memory_.weights(slot), from, Config::kWeightBytes, arrived);
   }
 
   /// A block may not end while its partners can still release its stages.
@@ -132,7 +146,7 @@ class GemmLoader {
     Cursor input(arguments_.sources, tile.first_row, work_.first_block() + min(block, staged - 1));
     input.settle_position();
     wait_for_previous_step();
-    if (block < staged) input.load(memory_.input(block), memory_.full(block));
+    if (block < staged) fetch(input, block);
     __syncwarp();
   }
 
@@ -151,7 +165,7 @@ class GemmLoader {
       if (resident || slot < staged) {
         const Barrier stage_full = Config::kHalo ? memory_.weights_full(slot) : memory_.full(slot);
         load_weights(slot, from, resident ? memory_.weights_resident() : stage_full);
-      } else if (slot % (arguments_.row_tiles * Config::kSharers) == tile.first_row / Config::kRowPitch) {
+      } else if (slot % (arguments_.row_tiles * Config::kWeightSharers) == tile.first_row / Config::kRowPitch) {
         // The row tiles of one column tile share this work.
         prefetch_to_l2(from, Config::kWeightBytes);
       }
@@ -162,7 +176,7 @@ class GemmLoader {
   __device__ void load_input(const Cursor& input, const Stage& stage) const {
     memory_.empty(stage.index).wait(stage.parity ^ 1);
     memory_.full(stage.index).arrive_and_expect(stage_bytes());
-    input.load(memory_.input(stage.index), memory_.full(stage.index));
+    fetch(input, stage.index);
   }
 
   /// All later blocks, as stages come free.

@@ -10,13 +10,16 @@ namespace hopper {
 /// come through a ring of their own.
 enum class Feed { blocks, halo, halo_and_weight_ring };
 
+/// Two blocks of a cluster can load one operand together: the weights of tiles that lie one above the other,
+/// or the input of tiles that lie side by side.
+enum class Sharing { none, weights, input };
+
 /// A team of `kGroups` warpgroups, with `kSlabs` slabs each, computes a tile. `kTeams` teams take tiles in
-/// turn, so that one multiplies while the others store. The blocks of a cluster either split a tile's K
-/// (`kSplit`), or compute tiles one above the other and load their weights together (`kSharers`).
+/// turn, so that one multiplies while the others store. `kSplit` blocks of a cluster share a tile's K.
 /// `kRegisters`, unless 0, is what each multiplying thread gets once the loader has given up its own.
 /// Only the first `kSteps` steps of a block hold channels. `kSegmented` is explained at `kSegmentBlocks`.
 template <class Element_, int kSpatialAxes_, int kSlabs_, int kColumns_, int kGroups_, int kTeams_,
-          int kSplit_, int kSharers_, int kRegisters_, Feed kFeed_, int kSteps_, bool kSegmented_>
+          int kSplit_, Sharing kSharing_, int kRegisters_, Feed kFeed_, int kSteps_, bool kSegmented_>
 struct GemmConfig {
   using Element = Element_;
   using Sum = typename Operands<Element>::Sum;
@@ -26,7 +29,9 @@ struct GemmConfig {
   static constexpr int kGroups = kGroups_;
   static constexpr int kTeams = kTeams_;
   static constexpr int kSplit = kSplit_;
-  static constexpr int kSharers = kSharers_;
+  static constexpr int kWeightSharers = kSharing_ == Sharing::weights ? 2 : 1;
+  static constexpr int kInputSharers = kSharing_ == Sharing::input ? 2 : 1;
+  static constexpr int kSharers = kWeightSharers * kInputSharers;
   static constexpr int kRegisters = kRegisters_;
   static constexpr bool kHalo = kFeed_ != Feed::blocks;
   static constexpr bool kWeightRing = kFeed_ == Feed::halo_and_weight_ring;
@@ -34,7 +39,7 @@ struct GemmConfig {
   static constexpr bool kSegmented = kSegmented_;
 
   /// The epilogue needs the registers of the sums once it has read them.
-  static constexpr bool kReusesSums = kSegmented;
+  static constexpr bool kReusesSums = false;
   static constexpr int kCluster = kSplit * kSharers;
   /// The blocks that must have read a stage before it is filled again.
   static constexpr int kStageReaders = kHalo ? 1 : kSharers;
@@ -52,6 +57,7 @@ struct GemmConfig {
   static_assert(kColumns % kChunkColumns == 0 && kRows <= 256);
   static_assert(kSplit == 1 || kTeams * kSharers == 1, "such a cluster computes one tile");
   static_assert(!kSegmented || !kHalo);
+  static_assert(kInputSharers == 1 || kSpatialAxes == 0);
 };
 
 /// A place in the ring of stages.
@@ -172,15 +178,15 @@ class GemmWork {
     const u32 row_tile = number(nth) / arguments_.column_tiles;
     const u32 column_tile = number(nth) - row_tile * arguments_.column_tiles;
     const u32 ordered = arguments_.backwards ? arguments_.row_tiles - 1 - row_tile : row_tile;
-    return {(ordered * Config::kSharers + blockIdx.x % Config::kSharers) * Config::kRowPitch,
-            column_tile * Config::kColumns};
+    return {(ordered * Config::kWeightSharers + blockIdx.x % Config::kWeightSharers) * Config::kRowPitch,
+            (column_tile * Config::kInputSharers + blockIdx.x % Config::kInputSharers) * Config::kColumns};
   }
 
  private:
   /// A block starts on its first tile before it can know whether that matters.
   __device__ u32 row_tiles(u32 nth) const {
     if (Config::kSpatialAxes > 0 || arguments_.live_rows == nullptr || nth == 0) return arguments_.row_tiles;
-    constexpr u32 kTileRows = Config::kRows * Config::kSharers;
+    constexpr u32 kTileRows = Config::kRows * Config::kWeightSharers;
     wait_for_previous_step();
     return (*arguments_.live_rows + kTileRows - 1) / kTileRows;
   }

@@ -46,7 +46,16 @@ __device__ inline void load_matrix(u32 to, const TensorMap& map, int column, int
       : "memory");
 }
 
-/// The same from a tensor with two more axes, the inner one first.
+/// The same into both blocks of a cluster of two.
+__device__ inline void load_matrix_for_pair(u32 to, const TensorMap& map, int column, int row, Barrier arrived) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], "
+      "[%1, {%3, %4}], [%2], %5;" ::"r"(to),
+      "l"(&map), "r"(arrived.address), "r"(column), "r"(row), "h"(u16{3})
+      : "memory");
+}
+
+/// As `load_matrix`, from a tensor with two more axes, the inner one first.
 __device__ inline void load_box(u32 to, const TensorMap& map, int column, int row, int inner, int outer,
                                 Barrier arrived) {
   asm volatile(

@@ -31,7 +31,8 @@ void check_tactics(const std::string& script, const std::string& kernel, bool al
   const auto plan = plan_on_own_kernels(graph);
   backend::Execution execution(plan);
   const backend::Verification found =
-      backend::verify(graph, execution, backend::random_inputs(plan->graph, 1), {.all_tactics = all_tactics});
+      backend::verify(graph, execution, backend::random_inputs(plan->graph, 1),
+                      {.all_tactics = all_tactics, .tactic_filter = kernel});
   for (const Diagnostic& failure : found.failures()) FAIL_CHECK(failure.message);
   const auto uses_kernel = [&](const backend::Finding& step) {
     return step.tactic.find(kernel) != std::string::npos;

@@ -25,8 +25,7 @@ void add_sources(const backend::Plan& plan, std::set<std::string>& sources);
 /// No spill, no lost pipelining, and no load that could pass the wait for the step before.
 void check_compiles_cleanly(const std::set<std::string>& distinct);
 
-/// On the GPU, forces each tactic of each step in turn. `kernel` is part of the name of one that must be
-/// among them.
+/// On the GPU, forces in turn each tactic whose name contains `kernel`. There must be one.
 void check_every_tactic(const std::string& script, const std::string& kernel);
 /// The same for the cost model's choices alone, where the tensors are too large to try all.
 void check_chosen_tactics(const std::string& script, const std::string& kernel);

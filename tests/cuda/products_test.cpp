@@ -24,8 +24,10 @@ TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
   }
 
   TEST_CASE("first convolutions match the reference") {
-    check_every_tactic(stems_script("f16", 5), "patch");
-    check_every_tactic(stems_script("bf16", 6), "strips");
+    for (const std::string kernel : {"patch", "strips"}) {
+      check_every_tactic(stems_script("f16", 5), kernel);
+      check_every_tactic(stems_script("bf16", 6), kernel);
+    }
   }
 
   TEST_CASE("pairs of products match the reference") { check_chosen_tactics(pairs_script(), "pair"); }
@@ -34,8 +36,8 @@ TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
 
   TEST_CASE("persistent tiles match the reference") { check_every_tactic(large_script(), "wgmma"); }
 
-  TEST_CASE("blocks that load their weights together match the reference") {
-    check_every_tactic(paired_script(), "paired");
+  TEST_CASE("blocks that load an operand together match the reference") {
+    check_every_tactic(paired_script(), "_shared_");
   }
 
   TEST_CASE("int8 products match the reference") {

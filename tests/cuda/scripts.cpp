@@ -119,7 +119,7 @@ output residual = relu(Linear(rows, w.b, 264) + skip)
 std::string paired_script() {
   return random_weights + R"(input rows: f16[8300, 456]
 input x: f16[5, 136, 47, 43] @format(hwc8)
-output plain = Linear(rows, w.a, 520) |> gelu
+output plain = Linear(rows, w.a, 760) |> gelu
 output windows = x |> Conv(w.b, 136, 3, pad = 1) |> relu @format(hwc8)
 )";
 }

@@ -22,6 +22,7 @@ GemmProblem describe_problem(const ir::Graph& region, const Product& product, co
                       .columns = product.columns,
                       .steps = used_steps(product),
                       .has_short_sums = product.type == Type::fp8,
+                      .is_matmul = product.factors[0].axes.empty(),
                       .column_registers = fused.column_registers,
                       .element_registers = fused.element_registers,
                       .element_bytes = fused.element_bytes,
@@ -36,11 +37,13 @@ GemmProblem describe_problem(const ir::Graph& region, const Product& product, co
 }
 
 std::string gemm_config(const Product& product, const GemmProblem& problem, const GemmTiling& tiling) {
+  constexpr std::array sharings{"none", "weights", "input"};
   const TileShape& shape = tiling.shape;
-  return fmt::format("hopper::GemmConfig<{}, {}, {}, {}, {}, {}, {}, {}, {}, hopper::Feed::{}, {}, {}>",
-                     storage_name(product.type), product.factors[0].axes.size(), shape.slabs, shape.columns,
-                     shape.groups, shape.teams, shape.split, shape.sharers, tiling.registers, feed_of(tiling),
-                     problem.steps, tiling.segmented);
+  return fmt::format(
+      "hopper::GemmConfig<{}, {}, {}, {}, {}, {}, {}, hopper::Sharing::{}, {}, hopper::Feed::{}, {}, {}>",
+      storage_name(product.type), product.factors[0].axes.size(), shape.slabs, shape.columns, shape.groups,
+      shape.teams, shape.split, sharings.at(static_cast<std::size_t>(shape.sharing)), tiling.registers,
+      feed_of(tiling), problem.steps, tiling.segmented);
 }
 
 hopper::GemmArguments gemm_arguments(const GemmProblem& problem, const GemmTiling& tiling,

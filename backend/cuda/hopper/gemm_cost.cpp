@@ -74,7 +74,9 @@ double clocks_for_block(const GemmProblem& problem, const GemmTiling& tiling, co
   const double ahead = tiling.own_places < tiling.share ? std::min(1.0, staged / load.own_blocks) : 0;
   const double rows = 1.0 * tiling.stage_rows / problem.halo_taps;
   const double streamed = (tiling.resident_weights ? 0 : 1 - ahead) * columns;
-  const double loaded = (rows + streamed / tiling.shape.sharers) * hopper::kBlockBytes;
+  const double loaded =
+      (rows / tiling.shape.sharers(Sharing::input) + streamed / tiling.shape.sharers(Sharing::weights)) *
+      hopper::kBlockBytes;
   const double products = slabs * problem.steps / hopper::kBlockSteps;
   const double shared = (rows + streamed + products * (hopper::kSlabRows + columns)) * hopper::kBlockBytes;
   const double in_flight = std::max(1.0, staged - 1) * load.thread_blocks;

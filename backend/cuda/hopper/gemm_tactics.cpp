@@ -58,7 +58,7 @@ hopper::GemmArguments kernel_arguments(const Gemm& gemm, const GemmTiling& tilin
   }
   for (std::size_t i = 0; i < gemm.inputs.size(); ++i) {
     const Factor& factor = tiling.has_halo() ? gemm.halo->padded : gemm.product.factors[i];
-    arguments.sources[i] = make_source(factor, gemm.inputs[i].in(bindings), tiling.stage_rows);
+    arguments.sources[i] = make_source(factor, gemm.inputs[i].in(bindings), tiling.box_rows());
   }
   return arguments;
 }

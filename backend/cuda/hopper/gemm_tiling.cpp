@@ -37,7 +37,8 @@ std::vector<TileShape> all_shapes() {
       for (int split = 1; split <= (can_split ? 8 : 1); split *= 2)
         shapes.push_back({slabs, columns, groups, teams, split});
       if (columns >= 128 && slabs * groups * teams > 1)
-        shapes.push_back({slabs, columns, groups, teams, 1, 2});
+        shapes.push_back({slabs, columns, groups, teams, 1, Sharing::weights});
+      if (slabs * groups > 1) shapes.push_back({slabs, columns, groups, teams, 1, Sharing::input});
     }
   }
   return shapes;
@@ -47,10 +48,11 @@ int registers_needed(const GemmProblem& problem, const GemmTiling& tiling) {
   const TileShape& shape = tiling.shape;
   const int sums = shape.slabs * shape.columns / 2;
   const int runs = static_cast<int>(ceil_div(sums / hopper::kRunColumns, shape.split));
+  // With all registers handed over, the loop's own state lies in the uniform ones.
+  const int working = shape.slabs * shape.teams == 4 ? working_registers - 4 : working_registers;
   const int tail = runs * problem.element_registers + 2 * problem.column_registers;
   // A segmented product's tail loads late, into the registers of the segment's sums.
-  return std::max(problem.least_registers,
-                  sums + (tiling.segmented ? std::max(sums, tail) : tail) + working_registers);
+  return std::max(problem.least_registers, sums + (tiling.segmented ? std::max(sums, tail) : tail) + working);
 }
 
 /// Sets the threads and their registers. False if the tile does not fit.
@@ -85,7 +87,7 @@ bool share_out_tiles(GemmTiling& tiling, const Target& target) {
   const std::int64_t tiles = tiling.row_tiles * tiling.column_tiles;
   const std::int64_t slots = std::int64_t{target.multiprocessors} * tiling.own_places;
   if (shape.split > 1 && tiles * shape.split > slots) return false;
-  tiling.workers = std::min(tiles, slots / shape.sharers);
+  tiling.workers = std::min(tiles, slots / shape.cluster());
   // A thread block stays in one column tile if the tiles that it skips are whole rows.
   if (tiling.resident_weights) tiling.workers -= tiling.workers % tiling.column_tiles;
   // Steps start long before their turn, wherever there is room, so a narrow one would make the next ones
@@ -137,13 +139,15 @@ void add_tilings(const GemmProblem& problem, const TileShape& shape, const Targe
       .shape = shape,
       .segmented = problem.has_short_sums &&
                    ceil_div(problem.blocks, shape.split) * problem.halo_taps > hopper::kSegmentBlocks,
-      .row_tiles = ceil_div(problem.rows, std::int64_t{shape.rows()} * shape.sharers),
+      .row_tiles = ceil_div(problem.rows, std::int64_t{shape.rows()} * shape.sharers(Sharing::weights)),
       .column_tiles = ceil_div(problem.columns, shape.columns)};
   const bool narrower_would_do =
       tiling.column_tiles * (shape.columns - hopper::kChunkColumns) >= problem.columns;
-  // Loading weights together only pays where loads crowd each other.
+  if (shape.sharing == Sharing::input && (!problem.is_matmul || tiling.column_tiles % 2 != 0)) return;
+  tiling.column_tiles /= shape.sharers(Sharing::input);
+  // Loading together only pays where loads crowd each other.
   const bool is_idle_pair =
-      shape.sharers > 1 && 3 * tiling.row_tiles * tiling.column_tiles < target.multiprocessors;
+      shape.sharing != Sharing::none && 3 * tiling.row_tiles * tiling.column_tiles < target.multiprocessors;
   if (narrower_would_do || is_idle_pair || shape.split > problem.blocks ||
       (tiling.segmented && problem.has_halo()) || !assign_registers(problem, tiling))
     return;
@@ -152,7 +156,7 @@ void add_tilings(const GemmProblem& problem, const TileShape& shape, const Targe
     if (own_places > tiling.blocks_per_multiprocessor || (share > 1 && !leaves_registers(problem, tiling)))
       continue;
     for (const bool resident : {false, true}) {
-      if (resident && shape.sharers > 1) continue;
+      if (resident && shape.sharing == Sharing::weights) continue;
       tiling.share = share;
       tiling.own_places = own_places;
       tiling.resident_weights = resident;
@@ -168,9 +172,11 @@ void add_tilings(const GemmProblem& problem, const TileShape& shape, const Targe
 int TileShape::rows() const { return slabs * groups * hopper::kSlabRows; }
 
 std::string GemmTiling::name() const {
+  constexpr std::array sharings{"", "_shared_weights", "_shared_input"};
   return fmt::format("wgmma_{}x{}_g{}t{}k{}_p{}of{}{}{}{}", shape.rows(), shape.columns, shape.groups,
                      shape.teams, shape.split, own_places, share, has_halo() ? "_halo" : "",
-                     resident_weights ? "_resident" : "", shape.sharers > 1 ? "_paired" : "");
+                     resident_weights ? "_resident" : "",
+                     sharings.at(static_cast<std::size_t>(shape.sharing)));
 }
 
 std::vector<GemmTiling> tilings_of_shape(const GemmProblem& problem, const TileShape& shape,

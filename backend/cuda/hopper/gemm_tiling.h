@@ -23,6 +23,7 @@ struct GemmProblem {
   int steps = 0;
   /// The tensor cores keep too few bits to add up a long K.
   bool has_short_sums = false;
+  bool is_matmul = false;
   /// Of the inputs as they lie in memory, however often windows read them.
   double input_bytes = 0;
   /// As in `FusedCode`.
@@ -37,6 +38,8 @@ struct GemmProblem {
   bool has_halo() const { return halo_taps > 1; }
 };
 
+enum class Sharing : std::uint8_t { none, weights, input };
+
 /// What is compiled in; see `hopper::GemmConfig`.
 struct TileShape {
   int slabs = 1;
@@ -44,10 +47,11 @@ struct TileShape {
   int groups = 1;
   int teams = 1;
   int split = 1;
-  int sharers = 1;
+  Sharing sharing = Sharing::none;
 
   int rows() const;
-  int cluster() const { return split * sharers; }
+  int sharers(Sharing operand) const { return sharing == operand ? 2 : 1; }
+  int cluster() const { return sharing == Sharing::none ? split : 2; }
   int warpgroups() const { return groups * teams; }
 };
 
@@ -79,6 +83,8 @@ struct GemmTiling {
   double estimated_us = 0;
 
   bool has_halo() const { return weight_stages > 0; }
+  /// Of one load of the input.
+  int box_rows() const { return stage_rows / shape.sharers(Sharing::input); }
   std::string name() const;
 };
 

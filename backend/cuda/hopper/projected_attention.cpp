@@ -157,7 +157,7 @@ Launch bind_projected(const Code& code, const GemmTiling& tiling, const Bindings
   const FusedAttention& attention = code.found.attention;
   hopper::GemmArguments product = gemm_arguments(code.problem, tiling, bindings);
   product.sources[0] =
-      make_source(code.found.projection.factors[0], code.input.in(bindings), tiling.stage_rows);
+      make_source(code.found.projection.factors[0], code.input.in(bindings), tiling.box_rows());
   const auto rows = [&](const StridedView& view, const Address& address, Type type) {
     return hopper::HeadRows{static_cast<std::byte*>(address.in(bindings)) + view.start * size_of(type),
                             view.strides[0], view.strides[1], view.strides[2]};
@@ -207,7 +207,8 @@ std::vector<Tactic> projected_attention_tactics(const ir::Graph& region, const T
   const auto code = std::make_shared<const Code>(std::move(*generated));
 
   std::vector<Tactic> tactics;
-  for (shape.sharers = 1; shape.sharers <= 2; ++shape.sharers) {
+  for (const Sharing sharing : {Sharing::none, Sharing::weights}) {
+    shape.sharing = sharing;
     for (const GemmTiling& tiling : tilings_of_shape(code->problem, shape, target)) {
       tactics.push_back({.provider = "netrun",
                          .name = tiling.name() + "_attending",
