@@ -187,7 +187,7 @@ void Engine::build_general() const {
 
 void Engine::load_plans() const {
   for (const PlanRecord& record : stored_) {
-    if (!record.is_general) prepare_stages(*plan(record.dims), options_.providers);
+    if (!record.is_general) plan(record.dims);
   }
   if (const auto general = general_plans()) general->make_all();
 }
@@ -287,6 +287,8 @@ Plan Engine::make_plan(ir::Graph lowered, const ir::Dims& dims, bool tuned) cons
   options_.log(describe_plan(dims, !lowered.dimensions.empty()) + " is lowered from the graph");
   options_.report_progress("planning", 0, 1);
   Plan plan = follow_or_choose(std::move(lowered), dims, tuned);
+  // An engine file has the code for those.
+  if (!stored_.empty()) prepare_stages(plan, options_.providers);
   options_.report_progress("planning", 1, 1);
   report_winners(plan, options_);
   return plan;
