@@ -16,7 +16,7 @@ namespace {
 /// The share of a large product's time that 8 bits save. Its tail takes longer, so that is less than half.
 constexpr double saved_share = 0.35;
 /// What a product loses, with its longer tail and fewer fusions.
-constexpr double lost_us = 0.8;
+constexpr double lost_us = 0.3;
 /// With fewer rows, as in a classifier or a squeeze-and-excite, a product waits for latency alone.
 constexpr std::int64_t least_rows = 257;
 
