@@ -20,11 +20,12 @@ def dinov2_small() -> nn.Module:
     from transformers import Dinov2Config, Dinov2Model
 
     sizes: dict[str, Any] = {"hidden_size": 384, "num_attention_heads": 6, "image_size": 224}
-    return Picked(Dinov2Model(Dinov2Config(**sizes)), "last_hidden_state")  # type: ignore[no-untyped-call]
+    return Picked(Dinov2Model(Dinov2Config(**sizes)), "last_hidden_state")
 
 
 def whisper_base_encoder() -> nn.Module:
-    from transformers.models.whisper.modeling_whisper import WhisperConfig, WhisperEncoder
+    from transformers import WhisperConfig
+    from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
     sizes: dict[str, Any] = {
         "d_model": 512,

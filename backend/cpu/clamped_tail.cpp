@@ -5,15 +5,18 @@
 namespace netrun::backend::cpu {
 namespace {
 
-template <bool has_residual>
 [[gnu::target_clones("arch=x86-64-v3", "default")]] void clamp_piece(const ClampedRows& job,
                                                                      std::int64_t begin, std::int64_t end) {
   const auto [values, bias, residual, rows, channels, low, high] = job;
   for (std::int64_t first = begin * channels; first < end * channels; first += channels) {
+    if (residual != nullptr) {
+#pragma omp simd
+      for (std::int64_t channel = 0; channel < channels; ++channel)
+        values[first + channel] += residual[first + channel];
+    }
 #pragma omp simd
     for (std::int64_t channel = 0; channel < channels; ++channel) {
       float sum = values[first + channel] + bias[channel];
-      if constexpr (has_residual) sum += residual[first + channel];
       // NaN fails both tests, and so passes through.
       sum = low > sum ? low : sum;
       values[first + channel] = high < sum ? high : sum;
@@ -45,9 +48,8 @@ std::optional<ClampedTail> match_clamped_tail(const ir::Graph& region) {
 
 void clamp_rows(const ClampedRows& rows) {
   constexpr std::int64_t piece_elements = 1 << 15;
-  ir::parallel_for(rows.rows, piece_elements / rows.channels + 1, [&](std::int64_t begin, std::int64_t end) {
-    rows.residual != nullptr ? clamp_piece<true>(rows, begin, end) : clamp_piece<false>(rows, begin, end);
-  });
+  ir::parallel_for(rows.rows, piece_elements / rows.channels + 1,
+                   [&](std::int64_t begin, std::int64_t end) { clamp_piece(rows, begin, end); });
 }
 
 }  // namespace netrun::backend::cpu

@@ -161,8 +161,8 @@ bool Pipeline::add_call(const ir::Node& node, const Primitive& primitive, const 
   const std::int64_t channels =
       result.shape[layout.order.empty() ? result.shape.size() - 1 : layout.order.back()].value();
   const Tensor biases = tail.sum.bias.value_or(Tensor(Type::f32, {channels}));
-  const Operand bias =
-      add_constant({.sources = {biases}, .recipe = "row-major", .pack = [biases] { return biases; }}, {});
+  const Operand bias = add_constant(
+      {.sources = {biases}, .recipe = "row-major", .pack = [biases = biases] { return biases; }}, {});
   const Operand output = define(tail.sum.output);
   const std::int64_t elements = ir::volume(result.shape).value();
   run_primitive(node, primitive, layout, output);

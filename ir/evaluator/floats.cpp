@@ -75,28 +75,44 @@ template <Op op>
 }
 
 template <Op op>
-[[gnu::target_clones("arch=x86-64-v3", "default")]] void over_lanes(const void* a, const void* b,
-                                                                    void* result, int count) {
-  const auto* x = static_cast<const float*>(a);
-  // A unary operation has no second row.
-  const auto* y = static_cast<const float*>(op < Op::add ? a : b);
-  auto* out = static_cast<float*>(result);
+[[gnu::always_inline]] inline void over_lanes(const float* x, const float* y, float* out, int count) {
 #pragma omp simd
   for (int i = 0; i < count; ++i) out[i] = apply<op>(x[i], y[i]);
 }
 
 template <Op... ops>
-RowFunction find_among(Op wanted) {
+struct Operations {
+  [[gnu::always_inline]] static void run(Op wanted, const float* x, const float* y, float* out, int count) {
+    ((wanted == ops ? over_lanes<ops>(x, y, out, count) : void()), ...);
+  }
+
+  static RowFunction find(Op wanted);
+};
+using Wide = Operations<Op::add, Op::subtract, Op::multiply, Op::divide, Op::minimum, Op::maximum, Op::exp,
+                        Op::erf, Op::tanh>;
+
+/// One function for all, since Clang cannot clone a template.
+[[gnu::target_clones("arch=x86-64-v3", "default")]] void run_wide(Op op, const void* a, const void* b,
+                                                                  void* result, int count) {
+  // A unary operation has no second row.
+  Wide::run(op, static_cast<const float*>(a), static_cast<const float*>(op < Op::add ? a : b),
+            static_cast<float*>(result), count);
+}
+
+template <Op op>
+void run_row(const void* a, const void* b, void* result, int count) {
+  run_wide(op, a, b, result, count);
+}
+
+template <Op... ops>
+RowFunction Operations<ops...>::find(Op wanted) {
   RowFunction found = nullptr;
-  ((found = wanted == ops ? over_lanes<ops> : found), ...);
+  ((found = wanted == ops ? run_row<ops> : found), ...);
   return found;
 }
 
 }  // namespace
 
-RowFunction wide_float_function(Op op) {
-  return find_among<Op::add, Op::subtract, Op::multiply, Op::divide, Op::minimum, Op::maximum, Op::exp,
-                    Op::erf, Op::tanh>(op);
-}
+RowFunction wide_float_function(Op op) { return Wide::find(op); }
 
 }  // namespace netrun::ir::evaluator

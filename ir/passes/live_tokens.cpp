@@ -4,6 +4,7 @@
 #include "ir/passes/live_tokens.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "ir/analysis.h"
@@ -96,8 +97,8 @@ class Search {
 
   std::optional<LiveTokens> run() && {
     for (const Port& port : graph_.outputs) need_whole(port.value);
-    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-      if (!work_by_rows(*node)) work_whole(*node);
+    for (const Node& node : std::views::reverse(graph_.nodes)) {
+      if (!work_by_rows(node)) work_whole(node);
     }
     return has_attention_ ? std::optional(std::move(live_)) : std::nullopt;
   }

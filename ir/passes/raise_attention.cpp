@@ -107,7 +107,7 @@ class AttentionFinder {
 
   /// Attention rounds its weights too, and has no NaN to replace in a row that sees no key.
   Expr plain_weight(const Expr& weight) const {
-    const Expr part = expansion_.opened(weight);
+    Expr part = expansion_.opened(weight);
     if (part->op == Op::cast && part->type == type_) return plain_weight(part->arguments[0]);
     if (part->op != Op::select || expansion_.number(part->arguments[1]) != 0) return part;
     const Expr test = expansion_.opened(part->arguments[0]);

@@ -82,8 +82,9 @@ class NormFinder {
         gain = gain ? binary(Op::multiply, convert(gain, stored->type), stored) : stored;
       } else if (exponent == -0.5 && !spread) {
         spread = base;
-      } else if (exponent != 1 || x || !(x = centred(base))) {
-        return std::nullopt;
+      } else {
+        x = exponent == 1 && !x ? centred(base) : nullptr;
+        if (!x) return std::nullopt;
       }
     }
     const std::optional<double> epsilon = x && spread ? epsilon_of(spread, x) : std::nullopt;
