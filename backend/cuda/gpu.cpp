@@ -95,9 +95,9 @@ class TargetDevice : public Device, public EarlyOffers {
       std::ranges::for_each(tactics, run_in_context);
       return tactics;
     }
-    for (const Offer provider :
-         std::initializer_list<Offer>{offer_hopper, offer_chain, offer_attention, offer_norm, offer_formula,
-                                      by_shape<offer_cudnn>, by_shape<offer_cublas>}) {
+    for (const Offer provider : std::initializer_list<Offer>{
+             offer_hopper, offer_chain, offer_attention, offer_norm, offer_formula, offer_rows,
+             by_shape<offer_cudnn>, offer_cudnn_attention, by_shape<offer_cublas>}) {
       for (Tactic& tactic : ask(provider, step, target_)) {
         run_in_context(tactic);
         tactics.push_back(std::move(tactic));

@@ -70,7 +70,7 @@ const std::string tails_script = R"(weights w = random
 input x: f16[2, 3, 70, 40]
 input gate: f16[2, 70, 120]
 layer joined(y) = y |> transpose([0, 2, 1, 3]) |> reshape([2, 70, 120])
-output bytes = cast(attention(x, x, x, scale = 0.1) * 30, i8)
+output bytes = quantize(attention(x, x, x, scale = 0.1), 0.03)
 output small = cast(joined(attention(x, x, x, scale = 0.2)), fp8)
 output gated = joined(attention(x, x, x, causal = true)) * sigmoid(gate) + param(w.shift.bias, [120])
 output first = cast(LayerNorm(gate * gate, w.a), fp8)
@@ -93,14 +93,14 @@ output long = LayerNorm(wide, w.b)
                      dice(5, 40), 8 * dice(33, 120), 8 * dice(200, 512));
 }
 
-/// Two layers of a post-norm encoder, whose norms see rows around `mean` with an outlier in each.
-std::string encoder_script(const std::string& type, int mean, std::uint32_t seed) {
+/// Two layers of a post-norm encoder, whose norms see rows around `mean` with an `outlier` in each.
+std::string encoder_script(const std::string& type, int mean, int outlier, std::uint32_t seed) {
   Dice dice(seed);
   return fmt::format(R"(weights w = random
 const c = {2}
 input tokens: {0}[2, {1}, c]
 layer AddNorm(y, x, w) {{
-  offsets[j < c] = {3} + (30.0 if j == 7 else 0.0)
+  offsets[j < c] = {3} + ({5}.0 if j == 7 else 0.0)
   return LayerNorm(x + Linear(y, w.dense, c) + cast(offsets, {0}), w.norm)
 }}
 x = tokens
@@ -111,14 +111,15 @@ for i in range(2) {{
 }}
 output y = x
 )",
-                     type, dice(20, 90), 32 * dice(3, 7), mean, dice(100, 300));
+                     type, dice(20, 90), 32 * dice(3, 7), mean, dice(100, 300), outlier);
 }
 
 /// A norm whose statistics one matmul leaves, and which the next applies to its input and to its residual.
 std::string folded_script(std::uint32_t seed) {
   return fmt::format(R"(weights w = random
 input x: f16[{}, 136]
-y = LayerNorm(Linear(x, w.a, 96) + 20, w.b)
+offsets[j < 96] = 20.0 if j != 5 else -2000.0
+y = LayerNorm(Linear(x, w.a, 96) + cast(offsets, f16), w.b)
 output z = gelu(Linear(y, w.c, 96)) + y
 )",
                      Dice(seed)(20, 60));
@@ -148,16 +149,16 @@ std::vector<std::int64_t> matmul_rows(const backend::Plan& plan) {
 }
 
 TEST_CASE("an encoder's layer is four matmuls and attention") {
-  const auto plan = check_lowering(encoder_script("f16", 0, 1));
+  const auto plan = check_lowering(encoder_script("f16", 0, 30, 1));
   CHECK(steps_on(*plan, "wgmma") == 8);
   CHECK(steps_on(*plan, "attention") == 2);
   CHECK(steps_on(*plan, "norm") == 1);
   CHECK(plan->steps.size() == 11);
 }
 
-TEST_CASE("folded norms are as accurate as whole ones, whatever the rows' mean") {
-  for (const int mean : {0, 100}) {
-    const ir::Graph script = frontend::compile_string(encoder_script("f16", mean, 2)).graph;
+TEST_CASE("folded norms are as accurate as whole ones, whatever the rows' mean and outliers") {
+  for (const auto& [mean, outlier] : {std::pair{0, 30}, {100, 30}, {0, 3000}}) {
+    const ir::Graph script = frontend::compile_string(encoder_script("f16", mean, outlier, 2)).graph;
     const ir::Graph whole = ir::fuse_formulas(script);
     CHECK(error_of(hopper_engine(script).plan({})->graph, script) < 1.25 * error_of(whole, script));
   }
@@ -190,6 +191,16 @@ c = 0.5 * Linear(x, w.c, 8)
   CHECK(
       matmul_rows(*check_lowering(start + "output p = gelu(a)\noutput q = b\noutput r = sum(c, axes = 1)\n"))
           .size() == 3);
+}
+
+TEST_CASE("matmuls on flattened tokens keep their tails, and the norm between them dissolves") {
+  const auto plan = check_lowering(R"(weights w = random
+input x: f16[2, 9, 64]
+layer Flat(x: [b, t, c], w) = x |> reshape([-1, c]) |> Linear(w, c) |> reshape([b, t, c])
+h = x + Flat(x, w.a)
+output y = h + (h |> LayerNorm(w.b) |> Flat(w.c) |> gelu |> Flat(w.d))
+)");
+  CHECK(plan->steps.size() == 3);
 }
 
 TEST_CASE("a convolution of whole patches is a matmul with a row for each") {
@@ -274,6 +285,16 @@ TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
 
   TEST_CASE("the tails of attention and norms match the reference") {
     check_every_tactic(tails_script, "attention");
+  }
+
+  TEST_CASE("cuDNN's attention matches the reference on grouped heads and other keys") {
+    check_every_tactic(R"(input q: f16[2, 70, 6, 64]
+input cache: f16[2, 2, 90, 2, 64]
+k[n, h < 6, t, d] = cache[0, n, t, h // 3, d]
+v[n, h < 6, t, d] = cache[1, n, t, h // 3, d]
+output y = attention(transpose(q, [0, 2, 1, 3]), k, v, scale = 0.3)
+)",
+                       "cudnn");
   }
 
   TEST_CASE("layer norms match the reference") { check_every_tactic(norms_script(5), "norm"); }

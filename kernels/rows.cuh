@@ -1,0 +1,102 @@
+// A team of threads takes a row through several reductions and then writes its results, so that only the
+// first pass waits for memory. Where a thread's share is one batch of loads and the team lies in a warp, the
+// compiler keeps the row in registers; otherwise the later passes find it in the cache.
+//
+// A *place* is what a thread handles at once: neighbours in one row, or the same element of neighbouring
+// rows.
+#pragma once
+
+#include "kernels/dependency.cuh"
+#include "kernels/elements.cuh"
+#include "kernels/team.cuh"
+
+/// One value for all the lanes of a place.
+template <class T>
+struct Uniform {
+  T value;
+
+  __device__ T operator[](int) const { return value; }
+};
+
+/// `Members` threads, `Stride` apart in a block of `Threads`, share each of `Rows` rows.
+template <int Members, int Stride, int Threads, u32 Rows>
+class RowTeam {
+ public:
+  /// Threads past the last row repeat it, so that every thread takes part in the reductions.
+  __device__ static u32 row() { return min(own_row(), Rows - 1); }
+
+  /// Of `Places` terms, in batches of `Batch` for each member. The lanes are separate rows unless `Along`.
+  template <u32 Places, int Batch, bool Along, class T, class Term, class Combine>
+  __device__ static auto reduce(T identity, Term term, Combine combine) {
+    decltype(term(0)) partial;
+    constexpr int lanes = sizeof(partial) / sizeof(T);
+#pragma unroll
+    for (T& total : partial.lanes) total = identity;
+#pragma unroll 1
+    for (u32 first = 0; first < Places; first += Batch * Members) {
+#pragma unroll
+      for (int nth = 0; nth < Batch; ++nth) {
+        const u32 place = first + nth * Members + member();
+        const auto terms = term(clamped<Places, Batch>(place));
+#pragma unroll
+        for (int i = 0; i < lanes; ++i)
+          partial[i] = exists<Places, Batch>(place) ? combine(partial[i], terms[i]) : partial[i];
+      }
+    }
+    const auto totals =
+        to_all_members<Combine>(reduce_team<Along ? 1 : lanes, Members, Stride, Threads>(partial, combine));
+    if constexpr (Along) {
+      return Uniform<T>{totals[0]};
+    } else {
+      return totals;
+    }
+  }
+
+  /// A batch is computed before any of it is stored, since loads cannot pass a store.
+  template <u32 Places, int Batch, class Compute, class Store>
+  __device__ static void finish(Compute compute, Store store) {
+#pragma unroll 1
+    for (u32 first = 0; first < Places; first += Batch * Members) {
+      decltype(compute(0)) results[Batch];
+#pragma unroll
+      for (int nth = 0; nth < Batch; ++nth)
+        results[nth] = compute(clamped<Places, Batch>(first + nth * Members + member()));
+#pragma unroll
+      for (int nth = 0; nth < Batch; ++nth) {
+        const u32 place = first + nth * Members + member();
+        if (exists<Places, Batch>(place) && own_row() < Rows) store(place, results[nth]);
+      }
+    }
+  }
+
+ private:
+  static constexpr int span = Members * Stride;
+
+  __device__ static u32 member() { return threadIdx.x / Stride % Members; }
+  __device__ static u32 own_row() {
+    return (blockIdx.x * (Threads / span) + threadIdx.x / span) * Stride + threadIdx.x % Stride;
+  }
+
+  template <u32 Places, int Batch>
+  __device__ static bool exists(u32 place) {
+    return Places % (Batch * Members) == 0 || place < Places;
+  }
+  template <u32 Places, int Batch>
+  __device__ static u32 clamped(u32 place) {
+    return exists<Places, Batch>(place) ? place : Places - 1;
+  }
+
+  /// Within a warp every member has the totals already. Each `Owner` gets an array of its own.
+  template <class Owner, class Totals>
+  __device__ static Totals to_all_members(const Totals& totals) {
+    if constexpr (span <= 32) {
+      return totals;
+    } else {
+      __shared__ Totals of_teams[Threads / span][Stride];
+      Totals& shared = of_teams[threadIdx.x / span][threadIdx.x % Stride];
+      if (member() == 0) shared = totals;
+      __syncthreads();
+      return shared;
+    }
+  }
+};

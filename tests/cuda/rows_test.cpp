@@ -1,0 +1,72 @@
+// Softmax and norms of every kind, in one pass over memory.
+
+#include <doctest/doctest.h>
+#include <fmt/format.h>
+
+#include "tests/cuda/checks.h"
+#include "tests/cuda/scripts.h"
+
+namespace netrun::testing {
+namespace {
+
+/// Rows of odd lengths, that lie along memory.
+std::string along_script(std::uint32_t seed) {
+  Dice dice(seed);
+  return fmt::format(R"(weights w = random
+input x: f16[{0}, {1}]
+input long: f32[3, {2}]
+input tokens: bf16[{0}, {3}]
+output weights = softmax(4 * x)
+output logarithms = log_softmax(long)
+output rms = rms_norm(tokens, param(w.a.weight, [{3}]))
+)",
+                     dice(5, 70), 2 * dice(20, 150) + 1, dice(5000, 9000), 8 * dice(20, 300));
+}
+
+/// Rows of several axes, or that lie across memory.
+std::string images_script(std::uint32_t seed) {
+  Dice dice(seed);
+  return fmt::format(R"(weights w = random
+input planar: f16[3, 24, {0}, {1}]
+input last: f16[3, 24, {0}, {1}] @format(hwc8)
+gain, bias = param(w.a.weight, [24]), param(w.a.bias, [24])
+output groups = silu(group_norm(planar + 8, 4, gain, bias))
+output groups_last = group_norm(last, 4) @format(hwc8)
+output instances = instance_norm(last, gain, bias) @format(hwc8)
+output classes = softmax(planar, axis = 1)
+)",
+                     dice(5, 30), dice(5, 30));
+}
+
+TEST_CASE("a softmax or a norm is one step") {
+  const std::string start = R"(weights w = random
+input x: f16[32, 64, 28, 28]
+input last: f16[32, 64, 28, 28] @format(hwc8)
+gain = param(w.a.weight, [64])
+output y = )";
+  for (const char* layer :
+       {"softmax(x)", "softmax(x, axis = 1)", "log_softmax(x)", "rms_norm(x)", "normalize(x)",
+        "instance_norm(x, gain, gain)", "instance_norm(last, gain, gain) @format(hwc8)",
+        "silu(group_norm(x, 8, gain, gain))", "silu(group_norm(last, 8, gain, gain)) @format(hwc8)",
+        "layer_norm(x)"}) {
+    INFO(std::string(layer));
+    const auto plan = hopper_plan(start + layer + "\n");
+    CHECK(plan->steps.size() == 1);
+    CHECK(steps_on(*plan, "rows") == 1);
+  }
+}
+
+TEST_CASE("kernels for rows compile with no spill") {
+  std::set<std::string> sources;
+  for (const std::string& script : {along_script(1), images_script(2)})
+    add_sources(*hopper_plan(script), sources);
+  check_compiles_cleanly(sources);
+}
+
+TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
+  TEST_CASE("rows along memory match the reference") { check_every_tactic(along_script(1), "rows"); }
+  TEST_CASE("rows of images match the reference") { check_every_tactic(images_script(2), "rows"); }
+}
+
+}  // namespace
+}  // namespace netrun::testing
