@@ -190,6 +190,17 @@ class AttentionSlab {
       attend_tile<kLastWidth>(queries, kWholeTiles, stage);
   }
 
+  __device__ bool has_queries() const { return Config::kGroups == 1 || first_query_ < item_.queries; }
+
+  /// A slab past the last query only hands the stages back.
+  __device__ void pass(Stage& stage) const {
+#pragma unroll 1
+    for (int tile = 0; tile < item_.key_tiles(); ++tile, stage.advance(Config::kStages)) {
+      memory_.keys_full(stage.index).wait(stage.parity);
+      memory_.empty(stage.index).arrive_once_per_warp();
+    }
+  }
+
   /// Neighbouring lanes trade pairs, so that the four of a row fill a whole sector.
   template <class... Tail>
   __device__ void store(const Tail&... tail) const {
@@ -298,10 +309,16 @@ __device__ void attend_items(const AttentionArguments& arguments, const Attentio
     AttentionSlab<Config> slab(arguments, memory, item, group);
     wait_for_previous_step();
     memory.queries_full(query_stage.index).wait(query_stage.parity);
-    slab.attend(memory.queries(query_stage.index) + group * kSlabRows * kBlockBytes, stage);
-    memory.queries_empty(query_stage.index).arrive_once_per_warp();
+    const Barrier queries_empty = memory.queries_empty(query_stage.index);
+    if (slab.has_queries()) {
+      slab.attend(memory.queries(query_stage.index) + group * kSlabRows * kBlockBytes, stage);
+      queries_empty.arrive_once_per_warp();
+      slab.store(tail...);
+    } else {
+      slab.pass(stage);
+      queries_empty.arrive_once_per_warp();
+    }
     query_stage.advance(Config::kQueryStages);
-    slab.store(tail...);
   }
 }
 

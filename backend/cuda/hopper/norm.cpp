@@ -212,9 +212,10 @@ std::vector<Tactic> offer_norm(const Step& step, const Target& target) {
   std::vector tactics{make_tactic(*norm, *code, {members, 4 * kWarpThreads, false}, target)};
   const std::int64_t own_warps =
       ceil_div(norm->product.rows * members, std::int64_t{kWarpThreads} * target.multiprocessors);
-  if (code->first.runs <= most_early_runs * members && own_warps <= most_early_warps)
-    tactics.push_back(
-        make_tactic(*norm, *code, {members, static_cast<int>(own_warps) * kWarpThreads, true}, target));
+  if (code->first.runs <= most_early_runs * members)
+    tactics.push_back(make_tactic(
+        *norm, *code, {members, static_cast<int>(std::min(own_warps, most_early_warps)) * kWarpThreads, true},
+        target));
   return tactics;
 }
 

@@ -141,7 +141,9 @@ struct Team {
 std::int64_t run_length(const RowProgram& program) {
   const std::vector<Symbol>& indices = program.elements.indices;
   const bool is_dense = program.graph.values[program.graph.outputs[0].value].layout.order.empty();
-  return program.lies_across ? 1 : (is_dense ? ir::volume(ir::shape_of(indices)) : indices.back().extent()).value();
+  return program.lies_across
+             ? 1
+             : (is_dense ? ir::volume(ir::shape_of(indices)) : indices.back().extent()).value();
 }
 
 /// How many times the cache moves each byte: for the lines that a request uses only a part of, and for a row
@@ -150,8 +152,10 @@ double cache_traffic(const RowProgram& program, const RowCode& code, const Team&
   constexpr double efficient_bytes = 128;
   const std::int64_t neighbours =
       team.stride * code.row_lanes * std::min(run_length(program), team.members * code.passes.back().lanes);
-  const double passes = code.passes.back().batches(team.members) > 1 ? static_cast<double>(code.passes.size()) : 1;
-  return std::max(1.0, efficient_bytes / static_cast<double>(neighbours * code.element_bytes)) * (1 + passes) / 2;
+  const double passes =
+      code.passes.back().batches(team.members) > 1 ? static_cast<double>(code.passes.size()) : 1;
+  return std::max(1.0, efficient_bytes / static_cast<double>(neighbours * code.element_bytes)) *
+         (1 + passes) / 2;
 }
 
 /// With the rates of `codegen/cost.cpp`, so that it can be compared with the steps that it replaces.
@@ -175,9 +179,11 @@ double estimate_us(const RowProgram& program, const RowCode& code, const Team& t
   }
   // Rows that are under way in their thousands push each other out of L2 between passes.
   const double open_bytes = bytes * std::min(1.0, resident_threads / own_threads);
-  const double trips = 2 * open_bytes > static_cast<double>(target.l2_bytes) ? static_cast<double>(1 + code.passes.size()) / 2 : 1;
-  const double memory_us =
-      trips * bytes / target.limits.bytes_per_us / (2 * bytes < static_cast<double>(target.l2_bytes) ? 1.5 : 1);
+  const double trips = 2 * open_bytes > static_cast<double>(target.l2_bytes)
+                           ? static_cast<double>(1 + code.passes.size()) / 2
+                           : 1;
+  const double memory_us = trips * bytes / target.limits.bytes_per_us /
+                           (2 * bytes < static_cast<double>(target.l2_bytes) ? 1.5 : 1);
   const double cache_us =
       bytes * cache_traffic(program, code, team) * own_blocks / blocks / bytes_per_clock / clocks_per_us;
   const double issue_us =
@@ -194,8 +200,7 @@ double estimate_us(const RowProgram& program, const RowCode& code, const Team& t
 std::vector<Team> teams_for(const RowProgram& program, const RowCode& code, const Target& target) {
   std::vector<Team> teams;
   const bool is_scattered = run_length(program) < ir::volume(ir::shape_of(program.elements.indices)).value();
-  for (int stride = 1; stride <= (is_scattered ? warp_threads : 1) && stride < 2 * code.rows;
-       stride *= 2) {
+  for (int stride = 1; stride <= (is_scattered ? warp_threads : 1) && stride < 2 * code.rows; stride *= 2) {
     for (int members = 1; members * stride <= most_threads && members < 2 * code.passes.back().places;
          members *= 2) {
       teams.push_back({members, stride, estimate_us(program, code, {members, stride}, target)});
