@@ -15,7 +15,8 @@ Tensors read_weights(const ScriptOptions& options, const Tensors& old) {
   if (options.weights != "random") return io::read_safetensors(io::locate(*options.weights, ""));
   Tensors weights = old;
   for (auto& [name, tensor] : weights) {
-    if (is_float(tensor.type())) tensor = frontend::random_weight(name, tensor.shape(), options.seed).to(tensor.type());
+    if (is_float(tensor.type()))
+      tensor = frontend::random_weight(name, tensor.shape(), options.seed).to(tensor.type());
   }
   return weights;
 }
@@ -30,7 +31,8 @@ std::vector<Diagnostic> refit_file(backend::EngineFile& file, const ScriptOption
   Tensors unread = read_weights(options, old);
   Tensors weights;
   for (const auto& [name, tensor] : old) {
-    if (!unread.contains(name)) throw Error(fmt::format("'{}' has no weight '{}', which the engine needs", source, name));
+    if (!unread.contains(name))
+      throw Error(fmt::format("'{}' has no weight '{}', which the engine needs", source, name));
     weights.insert(unread.extract(name));
   }
   auto [graph, warnings] = backend::refit(file.graph, weights);
@@ -39,10 +41,11 @@ std::vector<Diagnostic> refit_file(backend::EngineFile& file, const ScriptOption
 
   std::erase_if(unread, [](const auto& entry) { return !is_float(entry.second.type()); });
   if (!unread.empty()) {
-    warnings.push_back({.severity = Diagnostic::Severity::warning,
-                        .message = fmt::format("the engine does not read {} float tensors of '{}', such as '{}'",
-                                               unread.size(), source, unread.begin()->first),
-                        .notes = {"a refit adds no layer or bias; for that, build from the script"}});
+    warnings.push_back(
+        {.severity = Diagnostic::Severity::warning,
+         .message = fmt::format("the engine does not read {} float tensors of '{}', such as '{}'",
+                                unread.size(), source, unread.begin()->first),
+         .notes = {"a refit adds no layer or bias; for that, build from the script"}});
   }
   return warnings;
 }

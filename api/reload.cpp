@@ -15,7 +15,8 @@ Engine reload_if_asked(const std::shared_ptr<const Engine::State>& state) {
   const char* setting = std::getenv("NETRUN_RELOAD");  // NOLINT(concurrency-mt-unsafe)
   if (setting == nullptr || *setting == '\0') return engine;
   std::random_device random;
-  const auto path = std::filesystem::temp_directory_path() / fmt::format("netrun-{:x}{:x}.engine", random(), random());
+  const auto path =
+      std::filesystem::temp_directory_path() / fmt::format("netrun-{:x}{:x}.engine", random(), random());
   engine.save(path);
 
   // These have had their say, and would make the plans be lowered again.
@@ -24,8 +25,10 @@ Engine reload_if_asked(const std::shared_ptr<const Engine::State>& state) {
   options.select_tactics = nullptr;
   options.on_tactics_chosen = nullptr;
   const auto expects_images = std::make_shared<bool>(backend::can_have_image(state->graph()));
-  options.on_progress = [expects_images, tell = options.on_progress](std::string_view stage, std::size_t done, std::size_t total) {
-    if (*expects_images && stage == "planning") throw std::logic_error("a plan does not load from its own image");
+  options.on_progress = [expects_images, tell = options.on_progress](std::string_view stage, std::size_t done,
+                                                                     std::size_t total) {
+    if (*expects_images && stage == "planning")
+      throw std::logic_error("a plan does not load from its own image");
     return !tell || tell(stage, done, total);
   };
   Engine loaded = Engine::load(path, options);
