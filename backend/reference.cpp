@@ -143,9 +143,8 @@ std::vector<Reference> network_reference(const ir::Graph& network, std::span<con
   const bool has_narrow_floats = computes_narrow_floats(graph);
   if (has_narrow_floats) allow_for(ir::evaluate(graph, inputs), margin, references);
 
-  const ir::Graph ranged = ir::propagate_ranges(network);
-  if (const std::vector<int> products = ir::products_with_ranges(ranged); !products.empty())
-    allow_for(ir::evaluate(ir::insert_quantizers(ranged, products), inputs), margin, references);
+  if (const std::optional<ir::Graph> rounded = ir::simulate_eight_bits(network))
+    allow_for(ir::evaluate(*rounded, inputs), margin, references);
   // One code that is off by one sets off others, until the error is that of much coarser arithmetic.
   if (std::ranges::any_of(graph.nodes, quantizes) && std::ranges::any_of(graph.nodes, has_f32_sum))
     allow_for(evaluate_widened(with_coarse_sums(ir::widen_floats(graph)), inputs), 1, references);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ir/analysis.h"
+#include "ir/control.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/quantize.h"
 #include "ir/quantization.h"
@@ -274,17 +275,28 @@ class Inserter {
   std::map<int, ValueId> sum_scales_;
 };
 
-}  // namespace
-
-Graph insert_quantizers(const Graph& graph, const std::vector<int>& positions) {
-  return Inserter(graph, positions).run();
-}
-
 std::vector<int> products_with_ranges(const Graph& graph) {
   std::vector<int> positions = quantizable_products(graph);
   std::erase_if(positions,
                 [&](int position) { return !graph.values[graph.nodes[position].inputs[0]].range; });
   return positions;
+}
+
+}  // namespace
+
+std::optional<Graph> simulate_eight_bits(const Graph& graph) {
+  Graph result = propagate_ranges(graph);
+  const std::vector<int> products = products_with_ranges(result);
+  bool rounds = !products.empty();
+  for (Node& node : result.nodes) {
+    for (auto* inner : graph_slots(node)) {
+      std::optional<Graph> simulated =
+          node.as<Call>() == nullptr ? simulate_eight_bits(**inner) : std::nullopt;
+      if (simulated) *inner = std::make_shared<const Graph>(std::move(*simulated));
+      rounds = rounds || simulated;
+    }
+  }
+  return rounds ? std::optional(Inserter(result, products).run()) : std::nullopt;
 }
 
 Graph quantize_by_ranges(const Graph& graph, const ChooseProducts& choose) {
@@ -298,7 +310,7 @@ Graph quantize_by_ranges(const Graph& graph, const ChooseProducts& choose) {
   if (choose) optional = choose(result, std::move(optional));
   chosen.insert(chosen.end(), optional.begin(), optional.end());
 
-  result = insert_quantizers(result, chosen);
+  result = Inserter(result, chosen).run();
   for (Node& node : result.nodes) {
     if (auto* call = std::get_if<Call>(&node.operation)) set_permit(*call, std::nullopt);
   }

@@ -97,7 +97,7 @@ Operand as_signed(Operand operand, Type type) {
   return operand;
 }
 
-/// The input's scale times the kernel's, which `insert_quantizers` writes as a quotient by the input's.
+/// The input's scale times the kernel's, which `quantize_by_ranges` writes as a quotient by the input's.
 Expr product_of_scales(const Expr& input, const Expr& kernel) {
   if (!input || !kernel) return input ? input : kernel;
   if (kernel->op == Op::divide && same(kernel->arguments[1], input)) return kernel->arguments[0];

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include <optional>
 
 #include "ir/passes/passes.h"
 
@@ -8,10 +8,6 @@
 // rest.
 
 namespace netrun::ir {
-
-/// Quantizes and dequantizes the input and the kernel of each product at `positions`, which are among
-/// `quantizable_products` and have a range for their input. The products themselves stay in floats.
-Graph insert_quantizers(const Graph& graph, const std::vector<int>& positions);
 
 /// Turns each product of a dequantized input and dequantized constants into an 8-bit product and a formula,
 /// and lets pools and formulas read codes in place of dequantized values.
@@ -21,11 +17,12 @@ Graph lower_quantizers(const Graph& graph);
 /// a quantizer that undoes a dequantizer. `fuse_formulas` comes first.
 Graph merge_scales(const Graph& graph);
 
-/// Those of `quantizable_products` whose input has a range.
-std::vector<int> products_with_ranges(const Graph& graph);
-
-/// All three passes, for the products that must run in 8 bits and those that `choose` picks. Leaves no
-/// permit.
+/// Quantizes and dequantizes the operands of the products that must run in 8 bits, and of those that `choose`
+/// picks, if their input has a range. Then it runs the two passes above. It leaves no permit.
 Graph quantize_by_ranges(const Graph& graph, const ChooseProducts& choose);
+
+/// Rounds the operands of every product that could run in 8 bits, in branches and loops too, but still
+/// multiplies in floats. Nothing if there is none.
+std::optional<Graph> simulate_eight_bits(const Graph& graph);
 
 }  // namespace netrun::ir

@@ -171,6 +171,18 @@ def test_ranges_quantize_as_the_manual_says(netrun, device, precision):
     netrun("verify", script, "--device", device, "--all-tactics")
 
 
+def test_a_layer_after_an_extent_from_data_verifies(netrun):
+    script = netrun.script("""
+        precision int8
+        input x: f16[40, 32] @range(-4, 4)
+        weights w = random
+        index, count = nonzero(x[:, 0] > 0, 40)
+        output y = x[:count] |> Linear(w.fc, 32)
+    """)
+    (output,) = netrun.json("verify", script, "--device", "cpu")["outputs"]
+    assert 0.003 < output["error"] < 0.03
+
+
 POOLS_AND_CONCATS = """
     precision int8
     input x: f16[64, 64, 56, 56] @range(-4, 4)
