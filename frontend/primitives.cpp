@@ -82,7 +82,7 @@ Value nms(Recorder& recorder, const Values& in) {
 Value extent(Recorder& recorder, const Values& in) {
   const ir::Extent limit = as_extent(in[1], "the limit of an extent");
   if (is_count_from_data(in[0])) return recorder.measure(in[0], limit, /*clamps=*/false);
-  const ir::Extent count = as_extent(in[0], "a count");
+  ir::Extent count = as_extent(in[0], "a count");
   recorder.require_extent(count);
   recorder.require(ir::binary(ir::Op::less_equal, ir::integer(count), ir::integer(limit)),
                    [&] { return failure(message::measure_limit, ir::to_string(limit)); });

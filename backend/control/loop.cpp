@@ -252,7 +252,7 @@ Tactic loop_tactic(const Operands& operands, const std::shared_ptr<const Schedul
                                                               : schedule->rounds);
   tactic.bind = [=](const Bindings& bindings, Stream& stream) -> Launch {
     const auto constants = std::span(bindings.constants).subspan(operands.constants().size());
-    const Launch run = std::bind_front(
+    Launch run = std::bind_front(
         &BoundLoop::run, std::make_shared<BoundLoop>(schedule, plan, operands.addresses(bindings), constants,
                                                      bindings, stream));
     if (schedule->is_unrolled) return run;

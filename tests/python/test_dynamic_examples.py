@@ -137,3 +137,27 @@ def test_gpt2_steps_from_its_caches(netrun, device):
         found = netrun.evaluate(script, inputs, outputs, *options, "--device", device)
         assert relative_error(found["logits"], expected[end - 1]) < LIMITS["f16"]
         caches = {name: found[f"new_{name}"] for name in names}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_exported_two_stage_detector(netrun):
+    """Its extents come from data many times over, and convolutions run on them."""
+    from torchvision.models.detection import fasterrcnn_mobilenet_v3_large_320_fpn
+
+    model = fasterrcnn_mobilenet_v3_large_320_fpn(
+        weights_backbone=None, num_classes=4, min_size=128, max_size=160
+    )
+    # Without statistics of its own, the untrained backbone would give every box one score.
+    for module in model.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = 1.0
+    model.backbone(torch.randn(2, 3, 128, 160))
+    image = torch.rand(3, 100, 120)
+    expected = model.eval()([image])[0]
+    names = {"input_names": ["image"], "output_names": list(expected)}
+    torch.onnx.export(
+        model, ([image],), netrun.folder / "model.onnx", dynamo=False, opset_version=17, **names
+    )
+    found = netrun.evaluate("model.onnx", {"image": image.numpy()}, expected, "--device", "cpu")
+    assert found["labels"].tolist() == expected["labels"].tolist()
+    assert relative_error(found["boxes"], expected["boxes"]) < 1e-4

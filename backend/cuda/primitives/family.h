@@ -62,7 +62,7 @@ struct Family {
   std::function<std::vector<Method>(const Sizes&)> methods;
 };
 
-Family scan_family(const ir::Primitive& scan, Type type, const Target& target);
+Family scan_family(const ir::Primitive& primitive, Type type, const Target& target);
 Family compaction_family(const Target& target);
 /// Only the lowest `key_bits` of an element may be set, if they are given.
 Family sort_family(Type type, bool descending, const Target& target, std::optional<int> key_bits = {});
