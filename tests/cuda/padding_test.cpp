@@ -88,15 +88,15 @@ TEST_CASE("kernels for packed tokens compile with no spill and no lost pipelinin
 
 TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
   TEST_CASE("packed tokens match the reference with every tactic") {
-    check_every_tactic(R"(weights w = random
+    const std::string script = R"(weights w = random
 input x: f16[127, 2, 133, 32]
 keep[n < 127, i < 133] = i < n * 37 % 134
 input noise: f32[127, 133]
 shown = keep & (noise > -1)
 y = attention(x, x, x, mask = shown[:, none, none, :]) |> transpose([0, 2, 1, 3]) |> reshape([127, 133, 64])
 output total = sum(where(shown[:, :, none], cast(Linear(y, w.a, 32), f32), 0), axes = 1)
-)",
-                       "attention");
+)";
+    for (const char* kernel : {"attention", "wgmma"}) check_every_tactic(script, kernel);
   }
 
   TEST_CASE("packed tokens match the reference through an encoder") {

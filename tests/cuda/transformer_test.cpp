@@ -284,7 +284,7 @@ TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
   }
 
   TEST_CASE("the tails of attention and norms match the reference") {
-    check_every_tactic(tails_script, "attention");
+    for (const char* kernel : {"attention", "norm"}) check_every_tactic(tails_script, kernel);
   }
 
   TEST_CASE("cuDNN's attention matches the reference on grouped heads and other keys") {
