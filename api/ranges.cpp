@@ -8,7 +8,7 @@
 
 #include "backend/ranges_file.h"
 #include "ir/analysis.h"
-#include "ir/passes/passes.h"
+#include "ir/passes/quantize.h"
 #include "ir/quantization.h"
 
 namespace netrun::api {
@@ -155,6 +155,10 @@ frontend::Compiled compile_with_ranges(
 
 void require_ranges(const ir::Graph& graph) {
   std::vector<int> lacking = ir::quantizable_products(graph);
+  // As in TensorRT, what an explicitly quantized network leaves in floats is meant to stay so.
+  if (!lacking.empty() && ir::has_dequantized_product(graph))
+    std::erase_if(lacking,
+                  [&](int position) { return !ir::permit_of(graph.nodes[position]).value().is_required; });
   if (lacking.empty()) return;
   const ir::Graph ranged = ir::propagate_ranges(graph);
   std::set<ir::ValueId> seen;

@@ -36,18 +36,6 @@ std::optional<Operand> as_operand(const Graph& graph, const Uses& uses, ValueId 
   return parts ? std::optional(Operand{*parts, indices}) : std::nullopt;
 }
 
-bool has_dequantized_product(const Graph& graph) {
-  const auto is_byte = [](const Value& value) {
-    return size_of(value.type) == 1 && value.type != Type::boolean;
-  };
-  if (std::ranges::none_of(graph.values, is_byte)) return false;
-  const Uses uses(graph);
-  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    return is_product(node) && as_operand(graph, uses, node.inputs[0]) &&
-           as_operand(graph, uses, node.inputs[1]);
-  });
-}
-
 /// Writes constants of one element as literals, so that scales and zero points can be compared.
 Graph with_literal_scalars(Graph graph) {
   const std::vector<bool> constant = constant_values(graph);
@@ -257,6 +245,18 @@ class Lowerer {
 };
 
 }  // namespace
+
+bool has_dequantized_product(const Graph& graph) {
+  const auto is_byte = [](const Value& value) {
+    return size_of(value.type) == 1 && value.type != Type::boolean;
+  };
+  if (std::ranges::none_of(graph.values, is_byte)) return false;
+  const Uses uses(graph);
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return is_product(node) && as_operand(graph, uses, node.inputs[0]) &&
+           as_operand(graph, uses, node.inputs[1]);
+  });
+}
 
 Graph lower_quantizers(const Graph& graph) {
   return has_dequantized_product(graph) ? Lowerer(with_literal_scalars(graph)).run() : graph;

@@ -9,6 +9,9 @@
 
 namespace netrun::ir {
 
+/// Whether the graph is quantized explicitly: some product multiplies two dequantized tensors.
+bool has_dequantized_product(const Graph& graph);
+
 /// Turns each product of a dequantized input and dequantized constants into an 8-bit product and a formula,
 /// and lets pools and formulas read codes in place of dequantized values.
 Graph lower_quantizers(const Graph& graph);

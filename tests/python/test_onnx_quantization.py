@@ -88,11 +88,13 @@ def test_a_quantized_model_matches(netrun, device, activations, per_channel):
     )
 
     y, codes = by_onnx_runtime(file, image(9))
-    found = netrun.evaluate(file, image(9), ["y", inner.output[0]], "--device", device)
+    # Users of TensorRT state int8 for such a model, which must not ask for ranges.
+    options = ["--device", device, *(["--precision", "int8"] if per_channel else [])]
+    found = netrun.evaluate(file, image(9), ["y", inner.output[0]], *options)
     difference = np.abs(found[inner.output[0]].astype(int) - codes)
     assert difference.max() <= 1 and difference.mean() < 0.01
     assert np.abs(found["y"] - y).max() <= 1.001 * step
-    steps = netrun.json("inspect", file, "--device", device)["steps"]
+    steps = netrun.json("inspect", file, *options)["steps"]
     assert {step["precision"] for step in steps if "conv" in step["name"] or "matmul" in step["name"]} == {
         "i8"
     }
