@@ -91,7 +91,7 @@ def test_norms(netrun, device, dtype):
 def test_rows(netrun, device, dtype):
     """Lengths that fill a part of a run, a warp, a block and several chunks, with every special value."""
     cases = Cases()
-    for length in [3, 200, 4096, 20011]:
+    for length in [3, 200, 4099, 40011]:
         x = (4 * cases.randn(9, length)).round().to(dtype)
         x[0], x[1, 1:], x[2, ::2], x[3, -1], x[4] = -math.inf, -math.inf, math.nan, math.inf, 0.0
         x[4, 0], x[5, 2] = -0.0, 40
@@ -103,6 +103,19 @@ def test_rows(netrun, device, dtype):
     tiny = torch.tensor([-2 * math.exp(-20)])
     cases.expect(f"log_softmax({cases.input(torch.tensor([0.0, 20, 0]))})[1:2]", tiny)
     cases.check(netrun, device, all_tactics=device == "cuda")
+
+
+def test_rows_of_any_length(netrun, device):
+    script = netrun.script(
+        "dim n in 1..9\ndim length in 1..3000\ninput x: f32[n, length]\n"
+        "output y = softmax(x)\noutput best = argmax(x, 1)\n"
+    )
+    netrun("build", script, "-o", "rows.engine", "--device", device, "--tune-seconds", 0)
+    for shape in [(9, 7), (2, 2999)]:
+        x = Cases().randn(*shape)
+        results = netrun.evaluate("rows.engine", {"x": x.numpy()}, ["y", "best"], "--device", device)
+        torch.testing.assert_close(torch.from_numpy(results["y"]), x.softmax(1), rtol=1e-5, atol=0)
+        assert results["best"].tolist() == x.argmax(1).tolist()
 
 
 def test_indexing(netrun, device):
