@@ -18,6 +18,7 @@ constexpr std::int64_t longest_row = std::int64_t{1} << 30;
 /// A row stays on one multiprocessor, so a few very long ones are left to formulas, which spread them.
 constexpr std::int64_t long_row = std::int64_t{1} << 18;
 constexpr std::int64_t few_rows = 64;
+constexpr std::int64_t usual_row = 512;
 constexpr std::int64_t long_softmax = 4096;
 
 struct RowCall {
@@ -66,7 +67,9 @@ struct Team {
 };
 
 std::int64_t runs_of(const RowCall& call) {
-  const std::int64_t bytes = call.length.typical() * static_cast<std::int64_t>(size_of(call.type));
+  // A general step also meets longer rows than its typical one, which a tiny team would crawl through.
+  const std::int64_t length = std::max(call.length.typical(), std::min(call.length.bounds().max, usual_row));
+  const std::int64_t bytes = length * static_cast<std::int64_t>(size_of(call.type));
   // A row that is not aligned may touch a run at each end.
   return std::max<std::int64_t>((bytes / run_bytes) + (bytes % run_bytes == 0 ? 0 : 2), 1);
 }
