@@ -12,13 +12,21 @@
 
 namespace hopper {
 
-/// `Last` finishes the projection or the sums over images.
+/// `Last` finishes the projection or the sums over images. If the axes are ranged, `sized` has their extents
+/// and pads, and the number of parts unless that is a cluster's size.
 template <class Element, DepthwiseGeometry kGeometry, class Expand, class Filter, class Last>
 class Depthwise {
  public:
-  __device__ Depthwise(const TensorMap& input, const DepthwiseWeights& weights, const Expand& expand,
-                       const Filter& filter, const Last& last, char* memory)
-      : input_(input), weights_(weights), expand_(expand), filter_(filter), last_(last), memory_(memory) {}
+  __device__ Depthwise(const TensorMap& input, const DepthwiseWeights& weights,
+                       const DepthwiseGeometry& sized, const Expand& expand, const Filter& filter,
+                       const Last& last, char* memory)
+      : input_(input),
+        weights_(weights),
+        sized_(sized),
+        expand_(expand),
+        filter_(filter),
+        last_(last),
+        memory_(memory) {}
 
   __device__ void run() {
     allow_next_step();
@@ -71,6 +79,7 @@ class Depthwise {
   static constexpr DepthwiseAxis kX = kGeometry.x;
   static constexpr WarpGrid kExpand = kGeometry.expand;
   static constexpr WarpGrid kProject = kGeometry.project;
+  static constexpr bool kRanged = kY.is_ranged;
   static constexpr bool kExpands = kGeometry.inputs > 0;
   static constexpr bool kProjects = kGeometry.outputs > 0;
   static constexpr bool kStreams = kGeometry.stages < kGeometry.range;
@@ -85,38 +94,50 @@ class Depthwise {
   static constexpr int kOutputTiles = pieces(kGeometry.outputs, kTileSide);
   static constexpr int kRangeRuns = kGeometry.range * kChunk / kTileRun;
 
+  /// With their extents and pads.
+  __device__ DepthwiseAxis down() const { return kRanged ? sized_.y : DepthwiseAxis(kY); }
+  __device__ DepthwiseAxis across() const { return kRanged ? sized_.x : DepthwiseAxis(kX); }
+  __device__ u32 tiles_across() const {
+    return static_cast<u32>(across().conv.output + kX.tile() - 1) / kX.tile();
+  }
+  __device__ u32 tiles_down() const {
+    return static_cast<u32>(down().conv.output + kY.tile() - 1) / kY.tile();
+  }
+  __device__ u32 parts() const { return kRanged && !kGeometry.pools ? sized_.parts : kGeometry.parts; }
+
   // This block's work. The blocks of a cluster are neighbours, and so otherwise are those of the same input.
-  __device__ static u32 part() { return blockIdx.x / (kGathers ? 1 : kGeometry.ranges()) % kGeometry.parts; }
+  __device__ u32 part() const { return blockIdx.x / (kGathers ? 1 : kGeometry.ranges()) % parts(); }
   __device__ static u32 range() { return blockIdx.x / (kGathers ? kGeometry.parts : 1) % kGeometry.ranges(); }
   __device__ static u32 first_chunk() { return range() * kGeometry.range; }
-  __device__ static u32 image() { return blockIdx.x / (kGeometry.parts * kGeometry.ranges()); }
+  __device__ u32 image() const { return blockIdx.x / kGeometry.ranges() / parts(); }
   __device__ static u32 own_chunks() {
     return kGeometry.chunks() % kGeometry.range == 0
                ? kGeometry.range
                : min(kGeometry.range, kGeometry.chunks() - first_chunk());
   }
-  __device__ static u32 own_tiles() {
-    return (kGeometry.tiles() + kGeometry.parts - 1 -
-            (kGeometry.tiles() % kGeometry.parts == 0 ? 0 : part())) /
-           kGeometry.parts;
+  /// Where a cluster has more blocks than the image has tiles, the others take one below the image.
+  __device__ u32 own_tiles() const {
+    const u32 tiles = tiles_down() * tiles_across();
+    return max((tiles + parts() - 1 - (!kRanged && tiles % parts() == 0 ? 0 : part())) / parts(), 1U);
   }
   /// The first output of its `nth` tile.
-  __device__ static int2 locate(u32 nth) {
-    const u32 tile = part() + nth * kGeometry.parts;
-    return {static_cast<int>(tile % kX.tiles() * kX.tile()),
-            static_cast<int>(tile / kX.tiles() % kY.tiles() * kY.tile())};
+  __device__ int2 locate(u32 nth) const {
+    const u32 tile = part() + nth * parts();
+    const u32 row = tile / tiles_across();
+    return {static_cast<int>(tile % tiles_across() * kX.tile()),
+            static_cast<int>((kRanged ? row : row % tiles_down()) * kY.tile())};
   }
   /// The row of the output at a pixel of a tile, or `kNoRow`.
-  __device__ static u32 output_row(int2 corner, u32 pixel) {
+  __device__ u32 output_row(int2 corner, u32 pixel) const {
     const u32 y = pixel / kX.tile();
     const u32 x = pixel % kX.tile();
     return y < kY.tile() && is_output(corner, y, x)
-               ? (image() * kY.conv.output + corner.y + y) * kX.conv.output + corner.x + x
+               ? (image() * down().conv.output + corner.y + y) * across().conv.output + corner.x + x
                : kNoRow;
   }
-  __device__ static bool is_output(int2 corner, u32 y, u32 x) {
-    return (kY.conv.output % kY.tile() == 0 || corner.y + y < kY.conv.output) &&
-           (kX.conv.output % kX.tile() == 0 || corner.x + x < kX.conv.output);
+  __device__ bool is_output(int2 corner, u32 y, u32 x) const {
+    return ((!kRanged && down().conv.output % kY.tile() == 0) || corner.y + y < down().conv.output) &&
+           ((!kRanged && across().conv.output % kX.tile() == 0) || corner.x + x < across().conv.output);
   }
 
   template <class T>
@@ -203,13 +224,13 @@ class Depthwise {
     return {pixel % kX.expanded() + kX.first_expanded(), pixel / kX.expanded() + kY.first_expanded()};
   }
   /// Within the image; padding before it wraps around.
-  __device__ static uint2 input_position(int2 corner, uint2 in_patch) {
-    return {corner.x * kX.conv.stride - kX.conv.pre_pad + in_patch.x,
-            corner.y * kY.conv.stride - kY.conv.pre_pad + in_patch.y};
+  __device__ uint2 input_position(int2 corner, uint2 in_patch) const {
+    return {corner.x * kX.conv.stride - across().conv.pre_pad + in_patch.x,
+            corner.y * kY.conv.stride - down().conv.pre_pad + in_patch.y};
   }
-  __device__ static bool is_input(int2 corner, uint2 in_patch) {
+  __device__ bool is_input(int2 corner, uint2 in_patch) const {
     const uint2 at = input_position(corner, in_patch);
-    return at.y < kY.input && at.x < kX.input;
+    return at.y < down().input && at.x < across().input;
   }
 
   /// Lists where each row of the expansion goes. Padding and overhang go to a spare pixel, which takes no
@@ -290,7 +311,8 @@ class Depthwise {
   __device__ void keep_expanded(int2 corner, u32 chunk, u32 pixel, u32 place,
                                 const TileSums (&sums)[kExpand.column_tiles], int half) const {
     const uint2 at = input_position(corner, expanded_position(pixel));
-    const u32 row = (image() * kY.input + min(at.y, kY.input - 1)) * kX.input + min(at.x, kX.input - 1);
+    const u32 row = (image() * down().input + min(at.y, down().input - 1)) * across().input +
+                    min(at.x, across().input - 1);
     const u32 first_column =
         warp_ % kExpand.column_warps * kExpand.column_tiles * kTileSide + tile_run() * kTileRun;
     Element* to = wide(0) + first_column + place;
@@ -373,7 +395,7 @@ class Depthwise {
     for (int i = 0; i < kX.strip; ++i) {
       const u32 x = left + i;
       const bool is_real = is_output(corner, y, x);
-      const u32 row = (image() * kY.conv.output + corner.y + y) * kX.conv.output + corner.x + x;
+      const u32 row = (image() * down().conv.output + corner.y + y) * across().conv.output + corner.x + x;
       const u32 safe_row = is_real ? row : 0;
       const Pair values = compute_run(filter_, safe_row, run, sums[i], filter_column_,
                                       load_element(filter_, safe_row, kNoRow, run), kProjects && kOverhangs);
@@ -478,6 +500,7 @@ class Depthwise {
 
   const TensorMap& input_;
   const DepthwiseWeights& weights_;
+  const DepthwiseGeometry& sized_;
   const Expand& expand_;
   const Filter& filter_;
   const Last& last_;
@@ -489,10 +512,12 @@ class Depthwise {
 };
 
 template <class Element, DepthwiseGeometry kGeometry, class Expand, class Filter, class Last>
-__device__ void depthwise(const TensorMap& input, const DepthwiseWeights& weights, const Expand& expand,
-                          const Filter& filter, const Last& last) {
+__device__ void depthwise(const TensorMap& input, const DepthwiseWeights& weights,
+                          const DepthwiseGeometry& sized, const Expand& expand, const Filter& filter,
+                          const Last& last) {
   extern __shared__ __align__(kCopyAlignment) char shared_memory[];
-  Depthwise<Element, kGeometry, Expand, Filter, Last>(input, weights, expand, filter, last, shared_memory)
+  Depthwise<Element, kGeometry, Expand, Filter, Last>(input, weights, sized, expand, filter, last,
+                                                      shared_memory)
       .run();
 }
 

@@ -36,6 +36,8 @@ struct DepthwiseAxis {
   /// A thread computes a strip of outputs, and a tile is several strips.
   int strip = 1;
   int strips = 1;
+  /// The kernel takes its extents and its pad as arguments, so it cannot count on a lone tile.
+  bool is_ranged = false;
 
   constexpr int tile() const { return strip * strips; }
   constexpr int tiles() const { return pieces(conv.output, tile()); }
@@ -43,10 +45,11 @@ struct DepthwiseAxis {
     return (outputs - 1) * conv.stride + (conv.window - 1) * conv.dilation + 1;
   }
   constexpr int patch() const { return reach(tile()); }
+  constexpr bool is_lone() const { return !is_ranged && tiles() == 1; }
   /// The part of the patch that is expanded. A lone tile's padding is known in advance, and left out.
-  constexpr int first_expanded() const { return tiles() == 1 ? conv.pre_pad : 0; }
+  constexpr int first_expanded() const { return is_lone() ? conv.pre_pad : 0; }
   constexpr int expanded() const {
-    return tiles() == 1 && input < patch() - conv.pre_pad ? input : patch() - first_expanded();
+    return is_lone() && input < patch() - conv.pre_pad ? input : patch() - first_expanded();
   }
 };
 
@@ -115,7 +118,8 @@ struct DepthwiseGeometry {
   }
   /// Without an expansion the next patch is loaded beside this one.
   constexpr int filtered_offset() const {
-    return wide_offset() + (inputs == 0 && (range > 1 || parts < tiles()) ? 2 : 1) * wide_bytes();
+    return wide_offset() +
+           (inputs == 0 && (range > 1 || y.is_ranged || parts < tiles()) ? 2 : 1) * wide_bytes();
   }
   constexpr int totals_offset() const {
     return filtered_offset() + (outputs > 0 ? project.rows() * filtered_pitch() * 2 : 0);

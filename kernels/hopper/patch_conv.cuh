@@ -4,6 +4,7 @@
 // piece of K that `ldmatrix` reads in place.
 //
 // Beyond `fragment.cuh`'s members, `Fused` has load_pixel(image, y, x), and its `store` takes pooled rows.
+// A `kGeometry` of no images leaves all extents and pads to the argument `sized`.
 #pragma once
 
 #include "kernels/dependency.cuh"
@@ -16,7 +17,8 @@ namespace hopper {
 template <class Element, PatchGeometry kGeometry, class Fused>
 class PatchConv {
  public:
-  __device__ PatchConv(const Fused& fused, char* memory) : fused_(fused), memory_(memory) {}
+  __device__ PatchConv(const PatchGeometry& sized, const Fused& fused, char* memory)
+      : sized_(sized), fused_(fused), memory_(memory) {}
 
   __device__ void run(const char* weights) const {
     allow_next_step();
@@ -33,7 +35,7 @@ class PatchConv {
     Pixel ahead[kOwnPixels];
     load_patch(locate(blockIdx.x), ahead);
 #pragma unroll 1
-    for (u32 number = blockIdx.x; number < kGeometry.tiles(); number += gridDim.x) {
+    for (u32 number = blockIdx.x; number < tiles(); number += gridDim.x) {
       const Tile tile = locate(number);
       store_patch(tile, ahead);
       __syncthreads();
@@ -44,7 +46,7 @@ class PatchConv {
         multiply(slab, sums);
         finish_slab(tile, slab, sums, columns);
       }
-      if (number + gridDim.x < kGeometry.tiles()) load_patch(locate(number + gridDim.x), ahead);
+      if (number + gridDim.x < tiles()) load_patch(locate(number + gridDim.x), ahead);
       __syncthreads();
       if constexpr (kGeometry.pooled) pool(tile);
     }
@@ -72,11 +74,23 @@ class PatchConv {
     int conv_y, conv_x;
   };
 
-  __device__ static Tile locate(u32 number) {
-    const int y = number / kX.tiles() % kY.tiles() * kY.tile;
-    const int x = number % kX.tiles() * kX.tile;
-    return {number / (kX.tiles() * kY.tiles()), y, x, y * kY.pool.stride - kY.pool.pre_pad,
-            x * kX.pool.stride - kX.pool.pre_pad};
+  __device__ int images() const { return kGeometry.images > 0 ? kGeometry.images : sized_.images; }
+  /// With their extents and pads.
+  __device__ PatchAxis down() const { return kGeometry.images > 0 ? PatchAxis(kY) : sized_.y; }
+  __device__ PatchAxis across() const { return kGeometry.images > 0 ? PatchAxis(kX) : sized_.x; }
+
+  __device__ u32 tiles_down() const { return static_cast<u32>(down().pool.output + kY.tile - 1) / kY.tile; }
+  __device__ u32 tiles_across() const {
+    return static_cast<u32>(across().pool.output + kX.tile - 1) / kX.tile;
+  }
+  __device__ u32 tiles() const { return images() * tiles_down() * tiles_across(); }
+
+  __device__ Tile locate(u32 number) const {
+    const u32 row = number / tiles_across();
+    const int y = row % tiles_down() * kY.tile;
+    const int x = number % tiles_across() * kX.tile;
+    return {row / tiles_down(), y, x, y * kY.pool.stride - down().pool.pre_pad,
+            x * kX.pool.stride - across().pool.pre_pad};
   }
 
   __device__ u32 weights_address() const { return shared_address(memory_) + kBarrierBytes; }
@@ -89,10 +103,10 @@ class PatchConv {
     return reinterpret_cast<Result*>(patch() + kPatchPixels)[pixel * kRuns + (run ^ swap)];
   }
 
-  __device__ static int2 input_position(const Tile& tile, int nth) {
+  __device__ int2 input_position(const Tile& tile, int nth) const {
     const u32 pixel = threadIdx.x + nth * kThreads;
-    return {tile.conv_x * kX.conv.stride - kX.conv.pre_pad + static_cast<int>(pixel % kPitch),
-            tile.conv_y * kY.conv.stride - kY.conv.pre_pad + static_cast<int>(pixel / kPitch)};
+    return {tile.conv_x * kX.conv.stride - across().conv.pre_pad + static_cast<int>(pixel % kPitch),
+            tile.conv_y * kY.conv.stride - down().conv.pre_pad + static_cast<int>(pixel / kPitch)};
   }
 
   /// Reads padding from the nearest real pixel, so that all loads are in flight together.
@@ -100,8 +114,8 @@ class PatchConv {
 #pragma unroll
     for (int nth = 0; nth < kOwnPixels; ++nth) {
       const int2 at = input_position(tile, nth);
-      pixels[nth] =
-          fused_.load_pixel(tile.image, min(max(at.y, 0), kY.input - 1), min(max(at.x, 0), kX.input - 1));
+      pixels[nth] = fused_.load_pixel(tile.image, min(max(at.y, 0), down().input - 1),
+                                      min(max(at.x, 0), across().input - 1));
     }
   }
 
@@ -109,7 +123,7 @@ class PatchConv {
 #pragma unroll
     for (int nth = 0; nth < kOwnPixels; ++nth) {
       const int2 at = input_position(tile, nth);
-      const bool is_real = static_cast<u32>(at.y) < kY.input && static_cast<u32>(at.x) < kX.input;
+      const bool is_real = static_cast<u32>(at.y) < down().input && static_cast<u32>(at.x) < across().input;
       const u32 pixel = threadIdx.x + nth * kThreads;
       if (pixel < kPatchPixels) patch()[pixel] = is_real ? pixels[nth] : Pixel{};
     }
@@ -154,7 +168,7 @@ class PatchConv {
 
   __device__ void finish_slab(const Tile& tile, int slab, const Sums<kGeometry.columns>& sums,
                               const ColumnConstants<Fused>& columns) const {
-    constexpr u32 kConvRows = kGeometry.images * kY.conv.output * kX.conv.output;
+    const u32 conv_rows = images() * down().conv.output * across().conv.output;
 #pragma unroll
     for (int chunk = 0; chunk < kRuns / kChunkRuns; ++chunk) {
       const auto per_column = columns.of_chunk(chunk);
@@ -165,9 +179,9 @@ class PatchConv {
         if (pixel >= kConvPixels) continue;
         const u32 y = tile.conv_y + pixel / kConvWidth;
         const u32 x = tile.conv_x + pixel % kConvWidth;
-        const bool is_real = y < kY.conv.output && x < kX.conv.output;
-        const u32 row = (tile.image * kY.conv.output + y) * kX.conv.output + x;
-        const auto per_element = load_element(fused_, row, kConvRows, run);
+        const bool is_real = y < down().conv.output && x < across().conv.output;
+        const u32 row = (tile.image * down().conv.output + y) * across().conv.output + x;
+        const auto per_element = load_element(fused_, row, conv_rows, run);
         const Run own = fragment_sums(sums, chunk, half);
         if constexpr (kGeometry.pooled) {
           result(pixel, run) =
@@ -187,7 +201,8 @@ class PatchConv {
       const u32 run = item % kRuns;
       const u32 y = item / kRuns / kX.tile;
       const u32 x = item / kRuns % kX.tile;
-      if (tile.y + y >= kY.pool.output || tile.x + x >= kX.pool.output || run >= fused_.runs) continue;
+      if (tile.y + y >= down().pool.output || tile.x + x >= across().pool.output || run >= fused_.runs)
+        continue;
       const u32 corner = y * kY.pool.stride * kConvWidth + x * kX.pool.stride;
       Result best = result(corner, run);
 #pragma unroll
@@ -196,18 +211,20 @@ class PatchConv {
             tap / kX.pool.window * kY.pool.dilation * kConvWidth + tap % kX.pool.window * kX.pool.dilation;
         best = larger(best, result(corner + offset, run));
       }
-      fused_.store((tile.image * kY.pool.output + tile.y + y) * kX.pool.output + tile.x + x, run, best);
+      fused_.store((tile.image * down().pool.output + tile.y + y) * across().pool.output + tile.x + x, run,
+                   best);
     }
   }
 
+  const PatchGeometry& sized_;
   const Fused& fused_;
   char* memory_;
 };
 
 template <class Element, PatchGeometry kGeometry, class Fused>
-__device__ void patch_conv(const char* weights, const Fused& fused) {
+__device__ void patch_conv(const char* weights, const PatchGeometry& sized, const Fused& fused) {
   extern __shared__ __align__(kBarrierBytes) char shared_memory[];
-  PatchConv<Element, kGeometry, Fused>(fused, shared_memory).run(weights);
+  PatchConv<Element, kGeometry, Fused>(sized, fused, shared_memory).run(weights);
 }
 
 }  // namespace hopper

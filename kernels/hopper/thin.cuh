@@ -13,8 +13,8 @@ namespace hopper {
 template <class Element, ThinGeometry kGeometry, class Source, class First, class Second>
 class Thin {
  public:
-  __device__ Thin(const Source& source, const First& first, const Second& second, char* memory)
-      : source_(source), first_(first), second_(second), memory_(memory) {}
+  __device__ Thin(int rows, const Source& source, const First& first, const Second& second, char* memory)
+      : rows_(rows), source_(source), first_(first), second_(second), memory_(memory) {}
 
   __device__ void run(const char* weights, const char* second_weights) {
     allow_next_step();
@@ -29,10 +29,9 @@ class Thin {
     wait_for_previous_step();
 
 #pragma unroll 1
-    for (u32 block = blockIdx.x / kColumnBlocks; block < kGeometry.row_blocks();
-         block += gridDim.x / kColumnBlocks) {
+    for (u32 block = blockIdx.x / kColumnBlocks; block < row_blocks(); block += gridDim.x / kColumnBlocks) {
       // From the last rows, which the step before has just left in L2.
-      const u32 first_row = (kGeometry.row_blocks() - 1 - block) * kGrid.rows();
+      const u32 first_row = (row_blocks() - 1 - block) * kGrid.rows();
       if constexpr (kGeometry.exchanges()) {
         run_together(first_row);
       } else {
@@ -59,6 +58,9 @@ class Thin {
     u32 row, run;
   };
 
+  /// A geometry of no rows leaves them to the argument.
+  __device__ int row_count() const { return kGeometry.rows > 0 ? kGeometry.rows : rows_; }
+  __device__ u32 row_blocks() const { return pieces(row_count(), kGrid.rows()); }
   __device__ static u32 column_block() { return blockIdx.x % kColumnBlocks; }
   __device__ static u32 first_run() {
     return kHasSecond ? 0 : column_block() * kGrid.column_tiles * kTileRuns;
@@ -101,7 +103,7 @@ class Thin {
     u32 rows[kHalves];
 #pragma unroll
     for (int half = 0; half < kHalves; ++half)
-      rows[half] = min(first_row + half * 8 + tile_row(0), kGeometry.rows - 1);
+      rows[half] = min(first_row + half * 8 + tile_row(0), row_count() - 1);
     const u32 first_span = warp_ % kGeometry.depth_warps;
 #pragma unroll 1
     for (int nth = 0; nth + kGeometry.batch <= kOwnSpans; nth += kGeometry.batch) {
@@ -156,7 +158,7 @@ class Thin {
     multiply(sums, first_row);
     finish_tiles(first_, sums, first_run(), [&](int tile, int half) {
       const u32 row = first_row + tile * kTileSide + tile_row(half);
-      return row < kGeometry.rows ? row : kNoRow;
+      return row < row_count() ? row : kNoRow;
     });
   }
 
@@ -166,7 +168,7 @@ class Thin {
 #pragma unroll
     for (int round = 0; round < kRounds; ++round) {
       per_element[round] =
-          load_element(first_, first_row + locate(round).row, kGeometry.rows, locate(round).run);
+          load_element(first_, first_row + locate(round).row, row_count(), locate(round).run);
     }
     const u32 row_warp = warp_ / kGeometry.depth_warps;
     Sums sums = {};
@@ -176,7 +178,7 @@ class Thin {
 #pragma unroll
     for (int piece = 0; piece < kHalves * kGrid.column_tiles; ++piece) {
       const int half = piece / kGrid.column_tiles;
-      if (half * 8 + tile_row(0) < kGeometry.rows) {
+      if (half * 8 + tile_row(0) < row_count()) {
         store_run(own[piece * kWarpThreads].lanes,
                   sums[half / 2][piece % kGrid.column_tiles].halves[half % 2]);
       }
@@ -186,7 +188,7 @@ class Thin {
     for (int round = 0; round < kRounds; ++round) {
       const u32 item = threadIdx.x + round * kThreads;
       const auto [row, run] = locate(round);
-      if (item >= kRuns || first_row + row >= kGeometry.rows) continue;
+      if (item >= kRuns || first_row + row >= row_count()) continue;
       const TileRun total = add_runs({}, partials() + item, kGeometry.depth_warps, kRuns);
       if constexpr (kHasSecond) {
         const TileRun values =
@@ -208,12 +210,13 @@ class Thin {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const u32 row = first_row + tile_row(half);
-      if (row >= kGeometry.rows) continue;
+      if (row >= row_count()) continue;
       finish(second_, row, second_run(), sums[0][0].halves[half], second_column_,
              load_element(second_, row, kNoRow, second_run()));
     }
   }
 
+  int rows_;
   const Source& source_;
   const First& first_;
   const Second& second_;
@@ -224,10 +227,10 @@ class Thin {
 };
 
 template <class Element, ThinGeometry kGeometry, class Source, class First, class Second>
-__device__ void thin(const char* weights, const char* second_weights, const Source& source,
+__device__ void thin(const char* weights, const char* second_weights, int rows, const Source& source,
                      const First& first, const Second& second) {
   extern __shared__ __align__(kCopyAlignment) char shared_memory[];
-  Thin<Element, kGeometry, Source, First, Second>(source, first, second, shared_memory)
+  Thin<Element, kGeometry, Source, First, Second>(rows, source, first, second, shared_memory)
       .run(weights, second_weights);
 }
 

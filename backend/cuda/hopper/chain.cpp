@@ -27,7 +27,9 @@ std::optional<Factor> depthwise_factor(const ir::Graph& region, const ir::Node& 
                 .output = conv->output,
                 .weights = {*kernel, conv->groups, taps, 0, taps},
                 .images = conv->batch,
-                .axes = conv->axes};
+                .axes = conv->axes,
+                .image_count = region.values[conv->input].shape[0],
+                .extents = conv->extents};
 }
 
 /// Whether `sum` adds up `shape`'s spatial axes, for the image and channel of the first two `indices`.
@@ -54,8 +56,7 @@ class Matcher {
     const auto* formula = node.as<ir::Formula>();
     if (!(formula != nullptr ? add_formula(node, *formula) : add_product(node))) return false;
     last_ = node.outputs[0];
-    const std::int64_t elements = ir::volume(region_.values[last_].shape).value();
-    return 0 < elements && elements < most_elements;
+    return chain_.volumes.emplace_back(ir::volume(region_.values[last_].shape)) != 0;
   }
 
   std::optional<Chain> finish() const {
@@ -96,8 +97,9 @@ class Matcher {
       return false;
     const int axis = factor->axes.empty() ? static_cast<int>(result.shape.size()) - 1 : 1;
     const std::int64_t columns = result.shape[axis].value();
+    if (columns == 0) return false;
     const Product product{.type = result.type,
-                          .rows = ir::volume(result.shape).value() / columns,
+                          .rows = ir::volume(result.shape).typical() / columns,
                           .columns = columns,
                           .column_axis = axis,
                           .factors = {*factor},
@@ -129,9 +131,10 @@ class Matcher {
                    .factors = {{.output = output}},
                    .tail = tail,
                    .output = output};
-    return formula.indices.size() >= 2 && formula.indices[0].extent() == chain_.pool->rows &&
+    const ir::Extent& images = product.factors[0].image_count;
+    return formula.indices.size() >= 2 && formula.indices[0].extent() == images &&
            formula.indices[1].extent() == product.columns &&
-           ir::volume(region_.values[output].shape) == chain_.pool->rows * product.columns;
+           ir::volume(region_.values[output].shape) == images * product.columns;
   }
 
   static bool reads(const ir::Node& node, const ir::Expr& expr, ir::ValueId value) {
@@ -181,6 +184,13 @@ Tensor pack_tiles(const Weights& weights, int columns, TileOrder order) {
 }
 
 }  // namespace
+
+bool Chain::has_room_at(const ir::Dims& dims) const {
+  return std::ranges::all_of(volumes, [&](const ir::Extent& volume) {
+    const std::int64_t elements = volume.at(dims);
+    return 0 < elements && elements < most_elements;
+  });
+}
 
 Product source_stage(const Product& product, BoundFormula formula) {
   const Factor& factor = product.factors[0];

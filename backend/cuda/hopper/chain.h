@@ -23,6 +23,11 @@ struct Chain {
   std::optional<std::size_t> depthwise;
   /// A formula of the last product's sum over each image, which may leave the region beside it.
   std::optional<Product> pool;
+  /// Of each stage's result.
+  std::vector<ir::Extent> volumes;
+
+  /// Whether none is empty or too large for the kernels' 32-bit positions.
+  bool has_room_at(const ir::Dims& dims) const;
 };
 
 /// A stage with no sums, which defines the input of `product` by `formula`.

@@ -5,6 +5,7 @@
 #include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/hopper/chain.h"
 #include "backend/cuda/hopper/depthwise_tiling.h"
+#include "backend/cuda/hopper/family.h"
 #include "backend/cuda/hopper/source.h"
 
 namespace netrun::backend::cuda {
@@ -21,10 +22,12 @@ constexpr int longest_step = 32;
 /// What all tilings of one step share.
 struct Block {
   Type type = Type::f16;
+  /// All but its sizes.
   DepthwiseProblem problem;
+  ir::Extent bytes;
   ChainCode code;
-  /// The first stage, with two spatial axes.
-  Factor source;
+  /// The first stage, and the depthwise one.
+  Factor source, filter;
   Address input;
   /// A missing stage has the taps' address.
   Address expand, taps, project;
@@ -104,31 +107,33 @@ Packing tap_packing(const Weights& weights, const std::array<std::optional<Tenso
 
 DepthwiseProblem describe_problem(const ir::Graph& region, const Chain& chain, const Product& filter,
                                   const ChainCode& code) {
-  const Factor conv = in_two_axes(filter.factors[0]);
-  const auto axis = [&](int nth) {
-    return hopper::DepthwiseAxis{static_cast<int>(conv.axes[nth].input), to_device(conv.axes[nth])};
-  };
+  const auto& [inputs, outputs, pre_pads] = filter.factors[0].extents;
+  const bool is_ranged = std::ranges::any_of(
+      std::array{inputs, outputs, pre_pads},
+      [](const ir::Shape& shape) { return std::ranges::any_of(shape, &ir::Extent::uses_dimensions); });
   const Product& first = chain.products.front();
   const Product& last = chain.products.back();
-  const auto bytes_of = [&](const ir::Port& port) {
-    const ir::Value& value = region.values[port.value];
-    return static_cast<double>(ir::volume(value.shape).value() * size_of(value.type));
-  };
-  DepthwiseProblem problem{
-      .geometry = {.inputs = &first == &filter ? 0 : static_cast<int>(first.factors[0].weights.channels),
-                   .channels = static_cast<int>(filter.columns),
-                   .outputs = &last == &filter ? 0 : static_cast<int>(last.columns),
-                   .stores = region.outputs[0].value == filter.output,
-                   .pools = chain.pool.has_value(),
-                   .y = axis(0),
-                   .x = axis(1)},
-      .images = static_cast<int>(conv.images),
-      .expand_instructions = tail_instructions(code.tail(0)),
-      .filter_instructions = tail_instructions(code.tail(1)),
-      .project_instructions = tail_instructions(code.tail(2))};
-  for (const ir::Port& port : region.inputs) problem.bytes += bytes_of(port);
-  for (const ir::Port& port : region.outputs) problem.bytes += bytes_of(port);
-  return problem;
+  return {.geometry = {.inputs = &first == &filter ? 0 : static_cast<int>(first.factors[0].weights.channels),
+                       .channels = static_cast<int>(filter.columns),
+                       .outputs = &last == &filter ? 0 : static_cast<int>(last.columns),
+                       .stores = region.outputs[0].value == filter.output,
+                       .pools = chain.pool.has_value(),
+                       .y = {.is_ranged = is_ranged},
+                       .x = {.is_ranged = is_ranged}},
+          .expand_instructions = tail_instructions(code.tail(0)),
+          .filter_instructions = tail_instructions(code.tail(1)),
+          .project_instructions = tail_instructions(code.tail(2))};
+}
+
+ir::Extent port_bytes(const ir::Graph& region) {
+  ir::Extent bytes;
+  for (const auto* ports : {&region.inputs, &region.outputs}) {
+    for (const ir::Port& port : *ports) {
+      const ir::Value& value = region.values[port.value];
+      bytes = bytes + ir::volume(value.shape) * static_cast<std::int64_t>(size_of(value.type));
+    }
+  }
+  return bytes;
 }
 
 std::optional<Block> match_block(const ir::Graph& region, Chain chain, std::size_t position) {
@@ -146,8 +151,11 @@ std::optional<Block> match_block(const ir::Graph& region, Chain chain, std::size
   if (compute_type(region.values[filter.output].type) != Type::f32) return {};
   if (!can_load(region, source) || (expand != nullptr && source.weights.channels > most_inputs)) return {};
 
-  Block block{
-      .type = filter.type, .source = in_two_axes(source), .input = input_address(region, source.input)};
+  Block block{.type = filter.type,
+              .bytes = port_bytes(region),
+              .source = source,
+              .filter = conv,
+              .input = input_address(region, source.input)};
   ChainCode& code = block.code;
   const std::array biases{take_bias(region, filter),
                           expand != nullptr ? take_bias(region, *expand) : std::nullopt};
@@ -166,18 +174,29 @@ std::optional<Block> match_block(const ir::Graph& region, Chain chain, std::size
 }
 
 std::string initializer(const hopper::DepthwiseAxis& axis) {
-  return fmt::format("{{{}, {}, {}, {}}}", axis.input, cuda::initializer(axis.conv), axis.strip, axis.strips);
+  return fmt::format("{{{}, {}, {}, {}, {}}}", axis.input, cuda::initializer(axis.conv), axis.strip,
+                     axis.strips, axis.is_ranged);
+}
+
+/// So that the code of a ranged kernel holds no size.
+DepthwiseGeometry compiled_part(DepthwiseGeometry geometry) {
+  if (!geometry.y.is_ranged) return geometry;
+  for (hopper::DepthwiseAxis* axis : {&geometry.y, &geometry.x})
+    axis->input = axis->conv.output = axis->conv.pre_pad = 0;
+  if (!geometry.pools) geometry.parts = 1;
+  return geometry;
 }
 
 std::string kernel_source(const Block& block, const DepthwiseTiling& tiling) {
-  const DepthwiseGeometry& geometry = tiling.geometry;
+  const DepthwiseGeometry geometry = compiled_part(tiling.geometry);
   return fmt::format(R"(#include "kernels/hopper/depthwise.cuh"
 {}
 extern "C" __global__ void __launch_bounds__({}, {})
 kernel(const __grid_constant__ hopper::TensorMap input, const __grid_constant__ hopper::DepthwiseWeights weights,
+       const __grid_constant__ hopper::DepthwiseGeometry sized,
        const __grid_constant__ Expand expand, const __grid_constant__ Filter filter, const __grid_constant__ Last last) {{
   constexpr hopper::DepthwiseGeometry kGeometry{{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}};
-  hopper::depthwise<{}, kGeometry>(input, weights, expand, filter, last);
+  hopper::depthwise<{}, kGeometry>(input, weights, sized, expand, filter, last);
 }}
 )",
                      block.code.text(), geometry.warps() * hopper::kWarpThreads,
@@ -188,48 +207,78 @@ kernel(const __grid_constant__ hopper::TensorMap input, const __grid_constant__ 
                      storage_name(block.type));
 }
 
-Arguments kernel_arguments(const Block& block, const DepthwiseGeometry& geometry, const Bindings& bindings) {
+Arguments kernel_arguments(const Block& block, const Factor& source, const DepthwiseGeometry& geometry,
+                           const Bindings& bindings) {
   const std::array box =
       geometry.inputs > 0 ? std::array{geometry.input_pitch(), geometry.x.expanded(), geometry.y.expanded()}
                           : std::array{geometry.chunk, geometry.x.patch(), geometry.y.patch()};
   const auto at = [&](const Address& address) { return static_cast<const char*>(address.in(bindings)); };
   return block.code.with_tails(
       Arguments()
-          .add(patch_map(block.source, block.input.in(bindings), box))
-          .add(hopper::DepthwiseWeights{at(block.expand), at(block.taps), at(block.project)}),
+          .add(patch_map(source, block.input.in(bindings), box))
+          .add(hopper::DepthwiseWeights{at(block.expand), at(block.taps), at(block.project)})
+          .add(geometry),
       bindings);
 }
 
-Tactic make_tactic(const std::shared_ptr<const Block>& block, const DepthwiseTiling& tiling) {
-  const DepthwiseGeometry& geometry = tiling.geometry;
-  const LaunchShape shape{
-      .grid = {static_cast<unsigned>(block->problem.images * geometry.ranges() * geometry.parts), 1, 1},
-      .threads = static_cast<unsigned>(geometry.warps() * hopper::kWarpThreads),
-      .cluster = static_cast<unsigned>(geometry.cluster()),
-      .shared_bytes = static_cast<std::size_t>(geometry.shared_bytes())};
-  return {
-      .provider = "netrun",
-      .name = fmt::format("depthwise_{}x{}_s{}x{}_c{}x{}_p{}", geometry.y.tile(), geometry.x.tile(),
-                          geometry.y.strip, geometry.x.strip, geometry.range, geometry.chunk, geometry.parts),
-      .estimated_us = tiling.estimated_us,
-      .constants = block->code.constants(),
-      .sources = {kernel_source(*block, tiling)},
-      .bind = [block, tiling, shape](const Bindings& bindings, Stream& stream) {
-        return bind_kernel(stream, kernel_source(*block, tiling), shape,
-                           kernel_arguments(*block, tiling.geometry, bindings));
-      }};
-}
+struct SizedBlock {
+  DepthwiseProblem problem;
+  /// With two spatial axes.
+  Factor source;
+};
+
+/// A family, as in family.h.
+struct DepthwiseFamily {
+  Block block;
+  Chain chain;
+  Target target;
+  std::vector<Packing> constants;
+
+  std::optional<SizedBlock> at(const ir::Dims& dims) const {
+    const Factor source = block.source.at(dims);
+    const Factor conv = in_two_axes(block.filter.at(dims));
+    if (!chain.has_room_at(dims) || !is_within_limits(source) || !std::ranges::all_of(conv.axes, suits))
+      return std::nullopt;
+    SizedBlock sized{block.problem, in_two_axes(source)};
+    for (std::size_t nth = 0;
+         hopper::DepthwiseAxis* axis : {&sized.problem.geometry.y, &sized.problem.geometry.x}) {
+      axis->input = static_cast<int>(conv.axes[nth].input);
+      axis->conv = to_device(conv.axes[nth++]);
+    }
+    sized.problem.images = static_cast<int>(conv.images);
+    sized.problem.bytes = static_cast<double>(block.bytes.at(dims));
+    return sized;
+  }
+
+  std::vector<DepthwiseTiling> tilings(const SizedBlock& sized) const {
+    return depthwise_tilings(sized.problem, target);
+  }
+  std::optional<DepthwiseTiling> refit(const DepthwiseTiling& tiling, const SizedBlock& sized) const {
+    return refit_tiling(tiling, sized.problem, target);
+  }
+  static bool fits_all(const DepthwiseTiling& /*tiling*/) { return true; }
+  std::string source(const DepthwiseTiling& tiling) const { return kernel_source(block, tiling); }
+
+  Launch bind(const SizedBlock& sized, const DepthwiseTiling& tiling, const std::string& code,
+              const Bindings& bindings, Stream& stream) const {
+    const DepthwiseGeometry& geometry = tiling.geometry;
+    const LaunchShape shape{
+        .grid = {static_cast<unsigned>(sized.problem.images * geometry.ranges() * geometry.parts), 1, 1},
+        .threads = static_cast<unsigned>(geometry.warps() * hopper::kWarpThreads),
+        .cluster = static_cast<unsigned>(geometry.cluster()),
+        .shared_bytes = static_cast<std::size_t>(geometry.shared_bytes())};
+    return bind_kernel(stream, code, shape, kernel_arguments(block, sized.source, geometry, bindings));
+  }
+};
 
 }  // namespace
 
 std::vector<Tactic> depthwise_tactics(const ir::Graph& region, const Chain& chain, const Target& target) {
-  std::optional<Block> found = chain.depthwise ? match_block(region, chain, *chain.depthwise) : std::nullopt;
-  if (!found) return {};
-  const auto block = std::make_shared<const Block>(*std::move(found));
-  std::vector<Tactic> tactics;
-  for (const DepthwiseTiling& tiling : depthwise_tilings(block->problem, target))
-    tactics.push_back(make_tactic(block, tiling));
-  return tactics;
+  const std::optional<Block> block =
+      chain.depthwise ? match_block(region, chain, *chain.depthwise) : std::nullopt;
+  if (!block) return {};
+  return offer_family(region, "depthwise", DepthwiseFamily{*block, chain, target, block->code.constants()},
+                      3);
 }
 
 }  // namespace netrun::backend::cuda

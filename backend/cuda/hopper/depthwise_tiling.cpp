@@ -1,5 +1,7 @@
 #include "backend/cuda/hopper/depthwise_tiling.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -234,12 +236,28 @@ class Search {
     return tilings;
   }
 
+  /// A block takes about as many tiles as before.
+  DepthwiseTiling refit(DepthwiseGeometry geometry) const {
+    const int tiles = pieces(geometry.tiles(), geometry.parts);
+    for (const auto axis : {&DepthwiseGeometry::y, &DepthwiseGeometry::x}) {
+      (geometry.*axis).input = (problem_.geometry.*axis).input;
+      (geometry.*axis).conv = (problem_.geometry.*axis).conv;
+    }
+    if (geometry.y.is_ranged && !geometry.pools) geometry.parts = pieces(geometry.tiles(), tiles);
+    return assess(geometry, pass_cost(geometry), registers_needed(geometry)).value();
+  }
+
  private:
-  void try_tile(DepthwiseGeometry geometry) {
-    if (!choose_grids(problem_, geometry)) return;
+  Cost pass_cost(const DepthwiseGeometry& geometry) const {
     Cost pass = filter_cost(problem_, geometry) + Cost{.latency = 2 * barrier_clocks};
     if (geometry.inputs > 0) pass = pass + expand_cost(problem_, geometry, geometry.expand);
     if (geometry.outputs > 0) pass = pass + project_cost(geometry, geometry.project);
+    return pass;
+  }
+
+  void try_tile(DepthwiseGeometry geometry) {
+    if (!choose_grids(problem_, geometry)) return;
+    const Cost pass = pass_cost(geometry);
     const int registers = registers_needed(geometry);
     const int chunks = geometry.chunks();
     const std::vector<int> tile_shares = tiles_for_block(geometry);
@@ -254,24 +272,28 @@ class Search {
         const bool stay = range <= 2 || (range <= most_stages &&
                                          range * geometry.stage_bytes() <= (tiles > 1 ? 32768 : 16384));
         geometry.stages = stay ? range : 2;
-        assess(geometry, pass, registers);
+        if (const auto tiling = assess(geometry, pass, registers)) keep(*tiling);
       }
     }
   }
 
-  void assess(const DepthwiseGeometry& geometry, const Cost& pass, int registers) {
+  std::optional<DepthwiseTiling> assess(const DepthwiseGeometry& geometry, const Cost& pass,
+                                        int registers) const {
     int blocks = 0;
     while (blocks < most_blocks && (blocks + 1) * geometry.warps() <= 64 &&
            registers <= registers_each((blocks + 1) * geometry.warps()) &&
            geometry.shared_bytes() <= shared_bytes_each(blocks + 1, target_)) {
       ++blocks;
     }
-    if (blocks == 0) return;
+    if (blocks == 0) return std::nullopt;
     const std::int64_t all = std::int64_t{problem_.images} * geometry.ranges() * geometry.parts;
     const int usable = target_.multiprocessors - (geometry.cluster() > 2 ? 12 : 0);
     const int each = static_cast<int>(ceil_div(all, usable));
-    const DepthwiseTiling tiling{geometry, std::min(blocks, each + 1),
-                                 estimate_us(geometry, pass, each, blocks)};
+    return DepthwiseTiling{geometry, std::min(blocks, each + 1), estimate_us(geometry, pass, each, blocks)};
+  }
+
+  void keep(const DepthwiseTiling& tiling) {
+    const DepthwiseGeometry& geometry = tiling.geometry;
     const auto kind = std::tuple(geometry.chunk, geometry.warps() / 4,
                                  std::ilogb(geometry.y.strip * geometry.x.strip), splits(geometry));
     DepthwiseTiling& best = kinds_.try_emplace(kind, tiling).first->second;
@@ -320,6 +342,16 @@ class Search {
 };
 
 }  // namespace
+
+std::string DepthwiseTiling::name() const {
+  return fmt::format("depthwise_{}x{}_s{}x{}_c{}x{}_p{}", geometry.y.tile(), geometry.x.tile(),
+                     geometry.y.strip, geometry.x.strip, geometry.range, geometry.chunk, geometry.parts);
+}
+
+DepthwiseTiling refit_tiling(const DepthwiseTiling& tiling, const DepthwiseProblem& problem,
+                             const Target& target) {
+  return Search(problem, target).refit(tiling.geometry);
+}
 
 std::vector<DepthwiseTiling> depthwise_tilings(const DepthwiseProblem& problem, const Target& target) {
   return Search(problem, target).run();

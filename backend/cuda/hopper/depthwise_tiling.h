@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "backend/cuda/target.h"
@@ -23,9 +24,15 @@ struct DepthwiseTiling {
   hopper::DepthwiseGeometry geometry;
   int blocks_per_multiprocessor = 1;
   double estimated_us = 0;
+
+  std::string name() const;
 };
 
 /// A few promising tilings that differ in kind, best first.
 std::vector<DepthwiseTiling> depthwise_tilings(const DepthwiseProblem& problem, const Target& target);
+
+/// The same compiled kernel for the extents of `problem`.
+DepthwiseTiling refit_tiling(const DepthwiseTiling& tiling, const DepthwiseProblem& problem,
+                             const Target& target);
 
 }  // namespace netrun::backend::cuda

@@ -13,35 +13,38 @@
 // Turns the tilings of one kernel template into tactics. A fixed step gets a tactic for each. A general step
 // gets one, which holds a few tilings and takes the best for each shape by the cost model.
 //
-// A family describes one step, and has:
-//   Sized at(dims)                       the numbers of one shape
-//   vector<Tiling> tilings(sized)        the promising ones, best first, each with `name()` and
-//   `estimated_us` optional<Tiling> refit(tiling, sized)  the same compiled kernel spread over another shape,
-//   if it can be bool fits_all(tiling)                whether it always can string source(tiling)
-//   vector<Packing> constants()
+// A family describes one step. It has:
+//   optional<Sized> at(dims)               the numbers of one shape; nothing if they are beyond the kernel
+//   vector<Tiling> tilings(sized)          the promising ones, best first, with `name()` and `estimated_us`
+//   optional<Tiling> refit(tiling, sized)  the same compiled kernel spread over another shape, if it can be
+//   bool fits_all(tiling)                  whether it always can
+//   string source(tiling)
 //   Launch bind(sized, tiling, source, bindings, stream)
+//   vector<Packing> constants
 
 namespace netrun::backend::cuda {
 
 template <class Family>
 class Repertoire {
  public:
-  using Sized = decltype(std::declval<Family>().at({}));
+  using Sized = decltype(std::declval<Family>().at({}))::value_type;
   using Tiling = decltype(std::declval<Family>().tilings(std::declval<Sized>()))::value_type;
 
   /// Takes the best tiling of each sample that the ones before do not come close to.
   Repertoire(Family family, const std::vector<ir::Dims>& samples) : family_(std::move(family)) {
+    std::optional<Tiling> fallback;
     for (const ir::Dims& dims : samples) {
-      const Sized sized = family_.at(dims);
-      const std::vector<Tiling> tilings = family_.tilings(sized);
-      const auto fitting =
-          std::ranges::find_if(tilings, [&](const Tiling& one) { return family_.fits_all(one); });
-      if (!fits_all_ && fitting != tilings.end()) add(*fitting);
+      const std::optional<Sized> sized = family_.at(dims);
+      const std::vector<Tiling> tilings = sized ? family_.tilings(*sized) : std::vector<Tiling>();
+      for (const Tiling& tiling : tilings) {
+        if (!fallback && family_.fits_all(tiling)) fallback = tiling;
+      }
       if (tilings.empty() || entries_.size() >= most_entries) continue;
-      const std::optional<Choice> known = choose(sized);
+      const std::optional<Choice> known = choose(*sized);
       if (!known || known->tiling.estimated_us > tolerance * tilings.front().estimated_us)
         add(tilings.front());
     }
+    if (fallback && !fits_all_) add(*fallback);
   }
 
   bool fits_all() const { return fits_all_; }
@@ -57,11 +60,12 @@ class Repertoire {
 
   /// The result refers to this object.
   Tactic tactic_at(const ir::Dims& dims) const {
-    Sized sized = family_.at(dims);
-    const Choice choice = choose(sized).value();
+    std::optional<Sized> sized = family_.at(dims);
+    if (!sized) throw Unsupported("this size is beyond the kernel's limits");
+    const Choice choice = choose(*sized).value();
     return {.name = choice.tiling.name(),
             .estimated_us = choice.tiling.estimated_us,
-            .bind = [this, sized = std::move(sized), choice](const Bindings& bindings, Stream& stream) {
+            .bind = [this, sized = *std::move(sized), choice](const Bindings& bindings, Stream& stream) {
               return family_.bind(sized, choice.tiling, *choice.source, bindings, stream);
             }};
   }
@@ -100,33 +104,46 @@ class Repertoire {
   bool fits_all_ = false;
 };
 
-/// `name` is that of the general tactic.
+/// The typical shape of a general region, and others of its size class, evenly chosen: `most` in all.
+inline std::vector<ir::Dims> samples_of(const ir::Graph& region, std::size_t most) {
+  const std::vector<ir::Dims> all = profiles_of(region);
+  if (all.size() <= most) return all;
+  std::vector<ir::Dims> some{all.front()};
+  for (std::size_t i = 0; i + 1 < most; ++i) some.push_back(all[1 + i * (all.size() - 2) / (most - 2)]);
+  return some;
+}
+
+/// `name` is that of the general tactic. A family whose search is slow asks for fewer samples, but 3 at
+/// least.
 template <class Family>
-std::vector<Tactic> offer_family(const ir::Graph& region, std::string name, Family family) {
+std::vector<Tactic> offer_family(const ir::Graph& region, std::string name, Family family,
+                                 std::size_t most_samples = 24) {
   if (!region.dimensions.empty()) {
-    const std::vector<ir::Dims> samples = profiles_of(region);
+    const std::vector<ir::Dims> samples = samples_of(region, most_samples);
+    if (!family.at(samples.front())) return {};
     const auto repertoire = std::make_shared<const Repertoire<Family>>(std::move(family), samples);
     if (!repertoire->fits_all()) return {};
     return {{.provider = "netrun",
              .name = std::move(name),
              .estimated_us = repertoire->tactic_at(samples.front()).estimated_us,
-             .constants = repertoire->family().constants(),
+             .constants = repertoire->family().constants,
              .sources = repertoire->sources(),
              .is_general = true,
              .resize = [repertoire](const ir::Dims& dims) { return repertoire->tactic_at(dims); }}};
   }
   const auto shared = std::make_shared<const Family>(std::move(family));
-  const auto sized = std::make_shared<const typename Repertoire<Family>::Sized>(shared->at({}));
-  const std::vector<Packing> constants = shared->constants();
+  const auto sized =
+      std::make_shared<const std::optional<typename Repertoire<Family>::Sized>>(shared->at({}));
+  if (!*sized) return {};
   std::vector<Tactic> tactics;
-  for (const auto& tiling : shared->tilings(*sized)) {
+  for (const auto& tiling : shared->tilings(**sized)) {
     tactics.push_back({.provider = "netrun",
                        .name = tiling.name(),
                        .estimated_us = tiling.estimated_us,
-                       .constants = constants,
+                       .constants = shared->constants,
                        .sources = {shared->source(tiling)},
                        .bind = [shared, sized, tiling](const Bindings& bindings, Stream& stream) {
-                         return shared->bind(*sized, tiling, shared->source(tiling), bindings, stream);
+                         return shared->bind(**sized, tiling, shared->source(tiling), bindings, stream);
                        }});
   }
   return tactics;

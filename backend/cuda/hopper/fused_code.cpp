@@ -34,6 +34,8 @@ class TensorTable {
  public:
   TensorTable(const ir::Graph& region, FusedCode& code) : region_(region), code_(code) {}
 
+  SizeTable* sizes() const { return &code_.sizes; }
+
   Operand operand(ir::ValueId id) {
     const auto slot = std::ranges::find(values_, id) - values_.begin();
     if (slot == std::ssize(values_)) {
@@ -66,8 +68,8 @@ Operand flattened(const Operand& operand) {
 /// Addresses a product's result, and tensors that go with it, by row and run of columns.
 class Coordinates {
  public:
-  Coordinates(std::int64_t rows, std::int64_t columns, int column_axis, int lanes)
-      : row_(ir::Symbol::index("row", rows)),
+  Coordinates(const ir::Shape& shape, std::int64_t columns, int column_axis, int lanes)
+      : row_(ir::Symbol::index("row", floor_div(ir::volume(shape), columns))),
         run_(ir::Symbol::index("run", columns / lanes)),
         lane_(ir::Symbol::index("lane", lanes)),
         runs_(ir::Symbol::index("runs", columns / lanes + 1)),
@@ -110,7 +112,10 @@ class Coordinates {
 class TailWriter {
  public:
   TailWriter(const ir::Graph& region, const Product& product, TensorTable& tensors, int lanes)
-      : region_(region), lanes_(lanes), at_(product.rows, product.columns, product.column_axis, lanes) {
+      : region_(region),
+        sizes_(tensors.sizes()),
+        lanes_(lanes),
+        at_(ir::shape_of(product.tail.formula.indices), product.columns, product.column_axis, lanes) {
     const ir::ValueId sums = product.factors[0].output;
     // Operand 0 stands for the sums, which are in no tensor.
     const Type sum_type = product_type(product.type).value_or(product.type);
@@ -205,7 +210,7 @@ class TailWriter {
 
   std::string write_loads(const EarlyLoads& loads, std::string_view type, std::string_view function,
                           const std::vector<std::string>& moments) const {
-    Emitter emitter(operands_, at_.lane());
+    Emitter emitter(operands_, at_.lane(), sizes_);
     at_.bind(emitter);
     std::string members;
     std::string values;
@@ -222,7 +227,7 @@ class TailWriter {
   }
 
   std::string write_compute() const {
-    Emitter emitter(operands_, at_.lane());
+    Emitter emitter(operands_, at_.lane(), sizes_);
     at_.bind(emitter);
     emitter.provide(sums_, "sums");
     for (const auto& [read, member] : moments_) emitter.provide(read, member);
@@ -242,6 +247,7 @@ class TailWriter {
   }
 
   const ir::Graph& region_;
+  SizeTable* sizes_;
   int lanes_;
   Coordinates at_;
   std::vector<Operand> operands_;
@@ -268,14 +274,13 @@ std::string compute_after_pool(const Product& product, std::span<const ir::Exten
 std::string write_store(const Product& product, TensorTable& tensors, int lanes) {
   const Operand output = tensors.operand(product.output);
   const ir::Shape& shape = output.value.shape;
-  const Coordinates at(ir::volume(shape).value() / product.columns, product.columns, product.column_axis,
-                       lanes);
+  const Coordinates at(shape, product.columns, product.column_axis, lanes);
   std::vector<Operand> operands;
   if (product.after_pool) {
     for (const ir::ValueId value : product.after_pool->operands)
       operands.push_back(value == product.pool->output ? Operand{} : tensors.operand(value));
   }
-  Emitter emitter(operands, at.lane());
+  Emitter emitter(operands, at.lane(), tensors.sizes());
   at.bind(emitter);
   const std::string values =
       product.after_pool ? compute_after_pool(product, at.subscripts(shape), emitter) : "values";
@@ -296,8 +301,8 @@ std::string write_load_source(const BoundFormula& source, const Product& product
   for (const ir::ValueId value : source.operands) operands.push_back(tensors.operand(value));
   ir::Shape shape;
   for (const ir::Symbol& index : source.formula.indices) shape.push_back(index.extent());
-  const Coordinates at(product.rows, product.columns, product.column_axis, hopper::kRunColumns);
-  Emitter emitter(operands, at.lane());
+  const Coordinates at(shape, product.columns, product.column_axis, hopper::kRunColumns);
+  Emitter emitter(operands, at.lane(), tensors.sizes());
   at.bind(emitter);
   const std::string result = emitter.compute(ir::element_at(source.formula, at.subscripts(shape)));
   return fmt::format(
@@ -314,7 +319,7 @@ std::string write_load_pixel(const ir::Graph& region, const BoundFormula& source
   const ir::Symbol x = ir::Symbol::index("x", shape[3]);
   std::vector<Operand> operands;
   for (const ir::ValueId value : source.operands) operands.push_back(tensors.operand(value));
-  Emitter emitter(operands, ir::Symbol::index("lane", 1));
+  Emitter emitter(operands, ir::Symbol::index("lane", 1), tensors.sizes());
   for (const ir::Symbol& symbol : {image, y, x}) emitter.bind(symbol, symbol.name());
 
   const std::string type = storage_name(product.type);
@@ -332,6 +337,10 @@ std::string write_load_pixel(const ir::Graph& region, const BoundFormula& source
       "__device__ Vector<{}, {}> load_pixel(u32 image, u32 y, u32 x) const {{\n"
       "[[maybe_unused]] const Fault fault{{fault_flag, fault_code}};\n{}return {{{{{}}}}};\n}}\n",
       type, pixel_channels, emitter.code(), channels);
+}
+
+std::string end_of_struct(const FusedCode& code) {
+  return code.sizes.count() > 0 ? fmt::format("Size sizes[{}];\n}};\n", code.sizes.count()) : "};\n";
 }
 
 }  // namespace
@@ -358,7 +367,7 @@ Address address_of(const ir::Graph& region, ir::ValueId value, std::vector<Packi
   return {Address::Kind::constant, constants.size() - 1};
 }
 
-hopper::FusedArguments FusedCode::bind(const Bindings& bindings, std::size_t earlier) const {
+std::vector<std::byte> FusedCode::bind(const Bindings& bindings, std::size_t earlier) const {
   hopper::FusedArguments arguments{
       .fault_flag = bindings.fault, .fault_code = bindings.fault_code, .runs = runs};
   for (std::size_t slot = 0; slot < tensors.size(); ++slot) {
@@ -366,7 +375,10 @@ hopper::FusedArguments FusedCode::bind(const Bindings& bindings, std::size_t ear
     if (address.kind == Address::Kind::constant) address.position += earlier;
     arguments.tensors[slot] = address.in(bindings);
   }
-  return arguments;
+  std::vector<std::byte> bytes = sizes.bytes(bindings.dims);
+  const std::span base = std::as_bytes(std::span(&arguments, 1));
+  bytes.insert(bytes.begin(), base.begin(), base.end());
+  return bytes;
 }
 
 std::optional<FusedCode> generate_tail(const ir::Graph& region, const Product& product, int run_columns,
@@ -383,7 +395,7 @@ std::optional<FusedCode> generate_tail(const ir::Graph& region, const Product& p
     code.element_bytes += static_cast<double>(size_of(region.values[product.output].type));
     code.text += write_store(product, tensors, lanes);
   }
-  code.text += "};\n";
+  code.text += end_of_struct(code);
   if (code.tensors.size() > hopper::kMaxTensors) return std::nullopt;
   return code;
 }
@@ -410,7 +422,7 @@ std::optional<FusedCode> generate_fused(const ir::Graph& region, const Product& 
   } else if (product.prologue) {
     code.text += write_load_source(*product.prologue, product, tensors);
   }
-  code.text += "};\n";
+  code.text += end_of_struct(code);
   if (code.tensors.size() > hopper::kMaxTensors) return std::nullopt;
   return code;
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/cuda/codegen/sizes.h"
 #include "backend/cuda/hopper/product.h"
 #include "backend/tactic.h"
 #include "kernels/hopper/arguments.cuh"
@@ -30,6 +31,7 @@ struct FusedCode {
   /// They come first among the tactic's constants.
   std::vector<Packing> constants;
   std::vector<Address> tensors;
+  SizeTable sizes;
   unsigned runs = 0;
   /// What a thread holds during the product: once, and for each run that it finishes.
   int column_registers = 0;
@@ -38,8 +40,8 @@ struct FusedCode {
   double element_bytes = 0;
   double element_operations = 0;
 
-  /// Other code has `earlier` constants before these.
-  hopper::FusedArguments bind(const Bindings& bindings, std::size_t earlier = 0) const;
+  /// The struct's bytes. Other code has `earlier` constants before these.
+  std::vector<std::byte> bind(const Bindings& bindings, std::size_t earlier = 0) const;
 };
 
 /// With `pixel_channels`, adds `load_pixel` for pixels of that many channels; otherwise a prologue

@@ -17,8 +17,9 @@ std::string_view feed_of(const GemmTiling& tiling) {
 
 }  // namespace
 
-GemmProblem describe_problem(const ir::Graph& region, const Product& product, const FusedCode& fused) {
-  GemmProblem problem{.rows = product.rows,
+GemmProblem describe_problem(const Product& product, std::span<const Factor> factors,
+                             const FusedCode& fused) {
+  GemmProblem problem{.rows = factors[0].rows(),
                       .columns = product.columns,
                       .steps = used_steps(product),
                       .has_short_sums = product.type == Type::fp8,
@@ -27,9 +28,9 @@ GemmProblem describe_problem(const ir::Graph& region, const Product& product, co
                       .element_registers = fused.element_registers,
                       .element_bytes = fused.element_bytes,
                       .element_operations = fused.element_operations};
-  for (const Factor& factor : product.factors) {
-    const std::int64_t stored = ir::volume(region.values[factor.input].shape).value();
-    const std::int64_t touched = product.rows * factor.weights.taps * factor.weights.channels;
+  for (const Factor& factor : factors) {
+    const std::int64_t stored = factor.input_positions() * factor.weights.channels;
+    const std::int64_t touched = problem.rows * factor.weights.taps * factor.weights.channels;
     problem.blocks += block_count(factor.weights);
     problem.input_bytes += static_cast<double>(std::min(stored, touched) * size_of(product.type));
   }

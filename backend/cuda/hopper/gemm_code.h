@@ -10,7 +10,8 @@
 
 namespace netrun::backend::cuda {
 
-GemmProblem describe_problem(const ir::Graph& region, const Product& product, const FusedCode& fused);
+/// `factors` are the product's, at the size in hand.
+GemmProblem describe_problem(const Product& product, std::span<const Factor> factors, const FusedCode& fused);
 
 /// The `hopper::GemmConfig` of a tiling.
 std::string gemm_config(const Product& product, const GemmProblem& problem, const GemmTiling& tiling);

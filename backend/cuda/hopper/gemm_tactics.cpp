@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cuda/hopper/family.h"
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/gemm_code.h"
 #include "backend/cuda/hopper/halo.h"
@@ -14,16 +15,6 @@
 namespace netrun::backend::cuda {
 namespace {
 
-/// What all tilings of one step share.
-struct Gemm {
-  Product product;
-  FusedCode fused;
-  GemmProblem problem;
-  std::optional<HaloForm> halo;
-  std::vector<Address> inputs;
-  std::optional<LiveRowCount> live_rows;
-};
-
 GemmProblem with_halo(GemmProblem problem, const HaloForm& form) {
   problem.rows = form.rows;
   problem.blocks /= form.halo.taps;
@@ -32,51 +23,91 @@ GemmProblem with_halo(GemmProblem problem, const HaloForm& form) {
   return problem;
 }
 
-std::string kernel_source(const Gemm& gemm, const GemmTiling& tiling) {
-  return fmt::format(R"(#include "kernels/hopper/gemm.cuh"
+struct SizedGemm {
+  std::vector<Factor> factors;
+  GemmProblem problem;
+  std::optional<HaloForm> halo;
+};
+
+/// A family, as in family.h.
+struct Gemm {
+  Product product;
+  FusedCode fused;
+  Target target;
+  bool is_general = false;
+  std::vector<Packing> constants;
+  std::vector<Address> inputs;
+  std::optional<LiveRowCount> live_rows;
+
+  std::optional<SizedGemm> at(const ir::Dims& dims) const {
+    std::optional<std::vector<Factor>> factors = loadable_at(product.factors, dims);
+    if (!factors) return std::nullopt;
+    SizedGemm sized{.problem = describe_problem(product, *factors, fused), .halo = halo_form(*factors)};
+    if (sized.halo && !is_within_limits(sized.halo->padded)) sized.halo.reset();
+    sized.factors = *std::move(factors);
+    return sized;
+  }
+
+  std::vector<GemmTiling> tilings(const SizedGemm& sized) const {
+    std::vector<GemmProblem> forms{sized.problem};
+    if (sized.halo) forms.push_back(with_halo(sized.problem, *sized.halo));
+    std::vector<GemmTiling> found = gemm_tilings(forms, target);
+    // The best for a large size may all need many tiles.
+    for (TileShape plain{.columns = 128}; is_general && plain.columns > 0;
+         plain.columns -= hopper::kChunkColumns)
+      std::ranges::copy(tilings_of_shape(sized.problem, plain, target), std::back_inserter(found));
+    return found;
+  }
+
+  std::optional<GemmTiling> refit(const GemmTiling& tiling, const SizedGemm& sized) const {
+    if (!tiling.has_halo()) return refit_tiling(tiling, sized.problem, target);
+    return sized.halo ? refit_tiling(tiling, with_halo(sized.problem, *sized.halo), target) : std::nullopt;
+  }
+
+  /// If it takes one row and any number, it takes all between.
+  bool fits_all(const GemmTiling& tiling) const {
+    if (tiling.has_halo() || tiling.resident_weights || tiling.shape.teams * tiling.own_places > 1)
+      return false;
+    GemmProblem problem = describe_problem(product, product.factors, fused);
+    return std::ranges::all_of(std::array{std::int64_t{1}, most_rows}, [&](std::int64_t rows) {
+      problem.rows = rows;
+      return refit_tiling(tiling, problem, target).has_value();
+    });
+  }
+
+  std::string source(const GemmTiling& tiling) const {
+    return fmt::format(R"(#include "kernels/hopper/gemm.cuh"
 {}
 extern "C" __global__ void __launch_bounds__({}, {})
 kernel(const __grid_constant__ hopper::GemmArguments arguments, const __grid_constant__ Fused fused) {{
   hopper::gemm<{}>(arguments, fused);
 }}
 )",
-                     gemm.fused.text, tiling.threads, tiling.blocks_per_multiprocessor,
-                     gemm_config(gemm.product, gemm.problem, tiling));
-}
+                       fused.text, tiling.threads, tiling.blocks_per_multiprocessor,
+                       gemm_config(product, describe_problem(product, product.factors, fused), tiling));
+  }
 
-hopper::GemmArguments kernel_arguments(const Gemm& gemm, const GemmTiling& tiling, const Bindings& bindings) {
-  hopper::GemmArguments arguments = gemm_arguments(gemm.problem, tiling, bindings);
-  if (gemm.live_rows) {
-    arguments.live_rows = gemm.live_rows->in(bindings);
-    arguments.backwards = false;
+  Launch bind(const SizedGemm& sized, const GemmTiling& tiling, const std::string& code,
+              const Bindings& bindings, Stream& stream) const {
+    hopper::GemmArguments arguments = gemm_arguments(sized.problem, tiling, bindings);
+    if (live_rows) {
+      arguments.live_rows = live_rows->in(bindings);
+      arguments.backwards = false;
+    }
+    if (tiling.has_halo()) {
+      arguments.blocks /= sized.halo->halo.taps;
+      arguments.halo = sized.halo->halo;
+      arguments.halo.stage_rows = tiling.stage_rows;
+      arguments.halo.weight_stages = tiling.weight_stages;
+    }
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const Factor& factor = tiling.has_halo() ? sized.halo->padded : sized.factors[i];
+      arguments.sources[i] = make_source(factor, inputs[i].in(bindings), tiling.box_rows());
+    }
+    return bind_kernel(stream, code, launch_shape(tiling),
+                       Arguments().add(arguments).add(fused.bind(bindings)));
   }
-  if (tiling.has_halo()) {
-    arguments.blocks /= gemm.halo->halo.taps;
-    arguments.halo = gemm.halo->halo;
-    arguments.halo.stage_rows = tiling.stage_rows;
-    arguments.halo.weight_stages = tiling.weight_stages;
-  }
-  for (std::size_t i = 0; i < gemm.inputs.size(); ++i) {
-    const Factor& factor = tiling.has_halo() ? gemm.halo->padded : gemm.product.factors[i];
-    arguments.sources[i] = make_source(factor, gemm.inputs[i].in(bindings), tiling.box_rows());
-  }
-  return arguments;
-}
-
-Tactic make_tactic(const std::shared_ptr<const Gemm>& gemm, const GemmTiling& tiling) {
-  Tactic tactic{.provider = "netrun",
-                .name = tiling.name(),
-                .estimated_us = tiling.estimated_us,
-                .constants = gemm->fused.constants,
-                .sources = {kernel_source(*gemm, tiling)}};
-  tactic.constants.push_back(weight_packing(gemm->product));
-  tactic.bind = [gemm, tiling](const Bindings& bindings, Stream& stream) {
-    return bind_kernel(
-        stream, kernel_source(*gemm, tiling), launch_shape(tiling),
-        Arguments().add(kernel_arguments(*gemm, tiling, bindings)).add(gemm->fused.bind(bindings)));
-  };
-  return tactic;
-}
+};
 
 }  // namespace
 
@@ -86,15 +117,11 @@ std::vector<Tactic> gemm_tactics(const ir::Graph& region, const Product& product
   const std::optional<FusedCode> fused = generate_fused(region, product);
   if (!fused) return {};
 
-  const auto gemm = std::make_shared<Gemm>(Gemm{product, *fused, describe_problem(region, product, *fused)});
-  for (const Factor& factor : product.factors) gemm->inputs.push_back(input_address(region, factor.input));
-  if (product.starts) gemm->live_rows.emplace(region, *product.starts);
-  std::vector<GemmProblem> forms{gemm->problem};
-  gemm->halo = halo_form(product);
-  if (gemm->halo && is_loadable(gemm->halo->padded)) forms.push_back(with_halo(gemm->problem, *gemm->halo));
-  std::vector<Tactic> tactics;
-  for (const GemmTiling& tiling : gemm_tilings(forms, target)) tactics.push_back(make_tactic(gemm, tiling));
-  return tactics;
+  Gemm gemm{product, *fused, target, !region.dimensions.empty(), fused->constants};
+  gemm.constants.push_back(weight_packing(product));
+  for (const Factor& factor : product.factors) gemm.inputs.push_back(input_address(region, factor.input));
+  if (product.starts) gemm.live_rows.emplace(region, *product.starts);
+  return offer_family(region, "wgmma", std::move(gemm));
 }
 
 }  // namespace netrun::backend::cuda

@@ -186,6 +186,13 @@ std::vector<GemmTiling> tilings_of_shape(const GemmProblem& problem, const TileS
   return tilings;
 }
 
+std::optional<GemmTiling> refit_tiling(GemmTiling tiling, const GemmProblem& problem, const Target& target) {
+  tiling.row_tiles = ceil_div(problem.rows, std::int64_t{tiling.shape.rows()} * tiling.shape.sharers);
+  if (!share_out_tiles(tiling, target) || !fill_memory(problem, tiling, target)) return std::nullopt;
+  tiling.estimated_us = estimate_us(problem, tiling, target);
+  return tiling;
+}
+
 std::vector<GemmTiling> gemm_tilings(std::span<const GemmProblem> forms, const Target& target) {
   static const std::vector<TileShape> shapes = all_shapes();
   std::vector<GemmTiling> tilings;

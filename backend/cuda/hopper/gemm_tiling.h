@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -93,6 +94,9 @@ std::vector<GemmTiling> gemm_tilings(std::span<const GemmProblem> forms, const T
 
 std::vector<GemmTiling> tilings_of_shape(const GemmProblem& problem, const TileShape& shape,
                                          const Target& target);
+
+/// The same compiled kernel in the same places of a multiprocessor, for another number of rows.
+std::optional<GemmTiling> refit_tiling(GemmTiling tiling, const GemmProblem& problem, const Target& target);
 
 double estimate_us(const GemmProblem& problem, const GemmTiling& tiling, const Target& target);
 

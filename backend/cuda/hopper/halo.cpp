@@ -16,11 +16,11 @@ ir::WindowAxis padded_axis(const ir::WindowAxis& axis) {
 
 }  // namespace
 
-std::optional<HaloForm> halo_form(const Product& product) {
-  const Factor& conv = product.factors[0];
+std::optional<HaloForm> halo_form(std::span<const Factor> factors) {
+  const Factor& conv = factors[0];
   const std::int64_t taps = conv.weights.taps;
   const auto slides = [](const ir::WindowAxis& axis) { return axis.stride == 1 && axis.pre_pad >= 0; };
-  if (product.factors.size() > 1 || taps == 1 || taps > hopper::kMaxHaloTaps ||
+  if (factors.size() > 1 || taps == 1 || taps > hopper::kMaxHaloTaps ||
       !std::ranges::all_of(conv.axes, slides))
     return std::nullopt;
 

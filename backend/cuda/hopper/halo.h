@@ -19,6 +19,6 @@ struct HaloForm {
   int reach() const { return static_cast<int>(halo.tap_rows[halo.taps - 1]); }
 };
 
-std::optional<HaloForm> halo_form(const Product& product);
+std::optional<HaloForm> halo_form(std::span<const Factor> factors);
 
 }  // namespace netrun::backend::cuda

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backend/cuda/hopper/family.h"
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/live_row_count.h"
 #include "backend/cuda/hopper/occupancy.h"
@@ -58,7 +59,7 @@ Norm plain_norm(const ir::Graph& region, const ir::LayerNorm& norm) {
   const ir::Value& input = region.values[norm.input];
   const std::int64_t width = input.shape.back().value();
   return {.product = {.type = input.type,
-                      .rows = ir::volume(input.shape).value() / width,
+                      .rows = ir::volume(input.shape).typical() / width,
                       .columns = width,
                       .column_axis = static_cast<int>(input.shape.size()) - 1,
                       .prologue = identity_formula(region, norm.input),
@@ -149,48 +150,79 @@ struct Spread {
   int members = kWarpThreads;
   int threads = kWarpThreads;
   bool early = false;
+  double estimated_us = 0;
+
+  std::string name() const {
+    return fmt::format("norm_team{}_t{}{}", members, threads, early ? "_early" : "");
+  }
 };
 
-double estimate_us(const Product& product, const Spread& spread, const Target& target) {
-  const auto bytes = static_cast<double>(2 * product.rows * product.columns * size_of(product.type));
-  return target.limits.launch_us + bytes / target.limits.bytes_per_us + (spread.early ? 0.2 : 0.5);
-}
+/// A family, as in family.h, whose only size is its rows.
+struct NormFamily {
+  Norm norm;
+  NormCode code;
+  ir::Extent all_rows;
+  Target target;
+  std::vector<Packing> constants;
 
-Tactic make_tactic(const Norm& norm, const NormCode& code, const Spread& spread, const Target& target) {
-  const std::string source =
-      fmt::format(R"(#include "kernels/hopper/layer_norm.cuh"
+  std::optional<std::int64_t> at(const ir::Dims& dims) const {
+    const std::int64_t rows = all_rows.at(dims);
+    return rows <= most_rows ? std::optional(rows) : std::nullopt;
+  }
+
+  std::vector<Spread> tilings(std::int64_t rows) const {
+    const int members = static_cast<int>(std::min<unsigned>(std::bit_ceil(code.first.runs), kWarpThreads));
+    std::vector<Spread> spreads;
+    for (const bool early : {true, false}) {
+      if (const auto spread = refit({members, 4 * kWarpThreads, early}, rows)) spreads.push_back(*spread);
+    }
+    return spreads;
+  }
+
+  std::optional<Spread> refit(Spread spread, std::int64_t rows) const {
+    if (spread.early) {
+      const std::int64_t own_warps =
+          ceil_div(rows * spread.members, std::int64_t{kWarpThreads} * target.multiprocessors);
+      if (code.first.runs > most_early_runs * spread.members || own_warps > most_early_warps)
+        return std::nullopt;
+      spread.threads = static_cast<int>(own_warps) * kWarpThreads;
+    }
+    const auto bytes = static_cast<double>(2 * rows * norm.product.columns * size_of(norm.product.type));
+    spread.estimated_us =
+        target.limits.launch_us + bytes / target.limits.bytes_per_us + (spread.early ? 0.2 : 0.5);
+    return spread;
+  }
+  static bool fits_all(const Spread& spread) { return !spread.early; }
+
+  std::string source(const Spread& spread) const {
+    return fmt::format(R"(#include "kernels/hopper/layer_norm.cuh"
 {}{}
 extern "C" __global__ void __launch_bounds__({})
 kernel(hopper::NormArguments arguments, const __grid_constant__ Fused fused{}) {{
   hopper::layer_norm<{}, {}, {}>(arguments, fused{});
 }}
 )",
-                  code.first.text, code.second ? code.second->text : "", spread.threads,
-                  code.second ? ", const __grid_constant__ Second second" : "", code.first.runs,
-                  spread.members, spread.early, code.second ? ", second" : "");
-  const auto rows = static_cast<unsigned>(norm.product.rows);
-  const auto block_rows = static_cast<unsigned>(spread.threads / spread.members);
-  const LaunchShape shape = with_even_places({.grid = {(rows + block_rows - 1) / block_rows, 1, 1},
-                                              .threads = static_cast<unsigned>(spread.threads)},
-                                             target);
-  return {
-      .provider = "netrun",
-      .name = fmt::format("norm_team{}_t{}{}", spread.members, spread.threads, spread.early ? "_early" : ""),
-      .estimated_us = estimate_us(norm.product, spread, target),
-      .constants = code.first.constants,
-      .sources = {source},
-      .bind = [source, shape, code, rows, epsilon = norm.epsilon](const Bindings& bindings, Stream& stream) {
-        Arguments arguments;
-        arguments.add(
-            hopper::NormArguments{.live_rows = code.live_rows ? code.live_rows->in(bindings) : nullptr,
-                                  .rows = rows,
-                                  .epsilon = epsilon,
-                                  .backwards = bindings.position % 2 == 1});
-        arguments.add(code.first.bind(bindings));
-        if (code.second) arguments.add(code.second->bind(bindings));
-        return bind_kernel(stream, source, shape, std::move(arguments));
-      }};
-}
+                       code.first.text, code.second ? code.second->text : "",
+                       spread.early ? most_early_warps * kWarpThreads : spread.threads,
+                       code.second ? ", const __grid_constant__ Second second" : "", code.first.runs,
+                       spread.members, spread.early, code.second ? ", second" : "");
+  }
+
+  Launch bind(std::int64_t rows, const Spread& spread, const std::string& text, const Bindings& bindings,
+              Stream& stream) const {
+    const auto blocks = static_cast<unsigned>(ceil_div(rows, spread.threads / spread.members));
+    const LaunchShape shape =
+        with_even_places({.grid = {blocks, 1, 1}, .threads = static_cast<unsigned>(spread.threads)}, target);
+    Arguments arguments;
+    arguments.add(hopper::NormArguments{.live_rows = code.live_rows ? code.live_rows->in(bindings) : nullptr,
+                                        .rows = static_cast<unsigned>(rows),
+                                        .epsilon = norm.epsilon,
+                                        .backwards = bindings.position % 2 == 1});
+    arguments.add(code.first.bind(bindings));
+    if (code.second) arguments.add(code.second->bind(bindings));
+    return bind_kernel(stream, text, shape, std::move(arguments));
+  }
+};
 
 }  // namespace
 
@@ -198,7 +230,7 @@ bool is_fusable_norm(const ir::Graph& graph, const ir::Node& call) {
   const std::optional<ir::LayerNorm> norm = ir::as_layer_norm(graph, call);
   if (!norm) return false;
   const ir::Shape& shape = graph.values[norm->input].shape;
-  const std::int64_t size = ir::volume(shape).value();
+  const std::int64_t size = ir::volume(shape).typical();
   const std::int64_t width = shape.back().value();
   return shape.size() > 1 && size > 0 && size / width <= most_rows && width % kRunColumns == 0 &&
          width <= most_own_runs * kWarpThreads * kRunColumns;
@@ -208,15 +240,9 @@ std::vector<Tactic> offer_norm(const Step& step, const Target& target) {
   const std::optional<Norm> norm = match_norm(step.region);
   const std::optional<NormCode> code = norm ? generate_norm(step.region, *norm) : std::nullopt;
   if (!code) return {};
-  const int members = static_cast<int>(std::min<unsigned>(std::bit_ceil(code->first.runs), kWarpThreads));
-  std::vector tactics{make_tactic(*norm, *code, {members, 4 * kWarpThreads, false}, target)};
-  const std::int64_t own_warps =
-      ceil_div(norm->product.rows * members, std::int64_t{kWarpThreads} * target.multiprocessors);
-  if (code->first.runs <= most_early_runs * members)
-    tactics.push_back(make_tactic(
-        *norm, *code, {members, static_cast<int>(std::min(own_warps, most_early_warps)) * kWarpThreads, true},
-        target));
-  return tactics;
+  const ir::Extent rows =
+      floor_div(ir::volume(step.region.values[norm->product.output].shape), norm->product.columns);
+  return offer_family(step.region, "norm", NormFamily{*norm, *code, rows, target, code->first.constants});
 }
 
 }  // namespace netrun::backend::cuda

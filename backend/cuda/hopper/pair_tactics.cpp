@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backend/cuda/codegen/emitter.h"
+#include "backend/cuda/hopper/family.h"
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/occupancy.h"
 #include "backend/cuda/hopper/source.h"
@@ -98,19 +99,19 @@ std::optional<PairGeometry> geometry_of(const ir::Graph& region, const Pair& pai
   return geometry.weight_stages >= 2 ? std::optional(geometry) : std::nullopt;
 }
 
-double estimate_us(const Pair& pair, const Target& target) {
+double estimate_us(const Pair& pair, std::int64_t rows, const Target& target) {
   constexpr double latency_us = 3.5;
   const PairGeometry& geometry = pair.geometry;
   const double part_clocks =
       500 + 4 * geometry.columns +
       geometry.part_columns * (geometry.blocks * geometry.steps + 0.94 * pair.first_tail.element_operations);
   const auto tiles =
-      static_cast<double>(ceil_div(ceil_div(pair.first.rows, PairGeometry::kRows), target.multiprocessors));
+      static_cast<double>(ceil_div(ceil_div(rows, PairGeometry::kRows), target.multiprocessors));
   const double row_bytes = geometry.blocks * hopper::kBlockBytes +
                            pair.first.columns * pair.first_tail.element_bytes +
                            pair.second.columns * pair.second_tail.element_bytes;
   return latency_us + std::max(tiles * geometry.parts * part_clocks / clocks_per_us,
-                               pair.first.rows * row_bytes / target.limits.bytes_per_us);
+                               rows * row_bytes / target.limits.bytes_per_us);
 }
 
 std::string kernel_source(const Pair& pair) {
@@ -129,17 +130,16 @@ extern "C" __global__ void __launch_bounds__({}, 1) kernel(const __grid_constant
 }
 
 /// The constants are the first tail's, the second tail's, and the two products' weights.
-Launch bind_pair(const Pair& pair, const std::string& source, int multiprocessors, const Bindings& bindings,
-                 Stream& stream) {
+Launch bind_pair(const Pair& pair, std::span<const Factor> factors, const std::string& source,
+                 int multiprocessors, const Bindings& bindings, Stream& stream) {
   hopper::PairArguments arguments{.first_weights = static_cast<const char*>(bindings.constants.end()[-2]),
                                   .second_weights = static_cast<const char*>(bindings.constants.back()),
-                                  .rows = static_cast<unsigned>(pair.first.rows),
+                                  .rows = static_cast<unsigned>(factors[0].rows()),
                                   .backwards = bindings.position % 2 == 1};
   for (std::size_t i = 0; i < pair.inputs.size(); ++i) {
-    arguments.sources[i] =
-        make_source(pair.first.factors[i], pair.inputs[i].in(bindings), PairGeometry::kRows);
+    arguments.sources[i] = make_source(factors[i], pair.inputs[i].in(bindings), PairGeometry::kRows);
   }
-  const std::int64_t tiles = ceil_div(pair.first.rows, PairGeometry::kRows);
+  const std::int64_t tiles = ceil_div(arguments.rows, PairGeometry::kRows);
   const LaunchShape shape{
       .grid = {static_cast<unsigned>(std::min<std::int64_t>(tiles, multiprocessors)), 1, 1},
       .threads = threads,
@@ -151,15 +151,39 @@ Launch bind_pair(const Pair& pair, const std::string& source, int multiprocessor
                          .add(pair.second_tail.bind(bindings, pair.first_tail.constants.size())));
 }
 
+/// A family of one tiling, as in family.h.
+struct PairFamily {
+  struct Tiling {
+    double estimated_us = 0;
+
+    static std::string name() { return "wgmma_pair"; }
+  };
+  using Factors = std::vector<Factor>;
+
+  Pair pair;
+  Target target;
+  std::vector<Packing> constants;
+
+  std::optional<Factors> at(const ir::Dims& dims) const { return loadable_at(pair.first.factors, dims); }
+  std::vector<Tiling> tilings(const Factors& factors) const { return {*refit({}, factors)}; }
+  std::optional<Tiling> refit(Tiling /*tiling*/, const Factors& factors) const {
+    return Tiling{estimate_us(pair, factors[0].rows(), target)};
+  }
+  static bool fits_all(Tiling /*tiling*/) { return true; }
+  std::string source(Tiling /*tiling*/) const { return kernel_source(pair); }
+  Launch bind(const Factors& factors, Tiling /*tiling*/, const std::string& code, const Bindings& bindings,
+              Stream& stream) const {
+    return bind_pair(pair, factors, code, target.multiprocessors, bindings, stream);
+  }
+};
+
 }  // namespace
 
 std::vector<Tactic> pair_tactics(const ir::Graph& region, const Target& target) {
   std::optional<Pair> pair = match_pair(region);
   if (!pair || pair->second.columns > most_columns) return {};
   // With fewer tiles than multiprocessors, two steps that spread their columns out are quicker.
-  if (pair->first.rows < std::int64_t{PairGeometry::kRows} * target.multiprocessors ||
-      pair->first.rows > most_rows)
-    return {};
+  if (pair->first.rows < std::int64_t{PairGeometry::kRows} * target.multiprocessors) return {};
   for (const Factor& factor : pair->first.factors) {
     if (!can_load(region, factor)) return {};
     pair->inputs.push_back(input_address(region, factor.input));
@@ -174,20 +198,11 @@ std::vector<Tactic> pair_tactics(const ir::Graph& region, const Target& target) 
   pair->geometry = *geometry;
   pair->second.factors[0].weights.follows_sums = true;
 
-  Tactic tactic{.provider = "netrun",
-                .name = "wgmma_pair",
-                .estimated_us = estimate_us(*pair, target),
-                .constants = first_tail->constants,
-                .sources = {kernel_source(*pair)}};
-  tactic.constants.insert(tactic.constants.end(), second_tail->constants.begin(),
-                          second_tail->constants.end());
-  tactic.constants.push_back(weight_packing(pair->first));
-  tactic.constants.push_back(weight_packing(pair->second));
-  tactic.bind = [pair = *pair, source = tactic.sources[0], count = target.multiprocessors](
-                    const Bindings& bindings, Stream& stream) {
-    return bind_pair(pair, source, count, bindings, stream);
-  };
-  return {tactic};
+  std::vector<Packing> constants = first_tail->constants;
+  constants.insert(constants.end(), second_tail->constants.begin(), second_tail->constants.end());
+  constants.push_back(weight_packing(pair->first));
+  constants.push_back(weight_packing(pair->second));
+  return offer_family(region, PairFamily::Tiling::name(), PairFamily{*pair, target, constants});
 }
 
 }  // namespace netrun::backend::cuda

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backend/cuda/codegen/emitter.h"
+#include "backend/cuda/hopper/family.h"
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/occupancy.h"
 #include "backend/cuda/hopper/source.h"
@@ -29,12 +30,35 @@ struct PatchTiling {
   PatchGeometry geometry;
   int blocks_per_multiprocessor = 1;
   double estimated_us = 0;
+
+  std::string name() const {
+    return fmt::format("patch_{}x{}_g{}", geometry.y.tile, geometry.x.tile, geometry.groups);
+  }
 };
 
-hopper::PatchAxis patch_axis(const Product& product, std::size_t axis) {
-  const ir::WindowAxis& conv = product.factors[0].axes[axis];
-  const ir::WindowAxis pool = product.pool ? product.pool->axes[axis] : ir::WindowAxis{.output = conv.output};
+hopper::PatchAxis patch_axis(const Factor& factor, std::span<const ir::WindowAxis> pools, std::size_t axis) {
+  const ir::WindowAxis& conv = factor.axes[axis];
+  const ir::WindowAxis pool = pools.empty() ? ir::WindowAxis{.output = conv.output} : pools[axis];
   return {static_cast<int>(conv.input), to_device(conv), to_device(pool)};
+}
+
+/// `geometry` with its tiles, for other extents.
+PatchGeometry resized(PatchGeometry geometry, const Factor& conv, std::span<const ir::WindowAxis> pools) {
+  geometry.images = static_cast<int>(conv.images);
+  for (std::size_t nth = 0; hopper::PatchAxis* axis : {&geometry.y, &geometry.x}) {
+    const int tile = axis->tile;
+    *axis = patch_axis(conv, pools, nth++);
+    axis->tile = tile;
+  }
+  return geometry;
+}
+
+/// So that the code of a general kernel holds no size.
+PatchGeometry without_extents(PatchGeometry geometry) {
+  geometry.images = 0;
+  for (hopper::PatchAxis* axis : {&geometry.y, &geometry.x})
+    axis->input = axis->conv.output = axis->conv.pre_pad = axis->pool.output = axis->pool.pre_pad = 0;
+  return geometry;
 }
 
 bool can_pool(const ir::Graph& region, const Product& product) {
@@ -54,12 +78,11 @@ std::optional<PatchGeometry> match_geometry(const ir::Graph& region, const Produ
   for (const ir::WindowAxis& axis : conv.axes) {
     if (axis.input == 0 || std::max({axis.window, axis.stride, axis.dilation}) > most_steps) return {};
   }
-  const PatchGeometry geometry{.images = static_cast<int>(conv.images),
-                               .channels = conv.weights.channels <= 4 && conv.axes[1].stride % 2 == 0 ? 4 : 8,
-                               .columns = static_cast<int>(padded_columns(product.columns)),
-                               .pooled = product.pool.has_value(),
-                               .y = patch_axis(product, 0),
-                               .x = patch_axis(product, 1)};
+  const PatchGeometry geometry =
+      resized({.channels = conv.weights.channels <= 4 && conv.axes[1].stride % 2 == 0 ? 4 : 8,
+               .columns = static_cast<int>(padded_columns(product.columns)),
+               .pooled = product.pool.has_value()},
+              conv, product.pool ? product.pool->axes : std::vector<ir::WindowAxis>());
   if (geometry.depth() > most_steps * hopper::kStepChannels) return {};
   return geometry;
 }
@@ -129,38 +152,49 @@ std::string initializer(const hopper::PatchAxis& axis) {
                      cuda::initializer(axis.pool), axis.tile);
 }
 
-std::string kernel_source(Type type, const FusedCode& fused, const PatchTiling& tiling) {
-  const PatchGeometry& geometry = tiling.geometry;
-  return fmt::format(R"(#include "kernels/hopper/patch_conv.cuh"
+/// A family, as in family.h.
+struct Patches {
+  Product product;
+  FusedCode fused;
+  PatchGeometry typical;
+  Target target;
+  bool is_general = false;
+  std::vector<Packing> constants;
+
+  std::optional<PooledConv> at(const ir::Dims& dims) const { return pooled_conv_at(product, dims); }
+  std::vector<PatchTiling> tilings(const PooledConv& sized) const {
+    return patch_tilings(resized(typical, sized.conv, sized.pool), fused, target);
+  }
+  std::optional<PatchTiling> refit(const PatchTiling& tiling, const PooledConv& sized) const {
+    return assess(resized(tiling.geometry, sized.conv, sized.pool), fused, target);
+  }
+  static bool fits_all(const PatchTiling& /*tiling*/) { return true; }
+
+  std::string source(const PatchTiling& tiling) const {
+    const PatchGeometry geometry = is_general ? without_extents(tiling.geometry) : tiling.geometry;
+    return fmt::format(R"(#include "kernels/hopper/patch_conv.cuh"
 {}
-extern "C" __global__ void __launch_bounds__({}, {}) kernel(const char* weights, const __grid_constant__ Fused fused) {{
-  hopper::patch_conv<{}, hopper::PatchGeometry{{{}, {}, {}, {}, {}, {}, {}}}>(weights, fused);
+extern "C" __global__ void __launch_bounds__({}, {})
+kernel(const char* weights, const __grid_constant__ hopper::PatchGeometry sized, const __grid_constant__ Fused fused) {{
+  hopper::patch_conv<{}, hopper::PatchGeometry{{{}, {}, {}, {}, {}, {}, {}}}>(weights, sized, fused);
 }}
 )",
-                     fused.text, geometry.groups * hopper::kGroupThreads, tiling.blocks_per_multiprocessor,
-                     storage_name(type), geometry.images, geometry.channels, geometry.columns,
-                     geometry.groups, geometry.pooled, initializer(geometry.y), initializer(geometry.x));
-}
+                       fused.text, geometry.groups * hopper::kGroupThreads, tiling.blocks_per_multiprocessor,
+                       storage_name(product.type), geometry.images, geometry.channels, geometry.columns,
+                       geometry.groups, geometry.pooled, initializer(geometry.y), initializer(geometry.x));
+  }
 
-Tactic make_tactic(const Product& product, const FusedCode& fused, const PatchTiling& tiling,
-                   const Target& target) {
-  const PatchGeometry& geometry = tiling.geometry;
-  const int blocks = std::min(geometry.tiles(), target.multiprocessors * tiling.blocks_per_multiprocessor);
-  const LaunchShape shape{.grid = {static_cast<unsigned>(blocks), 1, 1},
-                          .threads = static_cast<unsigned>(geometry.groups * hopper::kGroupThreads),
-                          .shared_bytes = static_cast<std::size_t>(geometry.shared_bytes())};
-  Tactic tactic{.provider = "netrun",
-                .name = fmt::format("patch_{}x{}_g{}", geometry.y.tile, geometry.x.tile, geometry.groups),
-                .estimated_us = tiling.estimated_us,
-                .constants = fused.constants,
-                .sources = {kernel_source(product.type, fused, tiling)}};
-  tactic.constants.push_back(patch_weights(product, geometry));
-  tactic.bind = [source = tactic.sources[0], shape, fused](const Bindings& bindings, Stream& stream) {
-    return bind_kernel(stream, source, shape,
-                       Arguments().add(bindings.constants.back()).add(fused.bind(bindings)));
-  };
-  return tactic;
-}
+  Launch bind(const PooledConv& /*sized*/, const PatchTiling& tiling, const std::string& code,
+              const Bindings& bindings, Stream& stream) const {
+    const PatchGeometry& geometry = tiling.geometry;
+    const int blocks = std::min(geometry.tiles(), target.multiprocessors * tiling.blocks_per_multiprocessor);
+    const LaunchShape shape{.grid = {static_cast<unsigned>(blocks), 1, 1},
+                            .threads = static_cast<unsigned>(geometry.groups * hopper::kGroupThreads),
+                            .shared_bytes = static_cast<std::size_t>(geometry.shared_bytes())};
+    return bind_kernel(stream, code, shape,
+                       Arguments().add(bindings.constants.back()).add(geometry).add(fused.bind(bindings)));
+  }
+};
 
 }  // namespace
 
@@ -169,11 +203,9 @@ std::vector<Tactic> patch_tactics(const ir::Graph& region, const Product& produc
   if (!geometry) return {};
   const std::optional<FusedCode> fused = generate_fused(region, product, geometry->channels);
   if (!fused) return {};
-  std::vector<Tactic> tactics;
-  for (const PatchTiling& tiling : patch_tilings(*geometry, *fused, target)) {
-    tactics.push_back(make_tactic(product, *fused, tiling, target));
-  }
-  return tactics;
+  Patches family{product, *fused, *geometry, target, !region.dimensions.empty(), fused->constants};
+  family.constants.push_back(patch_weights(product, *geometry));
+  return offer_family(region, "patch", std::move(family), 6);
 }
 
 }  // namespace netrun::backend::cuda

@@ -17,17 +17,23 @@ std::optional<Factor> conv_factor(const ir::Graph& region, const ir::Conv& conv)
                 .output = conv.output,
                 .weights = {*kernel, conv.in_channels, taps, conv.in_channels * taps, taps},
                 .images = conv.batch,
-                .axes = conv.axes};
+                .axes = conv.axes,
+                .image_count = region.values[conv.input].shape[0],
+                .extents = conv.extents};
 }
 
 std::optional<Factor> matmul_factor(const ir::Graph& region, const ir::Matmul& matmul) {
   const Tensor* b = ir::constant_of(region, matmul.b);
   if (b == nullptr || b->size() == 0 || b->shape().size() != 2) return std::nullopt;
+  const ir::Shape& shape = region.values[matmul.a].shape;
+  const ir::Extent rows = ir::volume({shape.begin(), shape.end() - 1});
+  if (shape.back() != matmul.k) return std::nullopt;
   return Factor{.input = matmul.a,
                 .output = matmul.output,
                 .weights = matmul.transpose_b ? Weights{*b, matmul.k, 1, matmul.k, 1}
                                               : Weights{*b, matmul.k, 1, 1, matmul.n},
-                .images = ir::volume(region.values[matmul.a].shape).value() / matmul.k};
+                .images = rows.typical(),
+                .image_count = rows};
 }
 
 std::vector<ir::Expr> reads_of(const BoundFormula& bound, ir::ValueId value) {
@@ -132,7 +138,7 @@ class Matcher {
     if (factors.size() > 1 && !merge_terms(product_.tail, factors[0].output, factors[1].output)) return {};
     product_.column_axis = factors[0].axes.empty() ? static_cast<int>(result.shape.size()) - 1 : 1;
     product_.columns = result.shape[product_.column_axis].value();
-    product_.rows = ir::volume(result.shape).value() / product_.columns;
+    product_.rows = ir::volume(result.shape).typical() / product_.columns;
     return product_.rows > 0 ? std::optional(product_) : std::nullopt;
   }
 
@@ -215,7 +221,28 @@ class Matcher {
 
 }  // namespace
 
+Factor Factor::at(const ir::Dims& dims) const {
+  Factor sized{input, output, weights, image_count.at(dims), axes};
+  extents.resize(sized.axes, dims);
+  return sized;
+}
+
+std::int64_t Factor::rows() const {
+  std::int64_t count = images;
+  for (const ir::WindowAxis& axis : axes) count *= axis.output;
+  return count;
+}
+
+std::int64_t Factor::input_positions() const {
+  std::int64_t count = images;
+  for (const ir::WindowAxis& axis : axes) count *= axis.input;
+  return count;
+}
+
 bool Factor::is_windowed() const {
+  if (extents.inputs != extents.outputs ||
+      std::ranges::any_of(extents.pre_pads, &ir::Extent::uses_dimensions))
+    return true;
   return std::ranges::any_of(axes, [](const ir::WindowAxis& axis) {
     return axis.window != 1 || axis.stride != 1 || axis.pre_pad != 0 || axis.output != axis.input;
   });
@@ -229,6 +256,15 @@ std::optional<Factor> as_factor(const ir::Graph& region, const ir::Node& node) {
 
 bool is_tail_of(const ir::Graph& region, const ir::Node& node, const Factor& factor) {
   return maps_in_place(region, node, factor.output);
+}
+
+std::optional<PooledConv> pooled_conv_at(const Product& product, const ir::Dims& dims) {
+  constexpr std::int64_t most_positions = std::int64_t{1} << 30;
+  PooledConv sized{product.factors[0].at(dims)};
+  if (product.pool) product.pool->extents.resize(sized.pool = product.pool->axes, dims);
+  const std::int64_t positions = sized.conv.input_positions();
+  if (positions <= 0 || std::max(positions, sized.conv.rows()) > most_positions) return std::nullopt;
+  return sized;
 }
 
 std::optional<Type> product_type(Type type) {

@@ -31,7 +31,14 @@ struct Factor {
   /// A matmul has an image for each row, and no axes.
   std::int64_t images = 0;
   std::vector<ir::WindowAxis> axes;
+  /// What `images` and `axes` are the typical values of.
+  ir::Extent image_count;
+  ir::WindowExtents extents;
 
+  /// With the numbers of one shape, and no extents.
+  Factor at(const ir::Dims& dims) const;
+  std::int64_t rows() const;
+  std::int64_t input_positions() const;
   /// Whether the rows are other than the input's own positions.
   bool is_windowed() const;
 };
@@ -47,6 +54,7 @@ struct BoundFormula {
 struct Product {
   /// Of the operands. 16-bit floats give their own type, i8 gives i32, and fp8 gives f32.
   Type type = Type::f16;
+  /// At the typical size.
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   /// The axis of the result that the columns run along.
@@ -67,6 +75,15 @@ struct Product {
   std::optional<ir::ValueId> starts;
   ir::ValueId output = -1;
 };
+
+/// The first factor of a product and the axes of its pool, if it has one, at one shape.
+struct PooledConv {
+  Factor conv;
+  std::vector<ir::WindowAxis> pool;
+};
+
+/// Nothing if the input is empty, or the positions do not fit 30 bits.
+std::optional<PooledConv> pooled_conv_at(const Product& product, const ir::Dims& dims);
 
 /// The type that the tensor cores give for operands of `type`, if they take those.
 std::optional<Type> product_type(Type type);

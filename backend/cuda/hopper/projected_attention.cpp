@@ -186,7 +186,7 @@ std::optional<Code> generate_code(const ir::Graph& region, const Projected& foun
   code.output = address_of(region, found.attention.output.value, code.constants);
   if (found.attention.mask) code.mask = address_of(region, found.attention.mask->value, code.constants);
   code.constants.push_back(weights_by_head(found));
-  code.problem = describe_problem(region, found.projection, *projection);
+  code.problem = describe_problem(found.projection, found.projection.factors, *projection);
   return code;
 }
 

@@ -42,12 +42,6 @@ CUtensorMapDataType map_type(int element_bytes) {
   return element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
 }
 
-std::int64_t input_positions(const Factor& factor) {
-  std::int64_t positions = factor.images;
-  for (const ir::WindowAxis& axis : factor.axes) positions *= axis.input;
-  return positions;
-}
-
 hopper::TensorMap as_argument(const CUtensorMap& map) {
   hopper::TensorMap copy{};
   static_assert(sizeof(map) == sizeof(copy));
@@ -73,7 +67,7 @@ hopper::TensorMap box_map(void* address, int element_bytes, std::span<const std:
 
 hopper::TensorMap matrix_map(const Factor& factor, void* address, int tile_rows) {
   const std::array extents{static_cast<std::uint64_t>(factor.weights.channels),
-                           static_cast<std::uint64_t>(input_positions(factor))};
+                           static_cast<std::uint64_t>(factor.input_positions())};
   return box_map(address, factor.weights.element_bytes(), extents, std::array{pixel_bytes(factor)},
                  std::array{block_channels(factor.weights), tile_rows}, CU_TENSOR_MAP_SWIZZLE_128B);
 }
@@ -117,11 +111,23 @@ bool can_load(const ir::Graph& region, const Factor& factor) {
   const int aligned_channels = row_alignment / factor.weights.element_bytes();
   const ir::Layout wanted = factor.axes.empty() ? ir::padded_rows(rank, aligned_channels)
                                                 : ir::channels_last(rank, aligned_channels);
+  return ir::same_storage(input.layout, wanted, input.shape) && is_within_limits(factor);
+}
+
+bool is_within_limits(const Factor& factor) {
   const auto fits = [&](const ir::WindowAxis& axis) { return fits_im2col(axis, factor.axes.size()); };
-  const std::int64_t positions = input_positions(factor);
-  return ir::same_storage(input.layout, wanted, input.shape) &&
-         factor.axes.size() <= hopper::kMaxSpatialAxes && 0 < positions && positions < largest_coordinate &&
-         std::ranges::all_of(factor.axes, fits);
+  const std::int64_t positions = factor.input_positions();
+  return factor.axes.size() <= hopper::kMaxSpatialAxes && 0 < positions && positions < largest_coordinate &&
+         factor.rows() <= largest_coordinate && std::ranges::all_of(factor.axes, fits);
+}
+
+std::optional<std::vector<Factor>> loadable_at(std::span<const Factor> factors, const ir::Dims& dims) {
+  std::vector<Factor> sized;
+  sized.reserve(factors.size());
+  for (const Factor& factor : factors) {
+    if (!is_within_limits(sized.emplace_back(factor.at(dims)))) return std::nullopt;
+  }
+  return sized;
 }
 
 hopper::WindowAxis to_device(const ir::WindowAxis& axis) {

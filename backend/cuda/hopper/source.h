@@ -18,6 +18,10 @@ hopper::TensorMap tiled_map(void* address, std::span<const std::uint64_t> extent
 /// Whether the input lies with channels innermost in aligned rows, and its window is within the hardware's
 /// limits.
 bool can_load(const ir::Graph& region, const Factor& factor);
+/// The latter alone, which is all that changes with the size.
+bool is_within_limits(const Factor& factor);
+/// The factors at one shape, if all are within those limits.
+std::optional<std::vector<Factor>> loadable_at(std::span<const Factor> factors, const ir::Dims& dims);
 
 hopper::WindowAxis to_device(const ir::WindowAxis& axis);
 /// As a template argument.

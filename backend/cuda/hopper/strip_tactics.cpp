@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backend/cuda/codegen/emitter.h"
+#include "backend/cuda/hopper/family.h"
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/occupancy.h"
 #include "backend/cuda/hopper/tactics.h"
@@ -55,23 +56,24 @@ struct Strips {
   StripArguments arguments;
   unsigned grid = 0;
   double estimated_us = 0;
+
+  static std::string name() { return "strips"; }
 };
 
 /// More bands fill the GPU better, but each starts by loading a whole window.
-Strips cut_into_strips(const Product& product, const StripGeometry& geometry, double row_clocks, int blocks,
+Strips cut_into_strips(const PooledConv& sized, const StripGeometry& geometry, double row_clocks, int blocks,
                        int multiprocessors) {
   constexpr double latency_us = 4;
   constexpr double row_latency_clocks = 900;
   constexpr double rows_to_start = 2;
   const auto extents = [&](int axis) {
-    const ir::WindowAxis& conv = product.factors[0].axes[axis];
-    const ir::WindowAxis& pool = product.pool->axes[axis];
+    const ir::WindowAxis& conv = sized.conv.axes[axis];
+    const ir::WindowAxis& pool = sized.pool[axis];
     return hopper::StripExtents{static_cast<int>(conv.input), static_cast<int>(conv.output),
                                 static_cast<int>(pool.output), static_cast<int>(conv.pre_pad),
                                 static_cast<int>(pool.pre_pad)};
   };
-  StripArguments cut{
-      .y = extents(0), .x = extents(1), .images = static_cast<unsigned>(product.factors[0].images)};
+  StripArguments cut{.y = extents(0), .x = extents(1), .images = static_cast<unsigned>(sized.conv.images)};
   cut.strips = ceil_div(cut.x.pooled, geometry.strip_width());
   Strips best{.estimated_us = HUGE_VAL};
   for (cut.band_rows = 1; cut.band_rows <= cut.y.pooled; ++cut.band_rows) {
@@ -113,6 +115,39 @@ kernel(const __grid_constant__ hopper::StripArguments arguments, const __grid_co
                      initializer(geometry.x), geometry.columns);
 }
 
+/// A family of one kernel, as in family.h.
+struct StripFamily {
+  Product product;
+  FusedCode fused;
+  StripGeometry geometry;
+  int blocks = 0;
+  int multiprocessors = 0;
+  std::vector<Packing> constants;
+
+  std::optional<PooledConv> at(const ir::Dims& dims) const { return pooled_conv_at(product, dims); }
+  std::vector<Strips> tilings(const PooledConv& sized) const { return {*refit({}, sized)}; }
+  std::optional<Strips> refit(const Strips& /*strips*/, const PooledConv& sized) const {
+    const double row_clocks =
+        geometry.columns * std::max(geometry.depth() / 32.0, fused.element_operations / 2 + 2);
+    return cut_into_strips(sized, geometry, row_clocks, blocks, multiprocessors);
+  }
+  static bool fits_all(const Strips& /*strips*/) { return true; }
+  std::string source(const Strips& /*strips*/) const {
+    return kernel_source(product.type, fused, geometry, blocks);
+  }
+
+  Launch bind(const PooledConv& /*sized*/, const Strips& strips, const std::string& code,
+              const Bindings& bindings, Stream& stream) const {
+    const LaunchShape shape{
+        .grid = {strips.grid, 1, 1},
+        .threads = hopper::kGroupThreads,
+        .shared_bytes = static_cast<std::size_t>(hopper::kBarrierBytes + geometry.weight_bytes())};
+    StripArguments arguments = strips.arguments;
+    arguments.weights = static_cast<const char*>(bindings.constants.back());
+    return bind_kernel(stream, code, shape, Arguments().add(arguments).add(fused.bind(bindings)));
+  }
+};
+
 }  // namespace
 
 std::vector<Tactic> strip_tactics(const ir::Graph& region, const Product& product, const Target& target) {
@@ -121,25 +156,9 @@ std::vector<Tactic> strip_tactics(const ir::Graph& region, const Product& produc
   const std::optional<FusedCode> fused = generate_fused(region, product, hopper::kStripChannels);
   const int blocks = fused ? blocks_that_fit(*geometry, *fused) : 0;
   if (blocks < 2) return {};
-  const double row_clocks =
-      geometry->columns * std::max(geometry->depth() / 32.0, fused->element_operations / 2 + 2);
-  const Strips strips = cut_into_strips(product, *geometry, row_clocks, blocks, target.multiprocessors);
-  Tactic tactic{.provider = "netrun",
-                .name = "strips",
-                .estimated_us = strips.estimated_us,
-                .constants = fused->constants,
-                .sources = {kernel_source(product.type, *fused, *geometry, blocks)}};
-  tactic.constants.push_back(strip_weights(product, *geometry));
-  const LaunchShape shape{
-      .grid = {strips.grid, 1, 1},
-      .threads = hopper::kGroupThreads,
-      .shared_bytes = static_cast<std::size_t>(hopper::kBarrierBytes + geometry->weight_bytes())};
-  tactic.bind = [source = tactic.sources[0], shape, strips, fused](const Bindings& bindings, Stream& stream) {
-    StripArguments arguments = strips.arguments;
-    arguments.weights = static_cast<const char*>(bindings.constants.back());
-    return bind_kernel(stream, source, shape, Arguments().add(arguments).add(fused->bind(bindings)));
-  };
-  return {tactic};
+  StripFamily family{product, *fused, *geometry, blocks, target.multiprocessors, fused->constants};
+  family.constants.push_back(strip_weights(product, *geometry));
+  return offer_family(region, Strips::name(), std::move(family));
 }
 
 }  // namespace netrun::backend::cuda

@@ -6,6 +6,7 @@
 
 #include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/hopper/chain.h"
+#include "backend/cuda/hopper/family.h"
 #include "backend/cuda/hopper/occupancy.h"
 
 namespace netrun::backend::cuda {
@@ -42,6 +43,11 @@ struct ThinTiling {
   /// The thread blocks that share the rows of the same columns.
   int workers = 1;
   double estimated_us = 0;
+
+  std::string name() const {
+    return fmt::format("thin_{}x{}_r{}k{}_b{}", geometry.grid.warp_rows(), geometry.block_columns(),
+                       geometry.grid.row_warps, geometry.depth_warps, geometry.batch);
+  }
 };
 
 /// A prologue that transposes or gathers is better off in a kernel of its own.
@@ -170,9 +176,9 @@ std::vector<ThinGeometry> geometries(ThinGeometry geometry) {
 }
 
 /// The best for each tile of a warp and size of block, since others of its kind behave alike.
-std::vector<ThinTiling> thin_tilings(const Thin& thin, const Target& target) {
+std::vector<ThinTiling> thin_tilings(const Thin& thin, const ThinGeometry& untiled, const Target& target) {
   std::map<std::array<int, 3>, ThinTiling> kinds;
-  for (const ThinGeometry& geometry : geometries(thin.geometry)) {
+  for (const ThinGeometry& geometry : geometries(untiled)) {
     const std::optional<ThinTiling> tiling = assess(thin, geometry, target);
     if (!tiling) continue;
     const std::array kind{geometry.grid.row_tiles, geometry.grid.column_tiles, std::ilogb(geometry.warps())};
@@ -186,50 +192,67 @@ std::vector<ThinTiling> thin_tilings(const Thin& thin, const Target& target) {
   return tilings;
 }
 
-std::string kernel_source(const Thin& thin, const ThinTiling& tiling) {
-  const ThinGeometry& geometry = tiling.geometry;
-  return fmt::format(R"(#include "kernels/hopper/thin.cuh"
-{}
-extern "C" __global__ void __launch_bounds__({}, {})
-kernel(const char* weights, const char* second_weights, const __grid_constant__ Source source,
-       const __grid_constant__ First first, const __grid_constant__ Second second) {{
-  hopper::thin<{}, hopper::ThinGeometry{{{}, {}, {}, {}, {}, {}, {}}}>(weights, second_weights, source, first, second);
-}}
-)",
-                     thin.code.text(), geometry.warps() * hopper::kWarpThreads,
-                     tiling.blocks_per_multiprocessor, storage_name(thin.type), geometry.rows, geometry.depth,
-                     geometry.columns, geometry.second_columns, initializer(geometry.grid),
-                     geometry.depth_warps, geometry.batch);
+ThinGeometry with_rows(ThinGeometry geometry, int rows) {
+  geometry.rows = rows;
+  return geometry;
 }
 
-Tactic make_tactic(const std::shared_ptr<const Thin>& thin, const ThinTiling& tiling) {
-  const ThinGeometry& geometry = tiling.geometry;
-  const LaunchShape shape{.grid = {static_cast<unsigned>(tiling.workers * geometry.column_blocks()), 1, 1},
-                          .threads = static_cast<unsigned>(geometry.warps() * hopper::kWarpThreads),
-                          .shared_bytes = static_cast<std::size_t>(geometry.shared_bytes())};
-  return {.provider = "netrun",
-          .name = fmt::format("thin_{}x{}_r{}k{}_b{}", geometry.grid.warp_rows(), geometry.block_columns(),
-                              geometry.grid.row_warps, geometry.depth_warps, geometry.batch),
-          .estimated_us = tiling.estimated_us,
-          .constants = thin->code.constants(),
-          .sources = {kernel_source(*thin, tiling)},
-          .bind = [thin, tiling, shape](const Bindings& bindings, Stream& stream) {
-            const Arguments weights =
-                Arguments().add(thin->weights.in(bindings)).add(thin->second_weights.in(bindings));
-            return bind_kernel(stream, kernel_source(*thin, tiling), shape,
-                               thin->code.with_tails(weights, bindings));
-          }};
-}
+/// A family, as in family.h, whose only size is its rows.
+struct ThinFamily {
+  Thin thin;
+  Chain chain;
+  Target target;
+  bool is_general = false;
+  std::vector<Packing> constants;
+
+  std::optional<int> at(const ir::Dims& dims) const {
+    if (!chain.has_room_at(dims)) return std::nullopt;
+    return static_cast<int>(chain.products[0].factors[0].at(dims).rows());
+  }
+  std::vector<ThinTiling> tilings(int rows) const {
+    return thin_tilings(thin, with_rows(thin.geometry, rows), target);
+  }
+  std::optional<ThinTiling> refit(const ThinTiling& tiling, int rows) const {
+    return assess(thin, with_rows(tiling.geometry, rows), target);
+  }
+  static bool fits_all(const ThinTiling& /*tiling*/) { return true; }
+
+  std::string source(const ThinTiling& tiling) const {
+    const ThinGeometry& geometry = tiling.geometry;
+    return fmt::format(
+        R"(#include "kernels/hopper/thin.cuh"
+{}
+extern "C" __global__ void __launch_bounds__({}, {})
+kernel(const char* weights, const char* second_weights, int rows, const __grid_constant__ Source source,
+       const __grid_constant__ First first, const __grid_constant__ Second second) {{
+  hopper::thin<{}, hopper::ThinGeometry{{{}, {}, {}, {}, {}, {}, {}}}>(weights, second_weights, rows, source, first, second);
+}}
+)",
+        thin.code.text(), geometry.warps() * hopper::kWarpThreads, tiling.blocks_per_multiprocessor,
+        storage_name(thin.type), is_general ? 0 : geometry.rows, geometry.depth, geometry.columns,
+        geometry.second_columns, initializer(geometry.grid), geometry.depth_warps, geometry.batch);
+  }
+
+  Launch bind(int rows, const ThinTiling& tiling, const std::string& code, const Bindings& bindings,
+              Stream& stream) const {
+    const ThinGeometry& geometry = tiling.geometry;
+    const LaunchShape shape{.grid = {static_cast<unsigned>(tiling.workers * geometry.column_blocks()), 1, 1},
+                            .threads = static_cast<unsigned>(geometry.warps() * hopper::kWarpThreads),
+                            .shared_bytes = static_cast<std::size_t>(geometry.shared_bytes())};
+    const Arguments own =
+        Arguments().add(thin.weights.in(bindings)).add(thin.second_weights.in(bindings)).add(rows);
+    return bind_kernel(stream, code, shape, thin.code.with_tails(own, bindings));
+  }
+};
 
 }  // namespace
 
 std::vector<Tactic> thin_tactics(const ir::Graph& region, const Chain& chain, const Target& target) {
-  std::optional<Thin> found = match_thin(region, chain);
-  if (!found) return {};
-  const auto thin = std::make_shared<const Thin>(*std::move(found));
-  std::vector<Tactic> tactics;
-  for (const ThinTiling& tiling : thin_tilings(*thin, target)) tactics.push_back(make_tactic(thin, tiling));
-  return tactics;
+  const std::optional<Thin> thin = match_thin(region, chain);
+  if (!thin) return {};
+  return offer_family(region, "thin",
+                      ThinFamily{*thin, chain, target, !region.dimensions.empty(), thin->code.constants()},
+                      5);
 }
 
 }  // namespace netrun::backend::cuda
