@@ -34,8 +34,7 @@ CallLayouts attention_layouts(const ir::Node& call) {
 }
 
 /// Those of the matmul or the norm before it.
-std::optional<CallLayouts> live_rows_layouts(const ir::Graph& graph, const ir::Node& call) {
-  if (!ir::volume(graph.values[call.outputs[0]].shape).constant()) return std::nullopt;
+CallLayouts live_rows_layouts(const ir::Graph& graph, const ir::Node& call) {
   CallLayouts layouts = layouts_by(ir::padded_rows, graph, call);
   layouts.inputs.back() = {};
   return layouts;

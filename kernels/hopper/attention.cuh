@@ -6,6 +6,8 @@
 // `kKeys`, `kSize` and `kValueSize`, the flags `kPacked`, `kCausal`, `kMasked`, `kAdditive` and
 // `kMaskByQuery`, with `kMaskKeyStride`, and the tiling: `kGroups`, `kTileKeys`, `kStages`, `kQueryStages`,
 // and `kRegisters` as in `GemmConfig`. A `Tail`, if there is one, is as in fragment.cuh.
+// A `kBatch`, `kQueries` or `kKeys` of 0 is left to the arguments; `kOneTile` says whether one holds all
+// keys.
 #pragma once
 
 #include "kernels/dependency.cuh"
@@ -18,28 +20,33 @@ namespace hopper {
 template <class Config>
 struct AttentionItem {
   static constexpr int kRows = Config::kGroups * kSlabRows;
-  static constexpr u32 kQueryTiles = pieces(Config::kQueries, kRows);
-  static constexpr int kKeyTiles = pieces(Config::kKeys, Config::kTileKeys);
-  static constexpr u32 kAllHeads = Config::kBatch * Config::kHeads;
-  static constexpr u32 kCount = kAllHeads * kQueryTiles;
 
+  __device__ static u32 count(const AttentionArguments& arguments) {
+    const AttentionExtents all = extents_of<Config>(arguments.extents);
+    return all.batch * Config::kHeads * pieces(all.queries, kRows);
+  }
+
+  AttentionExtents all;
   u32 batch;
   u32 head;
   int first_query;
   /// Among packed rows, the sentence's first.
   int start = 0;
-  int queries = Config::kQueries;
-  int keys = Config::kKeys;
+  int queries = all.queries;
+  int keys = all.keys;
 
   /// Items that run together share their keys, unless they differ in length. Then each thread block should
   /// get its share of every kind, and the longest causal ones go first.
-  __device__ AttentionItem(u32 number, const AttentionArguments& arguments) {
+  __device__ AttentionItem(u32 number, const AttentionArguments& arguments)
+      : all(extents_of<Config>(arguments.extents)) {
+    const u32 all_heads = all.batch * Config::kHeads;
+    const u32 query_tiles = pieces(all.queries, kRows);
     constexpr bool kUneven = Config::kCausal || Config::kPacked;
-    if (Config::kCausal || arguments.backwards) number = kCount - 1 - number;
-    const u32 nth_head = kUneven ? number % kAllHeads : number / kQueryTiles;
+    if (Config::kCausal || arguments.backwards) number = count(arguments) - 1 - number;
+    const u32 nth_head = kUneven ? number % all_heads : number / query_tiles;
     batch = nth_head / Config::kHeads;
     head = nth_head % Config::kHeads;
-    first_query = (kUneven ? number / kAllHeads : number % kQueryTiles) * kRows;
+    first_query = (kUneven ? number / all_heads : number % query_tiles) * kRows;
     if constexpr (Config::kPacked) {
       wait_for_previous_step();
       start = arguments.starts[batch];
@@ -50,7 +57,7 @@ struct AttentionItem {
   __device__ bool is_empty() const { return Config::kPacked && first_query >= queries; }
 
   __device__ int key_tiles() const {
-    const int visible = first_query + kRows + Config::kKeys - Config::kQueries;
+    const int visible = first_query + kRows + all.keys - all.queries;
     return pieces(Config::kCausal ? min(max(visible, 1), keys) : keys, Config::kTileKeys);
   }
 };
@@ -103,8 +110,8 @@ class AttentionMemory {
   u32 base_;
 };
 
-/// One head of a source. The map of a packed one has a window of `kKeys` rows that ends at each row. In the
-/// window that ends with the sentence, whatever comes after it is out of bounds, and loads as zeros.
+/// One head of a source. The map of a packed one has a window of `all.keys` rows that ends at each row. In
+/// the window that ends with the sentence, whatever comes after it is out of bounds, and loads as zeros.
 class HeadLoader {
  public:
   template <class Config>
@@ -112,7 +119,7 @@ class HeadLoader {
       : map_(source.map),
         batch_(Config::kPacked ? item.start + item.keys : item.batch / source.batch_repeat),
         head_(item.head / source.head_repeat),
-        shift_(Config::kKeys - item.keys) {
+        shift_(item.all.keys - item.keys) {
     settle(batch_, head_);
   }
 
@@ -140,7 +147,7 @@ __device__ void load_items(const AttentionArguments& arguments, const AttentionM
   Stage query_stage(0, Config::kQueryStages);
   Stage stage(0, Config::kStages);
 #pragma unroll 1
-  for (u32 number = blockIdx.x; number < AttentionItem<Config>::kCount; number += gridDim.x) {
+  for (u32 number = blockIdx.x; number < AttentionItem<Config>::count(arguments); number += gridDim.x) {
     const AttentionItem<Config> item(number, arguments);
     if (item.is_empty()) continue;
     const HeadLoader queries(arguments.queries, item);
@@ -176,18 +183,23 @@ class AttentionSlab {
 
   /// `queries` is the address of the slab's first block.
   __device__ void attend(u32 queries, Stage& stage) {
-    constexpr int kWholeTiles = Item::kKeyTiles - 1;
+    // Where the keys are known, the last tile is only as wide as it must be.
+    constexpr int kWholeTiles = (Config::kKeys - 1) / Config::kTileKeys;
     constexpr int kLastWidth =
-        pieces(Config::kKeys - kWholeTiles * Config::kTileKeys, kChunkColumns) * kChunkColumns;
-    if constexpr (kWholeTiles > 0) {
+        Config::kKeys == 0
+            ? Config::kTileKeys
+            : pieces(Config::kKeys - kWholeTiles * Config::kTileKeys, kChunkColumns) * kChunkColumns;
+    if constexpr (!Config::kOneTile) {
 #pragma unroll
       for (f32& sum : sums_) sum = 0;
+      const int tiles = Config::kKeys == 0 ? item_.key_tiles() : min(item_.key_tiles(), kWholeTiles);
 #pragma unroll 1
-      for (int tile = 0; tile < min(item_.key_tiles(), kWholeTiles); ++tile)
-        attend_tile<Config::kTileKeys>(queries, tile, stage);
+      for (int tile = 0; tile < tiles; ++tile) attend_tile<Config::kTileKeys>(queries, tile, stage);
     }
-    if (kWholeTiles == 0 || item_.key_tiles() > kWholeTiles)
-      attend_tile<kLastWidth>(queries, kWholeTiles, stage);
+    if constexpr (Config::kOneTile || Config::kKeys > 0) {
+      if (Config::kOneTile || item_.key_tiles() > kWholeTiles)
+        attend_tile<kLastWidth>(queries, kWholeTiles, stage);
+    }
   }
 
   __device__ bool has_queries() const { return Config::kGroups == 1 || first_query_ < item_.queries; }
@@ -234,7 +246,8 @@ class AttentionSlab {
   __device__ ResultRow<Config> result_row(u32 query) const {
     if constexpr (!Config::kPacked) return {arguments_.output, item_.batch, item_.head, query};
     const u32 row = item_.start + query;
-    return {arguments_.output, row / Config::kQueries, item_.head, row % Config::kQueries};
+    const u32 tokens = item_.all.queries;
+    return {arguments_.output, row / tokens, item_.head, row % tokens};
   }
 
   template <int kWidth>
@@ -243,13 +256,13 @@ class AttentionSlab {
         arguments_.mask, Config::kPacked ? 0 : item_.batch, item_.head);
     const TileMask<Config, kWidth> mask(entries + item_.start * Config::kMaskKeyStride,
                                         arguments_.mask.row_stride, first_query_ + fragment_row(0),
-                                        tile * Config::kTileKeys, item_.keys);
+                                        tile * Config::kTileKeys, item_.keys, arguments_.extents);
     Sums<kWidth> scores;
     memory_.keys_full(stage.index).wait(stage.parity);
     multiply_keys(scores, queries, memory_.keys(stage.index));
     mask.apply(scores, arguments_.scale);
     softmax_.weigh(scores);
-    if constexpr (Item::kKeyTiles > 1) {
+    if constexpr (!Config::kOneTile) {
 #pragma unroll
       for (int i = 0; i < kColumns / 2; ++i) sums_[i] *= softmax_.decay(half_of(i));
     }
@@ -278,12 +291,12 @@ class AttentionSlab {
   template <int kSteps>
   __device__ void multiply_values(const RegisterTile (&weights)[kSteps], u32 values) {
     const SharedTile tile = SharedTile(values).with_blocks_apart(Memory::kKeyBlockBytes);
-    if constexpr (Item::kKeyTiles > 1) pin(sums_);
+    if constexpr (!Config::kOneTile) pin(sums_);
     wgmma_fence();
 #pragma unroll
     for (int step = 0; step < kSteps; ++step)
       wgmma<Element, true>(sums_, weights[step], tile.at(step * kStepChannels, 0),
-                           Item::kKeyTiles > 1 || step > 0);
+                           !Config::kOneTile || step > 0);
     wgmma_commit();
     wgmma_wait<0>();
     pin(sums_);
@@ -303,7 +316,7 @@ __device__ void attend_items(const AttentionArguments& arguments, const Attentio
   Stage query_stage(0, Config::kQueryStages);
   Stage stage(0, Config::kStages);
 #pragma unroll 1
-  for (u32 number = blockIdx.x; number < AttentionItem<Config>::kCount; number += gridDim.x) {
+  for (u32 number = blockIdx.x; number < AttentionItem<Config>::count(arguments); number += gridDim.x) {
     const AttentionItem<Config> item(number, arguments);
     if (item.is_empty()) continue;
     AttentionSlab<Config> slab(arguments, memory, item, group);
@@ -327,7 +340,7 @@ __device__ void attention(const AttentionArguments& arguments, const Tail&... ta
   extern __shared__ __align__(kBarrierBytes) char shared_memory[];
 
   allow_next_step();
-  if (blockIdx.x >= AttentionItem<Config>::kCount) return wait_for_previous_step();
+  if (blockIdx.x >= AttentionItem<Config>::count(arguments)) return wait_for_previous_step();
   const AttentionMemory<Config> memory(shared_memory);
   memory.init_barriers();
   const u32 warp = warp_index();

@@ -21,6 +21,13 @@ struct HeadRows {
   long long row_stride = 0;
 };
 
+/// For those that a kernel's `Config` gives as 0.
+struct AttentionExtents {
+  int batch = 0;
+  int queries = 0;
+  int keys = 0;
+};
+
 /// A thread of `attention` finishes this many neighbouring columns at once.
 constexpr int kAttentionRunColumns = 4;
 
@@ -33,6 +40,7 @@ struct AttentionArguments {
   HeadRows output;
   /// Of packed operands, as in ir/packed_rows.h.
   const int* starts = nullptr;
+  AttentionExtents extents;
   float scale = 1;
   /// Start from the last items, which the step before has just left in L2.
   bool backwards = false;
@@ -61,6 +69,7 @@ struct ShortAttentionArguments {
   RepeatedRows values;
   HeadRows mask;
   HeadRows output;
+  AttentionExtents extents;
   float scale = 1;
 };
 

@@ -13,6 +13,13 @@ constexpr f32 kHidden = __builtin_bit_cast(f32, 0xFF800000U);
 
 __device__ constexpr int pieces(int count, int piece) { return (count + piece - 1) / piece; }
 
+template <class Config>
+__device__ AttentionExtents extents_of(const AttentionExtents& given) {
+  return {Config::kBatch > 0 ? Config::kBatch : given.batch,
+          Config::kQueries > 0 ? Config::kQueries : given.queries,
+          Config::kKeys > 0 ? Config::kKeys : given.keys};
+}
+
 template <class T>
 __device__ T* head_start(const HeadRows& rows, u32 batch, u32 head) {
   return static_cast<T*>(rows.address) + batch * rows.batch_stride + head * rows.head_stride;
@@ -27,8 +34,14 @@ template <class Config, int kWidth>
 class TileMask {
  public:
   /// `mask` points at the head's entries, and `query` is this thread's upper row.
-  __device__ TileMask(const typename Config::Mask* mask, i64 row_stride, int query, int first_key, int keys)
-      : mask_(mask), row_stride_(row_stride), query_(query), first_key_(first_key), keys_(keys) {
+  __device__ TileMask(const typename Config::Mask* mask, i64 row_stride, int query, int first_key, int keys,
+                      const AttentionExtents& given = {})
+      : all_(extents_of<Config>(given)),
+        mask_(mask),
+        row_stride_(row_stride),
+        query_(query),
+        first_key_(first_key),
+        keys_(keys) {
     if constexpr (kByKey) {
 #pragma unroll
       for (int word = 0; word < kWords; ++word) entries_[word] = entry(0, word * kWarpThreads + lane_index());
@@ -58,13 +71,13 @@ class TileMask {
   static constexpr int kWords = kWidth / kWarpThreads;
 
   __device__ typename Config::Mask entry(int half, int key) const {
-    const i64 row = Config::kMaskByQuery ? min(query_ + 8 * half, Config::kQueries - 1) * row_stride_ : 0;
+    const i64 row = Config::kMaskByQuery ? min(query_ + 8 * half, all_.queries - 1) * row_stride_ : 0;
     return mask_[row + min(first_key_ + key, keys_ - 1) * Config::kMaskKeyStride];
   }
 
   __device__ int visible_keys(int half) const {
     if constexpr (!Config::kCausal) return keys_;
-    return min(query_ + 8 * half + 1 + Config::kKeys - Config::kQueries, keys_);
+    return min(query_ + 8 * half + 1 + all_.keys - all_.queries, keys_);
   }
 
   __device__ void apply_biases(Sums<kWidth>& scores, f32 scale) const {
@@ -109,13 +122,15 @@ class TileMask {
 
   __device__ void apply_limits(Sums<kWidth>& scores) const {
     // Otherwise only the last keys of the last tile can be missing.
-    constexpr int kFirst = Config::kCausal || Config::kPacked ? 0 : (kWidth - kChunkColumns) / 2;
+    constexpr int kFirst =
+        Config::kCausal || Config::kPacked || Config::kKeys == 0 ? 0 : (kWidth - kChunkColumns) / 2;
 #pragma unroll
     for (int i = kFirst; i < kWidth / 2; ++i) {
       if (first_key_ + key_of(i) >= visible_keys(half_of(i))) scores[i] = kHidden;
     }
   }
 
+  AttentionExtents all_;
   const typename Config::Mask* mask_;
   i64 row_stride_;
   int query_;

@@ -5,8 +5,8 @@
 // A lane loads neighbouring channels at once, which is not the order that `mma` has them in. For queries and
 // keys that changes nothing, as both are shuffled alike. For values it leaves the lane neighbouring columns.
 //
-// `Config` is as in attention.cuh, with `kRowTiles` for a tiling, and the elements between the rows of each
-// operand in `kQueryStride`, `kKeyStride` and `kValueStride`. Its operands are not packed.
+// `Config` is as in attention.cuh, with `kRowTiles` and `kWarps` for a tiling, and the elements between the
+// rows of each operand in `kQueryStride`, `kKeyStride` and `kValueStride`. Its operands are not packed.
 #pragma once
 
 #include "kernels/dependency.cuh"
@@ -19,16 +19,17 @@ class ShortAttention {
  public:
   __device__ ShortAttention(const ShortAttentionArguments& arguments, char* shared_memory)
       : arguments_(arguments),
-        batch_(blockIdx.x / kQueryBlocks / Config::kHeads),
-        head_(blockIdx.x / kQueryBlocks % Config::kHeads),
-        query_(blockIdx.x % kQueryBlocks * kRows + lane_index() / 4),
+        all_(extents_of<Config>(arguments.extents)),
+        batch_(blockIdx.x / query_blocks() / Config::kHeads),
+        head_(blockIdx.x / query_blocks() % Config::kHeads),
+        query_(blockIdx.x % query_blocks() * kRows + lane_index() / 4),
         warp_(warp_index()),
         partials_(reinterpret_cast<float4*>(shared_memory)),
         summaries_(reinterpret_cast<float2*>(partials_ + kParts * kWarps * 2 * kWarpThreads)) {}
 
   template <class... Tail>
   __device__ void run(const Tail&... tail) {
-    if (batch_ >= Config::kBatch) return wait_for_previous_step();
+    if (batch_ >= all_.batch) return wait_for_previous_step();
     const u32 quad = lane_index() / 4;
     const u32 member = lane_index() % 4;
     const u32 first_key = warp_ * kShortKeys;
@@ -45,7 +46,7 @@ class ShortAttention {
 
     load_queries_and_keys(queries, keys);
     const TileMask<Config, kShortKeys> tile_mask(mask, arguments_.mask.row_stride, query_, first_key,
-                                                 Config::kKeys);
+                                                 all_.keys, arguments_.extents);
     load_values(values);
 #pragma unroll
     for (int tile = 0; tile < Config::kRowTiles; ++tile)
@@ -61,8 +62,7 @@ class ShortAttention {
   using Element = typename Config::Element;
   using Softmax = RunningSoftmax<Config>;
   static constexpr int kRows = Config::kRowTiles * kShortRows;
-  static constexpr int kQueryBlocks = pieces(Config::kQueries, kRows);
-  static constexpr int kWarps = pieces(Config::kKeys, kShortKeys);
+  static constexpr int kWarps = Config::kWarps;
   static constexpr int kChunks = pieces(Config::kSize, kChunkColumns);
   /// A lane loads a piece of a row of values, and eight lanes a strip.
   static constexpr int kPiece = Config::kValueSize % kBlockChannels == 0 ? 8 : 4;
@@ -72,6 +72,7 @@ class ShortAttention {
   static constexpr int kRowParts = kStrips * kStripParts;
   static constexpr int kParts = 2 * Config::kRowTiles * kRowParts;
 
+  __device__ u32 query_blocks() const { return pieces(all_.queries, kRows); }
   __device__ static u32 as_word(const void* pointer) { return reinterpret_cast<u64>(pointer); }
 
   __device__ const Element* start_of(const RepeatedRows& source) const {
@@ -84,10 +85,10 @@ class ShortAttention {
   }
 
   __device__ bool has_key(u32 key) const {
-    return Config::kKeys % kShortKeys == 0 || warp_ * kShortKeys + key < Config::kKeys;
+    return Config::kKeys == kWarps * kShortKeys || warp_ * kShortKeys + key < all_.keys;
   }
   __device__ bool has_query(int row) const {
-    return Config::kQueries % kRows == 0 || query_ + row < Config::kQueries;
+    return (Config::kQueries > 0 && Config::kQueries % kRows == 0) || query_ + row < all_.queries;
   }
 
   __device__ void load_queries_and_keys(const Element* queries, const Element* keys) {
@@ -211,6 +212,7 @@ class ShortAttention {
   }
 
   const ShortAttentionArguments& arguments_;
+  AttentionExtents all_;
   u32 batch_;
   u32 head_;
   /// This lane's first row.

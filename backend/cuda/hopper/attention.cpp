@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "ir/analysis.h"
 #include "ir/packed_rows.h"
@@ -16,28 +17,42 @@ constexpr std::int64_t largest_head = 128;
 /// The kernel numbers tokens and items of work in 32 bits.
 constexpr std::int64_t most_rows = std::int64_t{1} << 30;
 
+template <class Evaluate>
+ViewNumbers<std::int64_t> numbers_of(const ViewNumbers<ir::Extent>& exact, Evaluate evaluate) {
+  ViewNumbers<std::int64_t> numbers{.start = evaluate(exact.start)};
+  std::ranges::transform(exact.extents, numbers.extents.begin(), evaluate);
+  std::ranges::transform(exact.strides, numbers.strides.begin(), evaluate);
+  std::ranges::transform(exact.repeats, numbers.repeats.begin(), evaluate);
+  return numbers;
+}
+
 /// Reads the strides off an offset, or gives nothing if it has another form.
 std::optional<StridedView> as_strided(ir::ValueId value, const ir::Extent& offset,
                                       const std::vector<ir::Symbol>& indices) {
   ir::Substitution origin;
   for (const ir::Symbol& index : indices) origin.emplace(index, 0);
-  StridedView view{.value = value, .start = offset.substitute(origin).value()};
+  ViewNumbers<ir::Extent> view{.start = offset.substitute(origin)};
   ir::Extent expected = view.start;
   for (std::size_t axis = 0; axis < indices.size(); ++axis) {
-    const std::int64_t extent = view.extents[axis] = indices[axis].extent().value();
-    std::int64_t& repeat = view.repeats[axis] = offset.uses(indices[axis]) ? 1 : extent;
-    for (ir::Substitution moved = origin; repeat < extent; ++repeat) {
-      moved.at(indices[axis]) = repeat;
-      view.strides[axis] = offset.substitute(moved).value() - view.start;
-      if (view.strides[axis] != 0) break;
+    const ir::Symbol& index = indices[axis];
+    view.extents[axis] = view.repeats[axis] = index.extent();
+    // Only a fixed axis is searched for repeats.
+    const std::int64_t limit = offset.uses(index) ? index.extent().constant().value_or(2) : 0;
+    ir::Substitution moved = origin;
+    for (std::int64_t repeat = 1; repeat < limit && view.strides[axis] == 0; ++repeat) {
+      moved.at(index) = repeat;
+      view.strides[axis] = offset.substitute(moved) - view.start;
+      if (view.strides[axis] != 0) view.repeats[axis] = repeat;
     }
-    expected = expected + floor_div(indices[axis], repeat) * view.strides[axis];
+    if (view.strides[axis] != 0)
+      expected = expected + floor_div(index, view.repeats[axis]) * view.strides[axis];
   }
   ir::Substitution lone;
   for (const ir::Symbol& index : indices) {
     if (index.extent() == 1) lone.emplace(index, 0);
   }
-  return expected.substitute(lone) == offset.substitute(lone) ? std::optional(view) : std::nullopt;
+  if (expected.substitute(lone) != offset.substitute(lone)) return std::nullopt;
+  return StridedView{numbers_of(view, std::mem_fn(&ir::Extent::typical)), value, view};
 }
 
 /// Follows `value`, broadcast to `shape`, back through the region's formulas to memory.
@@ -74,16 +89,20 @@ std::optional<StridedView> whole(const ir::Graph& region, ir::ValueId value) {
 
 /// Whether its rows are distinct, dense and aligned.
 bool has_aligned_rows(const std::optional<StridedView>& view) {
-  const auto is_aligned = [](std::int64_t elements) {
-    return elements >= 0 && elements % aligned_elements == 0;
+  if (!view) return false;
+  const auto& [start, extents, strides, repeats] = view->exact;
+  const auto is_aligned = [](const ir::Extent& elements) {
+    return provably_nonnegative(elements) && elements.divisible_by(aligned_elements);
   };
-  return view && view->strides[3] == 1 && view->repeats[3] == 1 && view->repeats[2] == 1 &&
-         is_aligned(view->start) && std::all_of(view->strides.begin(), view->strides.end() - 1, is_aligned);
+  return strides[3] == 1 && strides[2].constant() && repeats[3] == 1 && repeats[2] == 1 &&
+         is_aligned(start) && std::all_of(strides.begin(), strides.end() - 1, is_aligned);
 }
 
 bool only_broadcasts(const std::optional<StridedView>& view) {
-  const auto is_plain = [](std::int64_t repeat, std::int64_t stride) { return repeat == 1 || stride == 0; };
-  return view && std::ranges::equal(view->repeats, view->strides, is_plain);
+  const auto is_plain = [](const ir::Extent& repeat, const ir::Extent& stride) {
+    return repeat == 1 || stride == 0;
+  };
+  return view && std::ranges::equal(view->exact.repeats, view->exact.strides, is_plain);
 }
 
 /// Whether the node copies `value` to another layout.
@@ -124,7 +143,7 @@ bool add_tail(const ir::Graph& region, const ir::Node& node, ir::ValueId value, 
     attention.output =
         *as_strided(node.outputs[0], ir::element_offset(order, own, at_place(indices)), indices);
     attention.tail = Product{.type = attention.type,
-                             .rows = ir::volume(shape).value() / shape.back().value(),
+                             .rows = ir::volume(shape).typical() / shape.back().value(),
                              .columns = shape.back().value(),
                              .column_axis = static_cast<int>(shape.size()) - 1,
                              .factors = {{.output = value}},
@@ -146,7 +165,8 @@ bool add_output(const ir::Graph& region, ir::ValueId value, FusedAttention& atte
 
 /// Whether the positions on `axis` go on evenly from one item of the batch to the next.
 bool runs_through_batch(const StridedView& view, int axis) {
-  return view.repeats[0] == 1 && view.strides[0] == view.extents[axis] * view.strides[axis];
+  const auto& [start, extents, strides, repeats] = view.exact;
+  return repeats[0] == 1 && strides[0] == extents[axis] * strides[axis];
 }
 
 std::optional<ir::Attention> as_any_attention(const ir::Graph& graph, const ir::Node& call) {
@@ -156,6 +176,10 @@ std::optional<ir::Attention> as_any_attention(const ir::Graph& graph, const ir::
 
 }  // namespace
 
+ViewNumbers<std::int64_t> StridedView::at(const ir::Dims& dims) const {
+  return numbers_of(exact, [&](const ir::Extent& extent) { return extent.at(dims); });
+}
+
 bool is_fusable_attention(const ir::Graph& graph, const ir::Node& call) {
   const std::optional<ir::Attention> attention = as_any_attention(graph, call);
   // The kernel takes the largest score before it scales.
@@ -164,10 +188,11 @@ bool is_fusable_attention(const ir::Graph& graph, const ir::Node& call) {
   const Type type = graph.values[attention->output].type;
   const auto fits = [&](ir::ValueId value) {
     const ir::Shape& shape = graph.values[value].shape;
-    const std::int64_t elements = ir::volume(shape).value();
+    const std::int64_t elements = ir::volume(shape).typical();
     const std::int64_t size = shape[3].value();
     return elements > 0 && elements / size <= most_rows && size <= largest_head &&
-           size % aligned_elements == 0 && shape[1] == graph.values[attention->output].shape[1];
+           size % aligned_elements == 0 && shape[1].constant() &&
+           shape[1] == graph.values[attention->output].shape[1];
   };
   return (type == Type::f16 || type == Type::bf16) && fits(attention->queries) && fits(attention->keys) &&
          fits(attention->values);
@@ -191,10 +216,10 @@ std::optional<FusedAttention> match_attention(const ir::Graph& region) {
   if (!add_output(region, call.output, attention)) return std::nullopt;
   if (call.mask) {
     ir::Shape scores = region.values[call.queries].shape;
-    scores[3] = attention.keys.extents[2];
+    scores[3] = attention.keys.exact.extents[2];
     attention.mask = trace(region, *call.mask, scores);
     attention.mask_type = region.values[*call.mask].type;
-    if (!only_broadcasts(attention.mask)) return std::nullopt;
+    if (!only_broadcasts(attention.mask) || !attention.mask->exact.strides[3].constant()) return std::nullopt;
   }
   const std::optional<ir::PackedAttention> packed = ir::as_packed_attention(region, *node);
   if (!packed) return attention;

@@ -10,13 +10,21 @@
 
 namespace netrun::backend::cuda {
 
-/// Element [batch, head, row, column] lies in `value` at `start` plus the sum of subscript / repeat * stride.
-struct StridedView {
+/// Element [batch, head, row, column] lies at `start` plus the sum of subscript / repeat * stride.
+template <class Number>
+struct ViewNumbers {
+  Number start = 0;
+  std::array<Number, 4> extents{};
+  std::array<Number, 4> strides{};
+  std::array<Number, 4> repeats{};
+};
+
+/// Its own numbers are the typical values of the `exact` ones.
+struct StridedView : ViewNumbers<std::int64_t> {
   ir::ValueId value = -1;
-  std::int64_t start = 0;
-  std::array<std::int64_t, 4> extents{};
-  std::array<std::int64_t, 4> strides{};
-  std::array<std::int64_t, 4> repeats{};
+  ViewNumbers<ir::Extent> exact;
+
+  ViewNumbers<std::int64_t> at(const ir::Dims& dims) const;
 };
 
 struct FusedAttention {

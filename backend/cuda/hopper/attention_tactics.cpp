@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
+#include <iterator>
 
 #include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/hopper/attention.h"
+#include "backend/cuda/hopper/attention_tiling.h"
+#include "backend/cuda/hopper/family.h"
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/occupancy.h"
 #include "backend/cuda/hopper/source.h"
@@ -15,180 +17,8 @@
 namespace netrun::backend::cuda {
 namespace {
 
-using hopper::kBlockBytes;
-using hopper::kChunkColumns;
-
-constexpr std::size_t most_tilings = 8;
-constexpr std::int64_t most_stages = 6;
-constexpr int element_bytes = 2;
-
-struct Sizes {
-  std::int64_t heads = 0;
-  std::int64_t queries = 0;
-  std::int64_t keys = 0;
-  std::int64_t size = 0;
-  std::int64_t value_size = 0;
-  bool causal = false;
-  bool masked = false;
-  /// Every score needs a load of its own from the mask.
-  bool dense_mask = false;
-  bool packed = false;
-  bool has_tail = false;
-};
-
-Sizes sizes_of(const FusedAttention& attention) {
-  const auto& [batch, heads, queries, size] = attention.queries.extents;
-  return {.heads = batch * heads,
-          .queries = queries,
-          .keys = attention.keys.extents[2],
-          .size = size,
-          .value_size = attention.values.extents[3],
-          .causal = attention.causal,
-          .masked = attention.mask.has_value(),
-          .dense_mask = attention.mask && attention.mask->strides[2] != 0,
-          .packed = attention.starts.has_value(),
-          .has_tail = attention.tail.has_value()};
-}
-
-struct Tiling {
-  int groups = 1;
-  int tile_keys = 0;
-  int blocks_per_multiprocessor = 1;
-  /// For `setmaxnreg`, or 0.
-  int registers = 0;
-
-  std::int64_t items = 0;
-  std::int64_t workers = 0;
-  std::int64_t stages = 0;
-  std::int64_t query_stages = 0;
-  std::int64_t shared_bytes = 0;
-  double estimated_us = 0;
-
-  int rows() const { return groups * hopper::kSlabRows; }
-  int warps() const { return groups * hopper::kGroupWarps + (registers > 0 ? hopper::kGroupWarps : 1); }
-  std::string name() const {
-    return fmt::format("attention_{}x{}_s{}_w{}", rows(), tile_keys, stages, workers);
-  }
-};
-
-std::int64_t registers_needed(const Sizes& sizes, int tile_keys) {
-  const std::int64_t sums = ceil_div(sizes.value_size, kChunkColumns) * kChunkColumns / 2;
-  const int scores = tile_keys / 2;
-  // With one tile, the sums begin only once the scores have been packed into half the registers.
-  const std::int64_t held =
-      sizes.keys <= tile_keys ? std::max<std::int64_t>(scores, scores / 2 + sums) : scores + sums;
-  const bool masks_in_loop = sizes.causal || (sizes.masked && sizes.keys > std::int64_t{2} * tile_keys);
-  return held + 32 + scores / 5 + (sizes.dense_mask ? scores + 8 : 0) + (masks_in_loop ? 8 : 0) +
-         (sizes.packed ? 8 : 0) + (sizes.has_tail ? 4 : 0);
-}
-
-double estimate_us(const Sizes& sizes, const Tiling& tiling, const Target& target) {
-  constexpr double latency_us = 1.9;
-  // A slab's weights take 4 clocks of the special function units for each key, and more to issue.
-  const double weigh = sizes.dense_mask ? 12 : 5;
-  const double multiply = static_cast<double>(sizes.size + sizes.value_size) / 32;
-  const double share = sizes.packed || (sizes.causal && sizes.keys < 2 * sizes.queries) ? 0.6 : 1;
-  const double keys = share * static_cast<double>(ceil_div(sizes.keys, kChunkColumns) * kChunkColumns);
-  const double tiles = std::ceil(keys / tiling.tile_keys);
-  const double alone = keys * (weigh + multiply) + 300 * tiles + 300;
-  const double crowded = keys * std::max(weigh, multiply) + 100 * tiles + 100;
-  const auto own_items = static_cast<double>(ceil_div(tiling.items, tiling.workers));
-  const auto slabs = static_cast<double>(ceil_div(tiling.items, target.multiprocessors) * tiling.groups);
-  const double busy_us = std::hypot(own_items * alone, slabs * crowded) / clocks_per_us;
-  const auto bytes = static_cast<double>(element_bytes * sizes.heads * (sizes.queries + sizes.keys) *
-                                         (sizes.size + sizes.value_size));
-  return latency_us + std::hypot(busy_us, bytes / target.limits.bytes_per_us / 2);
-}
-
-/// False if the tile does not fit, even with the loader's registers, which only a whole warpgroup can hand
-/// over.
-bool assign_registers(const Sizes& sizes, Tiling& tiling) {
-  const std::int64_t needed = registers_needed(sizes, tiling.tile_keys);
-  const int share = tiling.blocks_per_multiprocessor;
-  if (needed <= registers_each(share * tiling.warps())) return true;
-  const int at_launch = registers_each(share * (tiling.groups + 1) * hopper::kGroupWarps);
-  tiling.registers =
-      std::min(248, (at_launch * (tiling.groups + 1) - hopper::kLoaderRegisters) / tiling.groups / 8 * 8);
-  return tiling.groups > 1 && needed <= tiling.registers;
-}
-
-/// Shares out the items and fills a thread block's shared memory with stages. False if they do not fit.
-bool arrange(const Sizes& sizes, Tiling& tiling, const Target& target) {
-  tiling.items = sizes.heads * ceil_div(sizes.queries, tiling.rows());
-  const int share = tiling.blocks_per_multiprocessor;
-  if (tiling.items <= std::int64_t{target.multiprocessors} * (share - 1)) return false;
-  tiling.workers = std::min(tiling.items, std::int64_t{target.multiprocessors} * share);
-  const std::int64_t own_items = ceil_div(tiling.items, tiling.workers);
-  const std::int64_t loads = own_items * ceil_div(sizes.keys, tiling.tile_keys);
-  const std::int64_t key_blocks = ceil_div(sizes.size, hopper::kBlockChannels);
-  const std::int64_t value_blocks = ceil_div(sizes.value_size, hopper::kBlockChannels);
-  const std::int64_t stage_bytes = (key_blocks + value_blocks) * tiling.tile_keys * kBlockBytes;
-  tiling.query_stages = std::min<std::int64_t>(own_items, 2);
-  const std::int64_t fixed_bytes =
-      hopper::kBarrierBytes + tiling.query_stages * key_blocks * tiling.rows() * kBlockBytes;
-  tiling.stages =
-      std::min({(shared_bytes_each(share, target) - fixed_bytes) / stage_bytes, loads, most_stages});
-  tiling.shared_bytes = fixed_bytes + tiling.stages * stage_bytes;
-  // A step of one round leaves registers for the next one if it can.
-  if (own_items == 1 && share == 1 &&
-      registers_needed(sizes, tiling.tile_keys) <= registers_each(2 * tiling.warps()))
-    tiling.blocks_per_multiprocessor = 2;
-  tiling.estimated_us = estimate_us(sizes, tiling, target);
-  return tiling.stages >= std::min<std::int64_t>(loads, 2);
-}
-
-/// The promising ones, best first.
-std::vector<Tiling> tilings_for(const Sizes& sizes, const Target& target) {
-  std::vector<Tiling> tilings;
-  for (int groups = 1; groups <= std::min<std::int64_t>(4, ceil_div(sizes.queries, hopper::kSlabRows));
-       ++groups) {
-    for (int tile_keys = kChunkColumns; tile_keys <= 256; tile_keys += kChunkColumns) {
-      // Of the widths that need equally many tiles, the narrowest.
-      if (ceil_div(sizes.keys, tile_keys) * (tile_keys - kChunkColumns) >= sizes.keys) continue;
-      for (int share = 1; share <= 4; ++share) {
-        Tiling tiling{.groups = groups, .tile_keys = tile_keys, .blocks_per_multiprocessor = share};
-        if (assign_registers(sizes, tiling) && arrange(sizes, tiling, target)) tilings.push_back(tiling);
-      }
-    }
-  }
-  std::ranges::stable_sort(tilings, {}, &Tiling::estimated_us);
-  tilings.resize(std::min(tilings.size(), most_tilings));
-  return tilings;
-}
-
-struct ShortTiling {
-  int row_tiles = 1;
-  int warps = 0;
-  std::int64_t blocks = 0;
-  std::int64_t shared_bytes = 0;
-  double estimated_us = 0;
-};
-
-/// Nothing if one thread block cannot hold all keys, or there is enough work for wgmma to win.
-std::optional<ShortTiling> short_tiling(const Sizes& sizes, int row_tiles, const Target& target) {
-  constexpr std::int64_t most_warps = 16;
-  constexpr std::int64_t most_waves = 4;
-  const std::int64_t warps = ceil_div(sizes.keys, hopper::kShortKeys);
-  const std::int64_t rows = std::int64_t{row_tiles} * hopper::kShortRows;
-  const std::int64_t blocks = sizes.heads * ceil_div(sizes.queries, rows);
-  const std::int64_t waves = ceil_div(blocks, target.multiprocessors);
-  if (sizes.packed || warps > most_warps || waves > most_waves || rows - hopper::kShortRows >= sizes.queries)
-    return std::nullopt;
-  const std::int64_t size = ceil_div(sizes.size, kChunkColumns) * kChunkColumns;
-  const std::int64_t value_size = ceil_div(sizes.value_size, kChunkColumns) * kChunkColumns;
-  const std::int64_t elements = rows * size + hopper::kShortKeys * (size + value_size);
-  const std::int64_t registers =
-      elements / 2 / hopper::kWarpThreads + (row_tiles > 1 ? 72 : 40) + (sizes.dense_mask ? 24 : 0);
-  // For each row: its sums, and a peak and a total in each of four lanes.
-  const std::int64_t shared_bytes = warps * rows * (value_size + 8) * 4;
-  if (registers > registers_each(static_cast<int>(warps)) || shared_bytes > shared_bytes_each(1, target))
-    return std::nullopt;
-  const auto load_clocks = static_cast<double>(waves * warps * elements * element_bytes) / 64;
-  const auto compute_clocks =
-      static_cast<double>(ceil_div(waves * warps, 4) * row_tiles * (150 + 2 * (size + value_size)));
-  return ShortTiling{row_tiles, static_cast<int>(warps), blocks, shared_bytes,
-                     1 + (load_clocks + compute_clocks) / clocks_per_us};
-}
+/// The kernel numbers tokens and items of work in 32 bits.
+constexpr std::int64_t most_tokens = std::int64_t{1} << 30;
 
 /// `function` is in the header of its name, and `tiling` declares the rest of its `Config`.
 std::string kernel_source(const FusedAttention& attention, const std::optional<FusedCode>& tail,
@@ -207,32 +37,32 @@ kernel(const __grid_constant__ hopper::{} arguments{}) {{
 
 /// A view, and where a step finds the tensor that it lies in.
 struct PlacedView {
-  StridedView view;
+  StridedView ranged;
   Address address;
   std::int64_t element_bytes = 0;
 
-  void* start(const Bindings& bindings) const {
-    return static_cast<std::byte*>(address.in(bindings)) + view.start * element_bytes;
-  }
-
   hopper::HeadRows as_rows(const Bindings& bindings) const {
-    return {start(bindings), view.strides[0], view.strides[1], view.strides[2]};
+    const ViewNumbers<std::int64_t> view = ranged.at(bindings.dims);
+    return {static_cast<std::byte*>(address.in(bindings)) + view.start * element_bytes, view.strides[0],
+            view.strides[1], view.strides[2]};
   }
 
   hopper::RepeatedRows as_repeated(const Bindings& bindings) const {
+    const ViewNumbers<std::int64_t> view = ranged.at(bindings.dims);
     return {as_rows(bindings), static_cast<unsigned>(view.repeats[0]),
             static_cast<unsigned>(view.repeats[1])};
   }
 
   hopper::HeadSource as_source(const Bindings& bindings, int tile_rows, bool packed) const {
+    const ViewNumbers<std::int64_t> view = ranged.at(bindings.dims);
     std::vector extents{static_cast<std::uint64_t>(view.extents[3])};
     std::vector<std::uint64_t> pitches;
     for (int axis = 2; axis >= 0; --axis) {
       extents.push_back(ceil_div(view.extents[axis], view.repeats[axis]));
       // An axis with one position has no stride, but the driver wants one.
-      pitches.push_back((extents.back() > 1 ? view.strides[axis] : view.extents[3]) * element_bytes);
+      pitches.push_back((view.strides[axis] > 0 ? view.strides[axis] : view.extents[3]) * element_bytes);
     }
-    auto* first = static_cast<std::byte*>(start(bindings));
+    auto* first = static_cast<std::byte*>(as_rows(bindings).address);
     if (packed) {
       // In place of the batch, a window of rows that ends at each row, as `HeadLoader` wants.
       extents.back() = extents.back() * extents[1] + 1;
@@ -284,74 +114,118 @@ struct Operands {
   float scale;
 };
 
-LaunchShape launch_shape(std::int64_t blocks, int warps, std::int64_t shared_bytes, const Target& target) {
-  return with_even_places({.grid = {static_cast<unsigned>(blocks), 1, 1},
-                           .threads = static_cast<unsigned>(warps * hopper::kWarpThreads),
-                           .shared_bytes = static_cast<std::size_t>(shared_bytes)},
-                          target);
-}
+/// A family, as in family.h, of both kernels. Their operands have the same constants.
+struct AttentionFamily {
+  FusedAttention attention;
+  Operands tiled;
+  Operands brief;
+  Target target;
+  bool is_general = false;
+  std::vector<Packing> constants;
 
-Tactic tiled_tactic(const FusedAttention& attention, const Operands& operands, const Tiling& tiling,
-                    const Target& target) {
-  const std::string source = kernel_source(
-      attention, operands.tail, "attention", "AttentionArguments",
-      fmt::format("static constexpr int kGroups = {}, kTileKeys = {}, kStages = {}, kQueryStages = {}, "
-                  "kRegisters = {};",
-                  tiling.groups, tiling.tile_keys, tiling.stages, tiling.query_stages, tiling.registers),
-      tiling.warps(), tiling.blocks_per_multiprocessor);
-  const LaunchShape shape = launch_shape(tiling.workers, tiling.warps(), tiling.shared_bytes, target);
-  const auto bind = [source, shape, tiling, operands](const Bindings& bindings, Stream& stream) {
-    const bool packed = operands.starts.has_value();
-    const hopper::AttentionArguments arguments{
-        .queries = operands.queries.as_source(bindings, tiling.rows(), packed),
-        .keys = operands.keys.as_source(bindings, tiling.tile_keys, packed),
-        .values = operands.values.as_source(bindings, tiling.tile_keys, packed),
-        .mask = operands.mask_rows(bindings),
-        .output = operands.output.as_rows(bindings),
-        .starts = packed ? static_cast<const int*>(operands.starts->in(bindings)) : nullptr,
-        .scale = operands.scale,
-        .backwards = bindings.position % 2 == 1};
-    return bind_kernel(stream, source, shape, operands.with_tail(arguments, bindings));
-  };
-  return {.provider = "netrun",
-          .name = tiling.name(),
-          .estimated_us = tiling.estimated_us,
-          .constants = operands.constants,
-          .sources = {source},
-          .bind = bind};
-}
+  std::optional<AttentionProblem> at(const ir::Dims& dims) const {
+    const auto& [batch, heads, queries, size] = attention.queries.exact.extents;
+    const ir::Extent& keys = attention.keys.exact.extents[2];
+    const AttentionProblem problem{.heads = batch.at(dims) * heads.value(),
+                                   .queries = queries.at(dims),
+                                   .keys = keys.at(dims),
+                                   .size = size.value(),
+                                   .value_size = attention.values.extents[3],
+                                   .causal = attention.causal,
+                                   .masked = attention.mask.has_value(),
+                                   .dense_mask = attention.mask && attention.mask->exact.strides[2] != 0,
+                                   .packed = attention.starts.has_value(),
+                                   .has_tail = attention.tail.has_value(),
+                                   .has_ranged_keys = !keys.constant()};
+    const auto [fewest, most] = std::minmax(problem.queries, problem.keys);
+    return problem.heads * fewest > 0 && problem.heads * most <= most_tokens ? std::optional(problem)
+                                                                             : std::nullopt;
+  }
 
-Tactic short_tactic(const FusedAttention& attention, const Operands& operands, const ShortTiling& tiling,
-                    const Target& target) {
-  const std::string source = kernel_source(
-      attention, operands.tail, "short_attention", "ShortAttentionArguments",
-      fmt::format("static constexpr int kRowTiles = {};\n"
-                  "  static constexpr i64 kQueryStride = {}, kKeyStride = {}, kValueStride = {};",
-                  tiling.row_tiles, attention.queries.strides[2], attention.keys.strides[2],
-                  attention.values.strides[2]),
-      tiling.warps, 1);
-  const LaunchShape shape = launch_shape(tiling.blocks, tiling.warps, tiling.shared_bytes, target);
-  const auto bind = [source, shape, operands](const Bindings& bindings, Stream& stream) {
-    const hopper::ShortAttentionArguments arguments{.queries = operands.queries.as_repeated(bindings),
-                                                    .keys = operands.keys.as_repeated(bindings),
-                                                    .values = operands.values.as_repeated(bindings),
-                                                    .mask = operands.mask_rows(bindings),
-                                                    .output = operands.output.as_rows(bindings),
-                                                    .scale = operands.scale};
-    return bind_kernel(stream, source, shape, operands.with_tail(arguments, bindings));
-  };
-  return {.provider = "netrun",
-          .name = fmt::format("attention_short{}", tiling.row_tiles * hopper::kShortRows),
-          .estimated_us = tiling.estimated_us,
-          .constants = operands.constants,
-          .sources = {source},
-          .bind = bind};
-}
+  std::vector<AttentionTiling> tilings(const AttentionProblem& problem) const {
+    std::vector<AttentionTiling> found = attention_tilings(problem, target);
+    if (!is_general) return found;
+    // Only a tiling for much work has the stages that any size needs.
+    AttentionProblem large = problem;
+    large.heads = std::max<std::int64_t>(problem.heads, 4096);
+    if (problem.has_ranged_keys) large.keys = std::max<std::int64_t>(problem.keys, 512);
+    std::ranges::copy(attention_tilings(large, target), std::back_inserter(found));
+    return found;
+  }
+
+  std::optional<AttentionTiling> refit(const AttentionTiling& tiling, const AttentionProblem& problem) const {
+    return refit_tiling(tiling, problem, target);
+  }
+
+  bool fits_all(const AttentionTiling& tiling) const {
+    return !tiling.is_short() && tiling.stages > 1 && tiling.query_stages > 1 &&
+           (!tiling.has_one_tile || attention.keys.exact.extents[2].constant());
+  }
+
+  std::string source(const AttentionTiling& tiling) const {
+    if (tiling.is_short()) {
+      const auto stride = [](const StridedView& view) { return view.exact.strides[2].value(); };
+      return kernel_source(
+          attention, brief.tail, "short_attention", "ShortAttentionArguments",
+          fmt::format("static constexpr int kRowTiles = {}, kWarps = {};\n"
+                      "  static constexpr i64 kQueryStride = {}, kKeyStride = {}, kValueStride = {};",
+                      tiling.row_tiles, tiling.warps, stride(attention.queries), stride(attention.keys),
+                      stride(attention.values)),
+          tiling.warps, 1);
+    }
+    return kernel_source(
+        attention, tiled.tail, "attention", "AttentionArguments",
+        fmt::format("static constexpr int kGroups = {}, kTileKeys = {}, kStages = {}, kQueryStages = {}, "
+                    "kRegisters = {};\n  static constexpr bool kOneTile = {};",
+                    tiling.groups, tiling.tile_keys, tiling.stages, tiling.query_stages, tiling.registers,
+                    tiling.has_one_tile),
+        tiling.warps, tiling.blocks_per_multiprocessor);
+  }
+
+  Arguments arguments_for(const AttentionTiling& tiling, const hopper::AttentionExtents& extents,
+                          const Bindings& bindings) const {
+    if (tiling.is_short()) {
+      return brief.with_tail(hopper::ShortAttentionArguments{.queries = brief.queries.as_repeated(bindings),
+                                                             .keys = brief.keys.as_repeated(bindings),
+                                                             .values = brief.values.as_repeated(bindings),
+                                                             .mask = brief.mask_rows(bindings),
+                                                             .output = brief.output.as_rows(bindings),
+                                                             .extents = extents,
+                                                             .scale = brief.scale},
+                             bindings);
+    }
+    const bool packed = tiled.starts.has_value();
+    return tiled.with_tail(
+        hopper::AttentionArguments{
+            .queries = tiled.queries.as_source(bindings, tiling.rows(), packed),
+            .keys = tiled.keys.as_source(bindings, tiling.tile_keys, packed),
+            .values = tiled.values.as_source(bindings, tiling.tile_keys, packed),
+            .mask = tiled.mask_rows(bindings),
+            .output = tiled.output.as_rows(bindings),
+            .starts = packed ? static_cast<const int*>(tiled.starts->in(bindings)) : nullptr,
+            .extents = extents,
+            .scale = tiled.scale,
+            .backwards = bindings.position % 2 == 1},
+        bindings);
+  }
+
+  Launch bind(const AttentionProblem& problem, const AttentionTiling& tiling, const std::string& code,
+              const Bindings& bindings, Stream& stream) const {
+    const LaunchShape shape{.grid = {static_cast<unsigned>(tiling.workers), 1, 1},
+                            .threads = static_cast<unsigned>(tiling.warps * hopper::kWarpThreads),
+                            .shared_bytes = static_cast<std::size_t>(tiling.shared_bytes)};
+    const hopper::AttentionExtents extents{static_cast<int>(problem.heads / attention.queries.extents[1]),
+                                           static_cast<int>(problem.queries), static_cast<int>(problem.keys)};
+    return bind_kernel(stream, code, with_even_places(shape, target),
+                       arguments_for(tiling, extents, bindings));
+  }
+};
 
 }  // namespace
 
 std::string attention_config(const FusedAttention& attention, std::string_view more) {
-  const auto& [batch, heads, queries, size] = attention.queries.extents;
+  const auto& [batch, heads, queries, size] = attention.queries.exact.extents;
+  const auto if_fixed = [](const ir::Extent& extent) { return extent.constant().value_or(0); };
   const StridedView mask = attention.mask.value_or(StridedView{});
   return fmt::format(R"(struct Config {{
   using Element = {};
@@ -362,28 +236,26 @@ std::string attention_config(const FusedAttention& attention, std::string_view m
   {}
 }};
 )",
-                     storage_name(attention.type), storage_name(attention.mask_type), batch, heads, queries,
-                     attention.keys.extents[2], size, attention.values.extents[3],
-                     attention.starts.has_value(), attention.causal, attention.mask.has_value(),
-                     attention.mask_type != Type::boolean, mask.strides[2] != 0, mask.strides[3], more);
+                     storage_name(attention.type), storage_name(attention.mask_type), if_fixed(batch),
+                     heads.value(), if_fixed(queries), if_fixed(attention.keys.exact.extents[2]),
+                     size.value(), attention.values.extents[3], attention.starts.has_value(),
+                     attention.causal, attention.mask.has_value(), attention.mask_type != Type::boolean,
+                     mask.exact.strides[2] != 0, mask.strides[3], more);
 }
 
 std::vector<Tactic> offer_attention(const Step& step, const Target& target) {
   const std::optional<FusedAttention> attention =
       target.is_hopper() ? match_attention(step.region) : std::nullopt;
   if (!attention) return {};
-  std::vector<Tactic> tactics;
-  const Sizes sizes = sizes_of(*attention);
-  const Operands operands(step.region, *attention, hopper::kAttentionRunColumns);
-  if (attention->tail && !operands.tail) return {};
-  for (const Tiling& tiling : tilings_for(sizes, target))
-    tactics.push_back(tiled_tactic(*attention, operands, tiling, target));
-  for (const int row_tiles : {1, 2}) {
-    if (const auto tiling = short_tiling(sizes, row_tiles, target))
-      tactics.push_back(
-          short_tactic(*attention, {step.region, *attention, hopper::kRunColumns}, *tiling, target));
-  }
-  return tactics;
+  const Operands tiled(step.region, *attention, hopper::kAttentionRunColumns);
+  if (attention->tail && !tiled.tail) return {};
+  return offer_family(step.region, "attention",
+                      AttentionFamily{*attention,
+                                      tiled,
+                                      {step.region, *attention, hopper::kRunColumns},
+                                      target,
+                                      step.is_general(),
+                                      tiled.constants});
 }
 
 }  // namespace netrun::backend::cuda
