@@ -2,3 +2,8 @@ add_executable(embedding_bench embedding.cpp)
 target_link_libraries(embedding_bench PRIVATE netrun::netrun netrun_options netrun_host_gpu)
 target_precompile_headers(embedding_bench REUSE_FROM netrun_precompiled)
 add_dependencies(test_programs embedding_bench)
+
+add_executable(sizes_bench sizes.cpp)
+target_link_libraries(sizes_bench PRIVATE netrun::netrun netrun_options netrun_host_gpu)
+target_precompile_headers(sizes_bench REUSE_FROM netrun_precompiled)
+add_dependencies(test_programs sizes_bench)

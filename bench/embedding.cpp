@@ -5,27 +5,12 @@
 #include <fmt/format.h>
 #include <netrun/netrun.h>
 
-#include <algorithm>
-#include <chrono>
-
+#include "bench/clock.h"
 #include "tests/embedding/host.h"
 
 namespace {
 
 using netrun::testing::Host;
-
-double microseconds(const std::function<void()>& action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
-}
-
-double median_of(int count, const std::function<double()>& sample) {
-  std::vector<double> samples(count);
-  std::ranges::generate(samples, sample);
-  std::ranges::sort(samples);
-  return samples[count / 2];
-}
 
 netrun::Dims parse_dims(std::span<char*> words) {
   netrun::Dims dims;

@@ -12,7 +12,6 @@
 #include "backend/cpu/limits.h"
 #include "backend/cpu/primitives.h"
 #include "backend/cpu/tactics.h"
-#include "backend/fitting.h"
 #include "backend/memory_plan.h"
 #include "backend/operands.h"
 #include "backend/plugin_lowering.h"
@@ -91,8 +90,7 @@ class Processor final : public Device {
   }
   std::vector<Tactic> offer(const Step& step) const override {
     if (const ir::Node* node = unfused_node(step)) return {primitive_tactic(step, *node)};
-    if (!has_plugin(step))
-      return offer_by_shape(step, [](const Step& fixed) { return offer_tactics(fixed.region); });
+    if (!has_plugin(step)) return offer_tactics(step);
     const std::optional<PluginStep> plugin = PluginStep::of(step, limits());
     // Offering changes nothing, but a plugin allocates once it is bound.
     return plugin ? offer_plugin_class(*plugin, const_cast<Processor&>(*this)) : std::vector<Tactic>{};

@@ -8,6 +8,8 @@
 
 #include "backend/cpu/limits.h"
 #include "backend/cpu/pipeline.h"
+#include "backend/dimensions.h"
+#include "backend/fitting.h"
 #include "backend/floor.h"
 #include "ir/calls.h"
 #include "ir/passes/passes.h"
@@ -18,7 +20,7 @@ namespace {
 
 using Nodes = std::vector<const ir::Node*>;
 
-std::optional<Primitive> find_primitive(const ir::Graph& graph, const ir::Node& call) {
+std::optional<Primitive> find_primitive(const ir::Graph& graph, const ir::Node& call, const Primitive* like) {
   static const auto entry_point = [] {
     void* module = dlopen(NETRUN_ONEDNN_MODULE, RTLD_NOW);
     void* symbol = module == nullptr ? nullptr : dlsym(module, "netrun_find_primitive");
@@ -26,7 +28,7 @@ std::optional<Primitive> find_primitive(const ir::Graph& graph, const ir::Node& 
     return reinterpret_cast<decltype(&netrun_find_primitive)>(symbol);
   }();
   std::optional<Primitive> primitive;
-  entry_point(graph, call, primitive);
+  entry_point(graph, call, like, primitive);
   return primitive;
 }
 
@@ -77,11 +79,12 @@ bool sums_exactly_in_f32(const ir::Graph& region, const ir::Node& call) {
   return true;
 }
 
-std::optional<Tactic> onednn_tactic(const ir::Graph& region, const Nodes& nodes, const ir::Layout& layout) {
+std::optional<Tactic> onednn_tactic(const ir::Graph& region, const Nodes& nodes, const ir::Layout& layout,
+                                    const Primitive* like) {
   const ir::Node& call = *nodes.front();
   if (is_integer(region.values[call.outputs[0]].type) && !sums_exactly_in_f32(region, call))
     return std::nullopt;
-  const std::optional<Primitive> primitive = find_primitive(region, call);
+  const std::optional<Primitive> primitive = find_primitive(region, call, like);
   if (!primitive) return std::nullopt;
   Pipeline pipeline(region);
   const std::optional<ClampedTail> tail = match_clamped_tail(region);
@@ -115,7 +118,9 @@ std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& ca
   return CallLayouts{.inputs = {layout, {}}, .output = layout};
 }
 
-std::vector<Tactic> offer_tactics(const ir::Graph& region) {
+namespace {
+
+std::vector<Tactic> tactics_for(const ir::Graph& region, const Primitive* like) {
   const Nodes nodes = computed_nodes(region);
   if (nodes.size() == 1 && nodes.front()->as<ir::Formula>() != nullptr) return {evaluator_tactic(region)};
   const bool has_tail = nodes.size() == 2 && nodes.back()->as<ir::Formula>() != nullptr;
@@ -125,8 +130,29 @@ std::vector<Tactic> offer_tactics(const ir::Graph& region) {
   if (const auto attention = ir::as_attention(region, *nodes.front()))
     return has_tail ? std::vector<Tactic>{} : std::vector{attention_tactic(region, *attention)};
   std::vector<Tactic> tactics{evaluator_tactic(region)};
-  if (auto tactic = onednn_tactic(region, nodes, layouts->output)) tactics.push_back(std::move(*tactic));
+  if (auto tactic = onednn_tactic(region, nodes, layouts->output, like))
+    tactics.push_back(std::move(*tactic));
   return tactics;
+}
+
+/// For a general step that starts with a product by constant weights.
+std::optional<Primitive> typical_primitive(const Step& step) {
+  if (!step.is_general() || computed_nodes(step.region).front()->as<ir::Call>() == nullptr)
+    return std::nullopt;
+  const ir::Graph region = fit_step(step, profiles_of(step.region).front()).region;
+  const Nodes nodes = computed_nodes(region);
+  const bool has_weights = !nodes.empty() && nodes.front()->inputs.size() == 2 &&
+                           claim_call(region, *nodes.front()) &&
+                           ir::constant_of(region, nodes.front()->inputs[1]) != nullptr;
+  return has_weights ? find_primitive(region, *nodes.front(), nullptr) : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<Tactic> offer_tactics(const Step& step) {
+  return offer_by_shape(step, [like = typical_primitive(step)](const Step& fixed) {
+    return tactics_for(fixed.region, like ? &*like : nullptr);
+  });
 }
 
 }  // namespace netrun::backend::cpu

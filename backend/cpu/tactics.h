@@ -11,7 +11,8 @@ namespace netrun::backend::cpu {
 std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& call);
 
 /// For one formula, or one claimed call and at most one formula after it: the evaluator, and oneDNN where it
-/// has code for the call. Attention has a loop of its own, and takes no formula.
-std::vector<Tactic> offer_tactics(const ir::Graph& region);
+/// has code for the call. Attention has a loop of its own, and takes no formula. At every size of a
+/// general step, they read the weights as they are packed for the typical one.
+std::vector<Tactic> offer_tactics(const Step& step);
 
 }  // namespace netrun::backend::cpu

@@ -15,6 +15,7 @@ namespace {
 using Dims = dnnl::memory::dims;
 using Description = dnnl::memory::desc;
 
+constexpr std::size_t scratch_alignment = 1024;
 constexpr auto f32 = dnnl::memory::data_type::f32;
 
 const dnnl::engine& engine() {
@@ -55,6 +56,12 @@ Primitive::Run instantiate(const dnnl::primitive_desc& chosen) {
   };
 }
 
+void reorder(dnnl::memory from, dnnl::memory to) {
+  dnnl::stream stream(engine());
+  dnnl::reorder(from, to).execute(stream, from, to);
+  stream.wait();
+}
+
 std::optional<Primitive> wrap(const dnnl::primitive_desc& chosen, const Description& plain_weights) {
   // oneDNN's reference loops are far slower than the evaluator.
   if (!chosen || std::string_view(chosen.impl_info_str()).starts_with("ref")) return std::nullopt;
@@ -65,18 +72,43 @@ std::optional<Primitive> wrap(const dnnl::primitive_desc& chosen, const Descript
       .weights_recipe = fmt::format("onednn {} from {} to {} in blocks {} of {}", plain_weights.get_dims(),
                                     plain_weights.get_strides(), packed_weights.get_strides(),
                                     packed_weights.get_inner_blks(), packed_weights.get_inner_idxs()),
+      .weights_layout = std::make_shared<const Description>(packed_weights),
       .pack_weights =
           [=](const void* weights, void* packed) {
-            dnnl::memory from = memory_at(plain_weights, weights);
-            dnnl::memory to = memory_at(packed_weights, packed);
-            dnnl::stream stream(engine());
-            dnnl::reorder(from, to).execute(stream, from, to);
-            stream.wait();
+            reorder(memory_at(plain_weights, weights), memory_at(packed_weights, packed));
           },
       .instantiate = [=] { return instantiate(chosen); }};
 }
 
-std::optional<Primitive> find_conv(const ir::Graph& graph, const ir::Conv& conv) {
+/// `describe` gives the code for a layout of the weights. If the best code does not read them as `like` packs
+/// them, each run rearranges them in its scratch memory.
+std::optional<Primitive> choose(const std::function<dnnl::primitive_desc(const Description&)>& describe,
+                                const Description& plain_weights, const Primitive* like) {
+  const dnnl::primitive_desc best = describe(in_any_layout(plain_weights.get_dims()));
+  const std::optional<Primitive> own = wrap(best, plain_weights);
+  if (!own || like == nullptr) return own;
+  const Description stored = *static_cast<const Description*>(like->weights_layout.get());
+  if (stored == best.weights_desc()) return own;
+  Primitive primitive = *like;
+  const dnnl::primitive_desc direct = describe(stored);
+  if (direct && std::string_view(direct.impl_info_str()) == best.impl_info_str()) {
+    primitive.scratch_bytes = direct.scratchpad_desc().get_size();
+    primitive.instantiate = [direct] { return instantiate(direct); };
+    return primitive;
+  }
+  const std::size_t offset =
+      (own->weights_bytes + scratch_alignment - 1) / scratch_alignment * scratch_alignment;
+  primitive.scratch_bytes = offset + own->scratch_bytes;
+  primitive.instantiate = [=]() -> Primitive::Run {
+    return [=, run = instantiate(best)](const void* input, const void* weights, void* output, void* scratch) {
+      reorder(memory_at(stored, weights), memory_at(best.weights_desc(), scratch));
+      run(input, scratch, output, static_cast<std::byte*>(scratch) + offset);
+    };
+  };
+  return primitive;
+}
+
+std::optional<Primitive> find_conv(const ir::Graph& graph, const ir::Conv& conv, const Primitive* like) {
   Dims strides;
   Dims gaps;
   Dims pre_pads;
@@ -97,14 +129,17 @@ std::optional<Primitive> find_conv(const ir::Graph& graph, const ir::Conv& conv)
     kernel.insert(kernel.begin(), conv.groups);
   }
   const ir::Layout channels_last = ir::channels_last(static_cast<int>(input.size()), 1);
-  const dnnl::convolution_forward::primitive_desc chosen(
-      engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
-      laid_out(input, channels_last), in_any_layout(kernel), laid_out(output, channels_last), strides, gaps,
-      pre_pads, post_pads, attributes(), /*allow_empty=*/true);
-  return wrap(chosen, laid_out(kernel));
+  const auto describe = [&](const Description& weights) {
+    return dnnl::convolution_forward::primitive_desc(
+        engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
+        laid_out(input, channels_last), weights, laid_out(output, channels_last), strides, gaps, pre_pads,
+        post_pads, attributes(), /*allow_empty=*/true);
+  };
+  return choose(describe, laid_out(kernel), like);
 }
 
-std::optional<Primitive> find_matmul(const ir::Graph& graph, const ir::Matmul& matmul) {
+std::optional<Primitive> find_matmul(const ir::Graph& graph, const ir::Matmul& matmul,
+                                     const Primitive* like) {
   Dims a = ir::values(graph.values[matmul.a].shape);
   Dims b = ir::values(graph.values[matmul.b].shape);
   Dims output = ir::values(graph.values[matmul.output].shape);
@@ -123,17 +158,19 @@ std::optional<Primitive> find_matmul(const ir::Graph& graph, const ir::Matmul& m
     std::swap(b[b.size() - 2], b.back());
     std::swap(strides[b.size() - 2], strides.back());
   }
-  const dnnl::matmul::primitive_desc chosen(engine(), laid_out(a), in_any_layout(b), laid_out(output),
-                                            attributes(), /*allow_empty=*/true);
-  return wrap(chosen, {b, f32, strides});
+  const auto describe = [&](const Description& weights) {
+    return dnnl::matmul::primitive_desc(engine(), laid_out(a), weights, laid_out(output), attributes(),
+                                        /*allow_empty=*/true);
+  };
+  return choose(describe, {b, f32, strides}, like);
 }
 
 }  // namespace
 
-void netrun_find_primitive(const ir::Graph& graph, const ir::Node& call,
+void netrun_find_primitive(const ir::Graph& graph, const ir::Node& call, const Primitive* like,
                            std::optional<Primitive>& primitive) {
-  if (const auto conv = ir::as_conv(graph, call)) primitive = find_conv(graph, *conv);
-  if (const auto matmul = ir::as_matmul(graph, call)) primitive = find_matmul(graph, *matmul);
+  if (const auto conv = ir::as_conv(graph, call)) primitive = find_conv(graph, *conv, like);
+  if (const auto matmul = ir::as_matmul(graph, call)) primitive = find_matmul(graph, *matmul, like);
 }
 
 }  // namespace netrun::backend::cpu

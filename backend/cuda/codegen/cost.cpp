@@ -36,10 +36,8 @@ class TypicalWarp {
   TypicalWarp(const ThreadMap& map, const Schedule& schedule) {
     const std::int64_t warps = map.blocks.typical() * map.block_threads / warp_size;
     const auto first = static_cast<std::int64_t>(0.382 * static_cast<double>(warps)) * warp_size;
-    for (int thread = 0; thread < warp_size; ++thread) {
-      for (auto& [digit, value] : places_.emplace_back(place_of(map, schedule, first + thread)))
-        value = value.typical();
-    }
+    for (int thread = 0; thread < warp_size; ++thread)
+      places_.push_back(typical_place_of(map, schedule, first + thread));
   }
 
   /// Each once and ascending, in the first iteration of any loop.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "ir/analysis.h"
+
 namespace netrun::backend::cuda {
 namespace {
 
@@ -102,6 +104,18 @@ void map_exchange(ThreadMap& map, const Problem& problem, const Schedule& schedu
   map.shared_elements = ir::ceil_div(map.read.subscripts[0].bounds().max + 1, 16).value() * 16;
 }
 
+/// `radices` are the extents of the digits.
+ir::Substitution place_among(const ThreadMap& map, const Schedule& schedule, const Extent& thread,
+                             ir::Shape radices) {
+  std::ranges::reverse(radices);
+  const std::vector<Extent> digits =
+      unravel(minimum(tile_of(schedule, thread), maximum(volume(radices) - 1, 0)), radices);
+  ir::Substitution place{
+      {map.member, floor_mod(floor_div(thread, schedule.member_stride), schedule.members)}};
+  for (std::size_t i = 0; i < digits.size(); ++i) place.emplace(map.digits[i], digits[digits.size() - 1 - i]);
+  return place;
+}
+
 }  // namespace
 
 ThreadMap map_threads(const Problem& problem, const Schedule& schedule, const Target& target) {
@@ -121,14 +135,13 @@ ThreadMap map_threads(const Problem& problem, const Schedule& schedule, const Ta
 }
 
 ir::Substitution place_of(const ThreadMap& map, const Schedule& schedule, const Extent& thread) {
+  return place_among(map, schedule, thread, ir::shape_of(map.digits));
+}
+
+ir::Substitution typical_place_of(const ThreadMap& map, const Schedule& schedule, std::int64_t thread) {
   ir::Shape radices;
-  for (const ir::Symbol& digit : map.digits) radices.insert(radices.begin(), digit.extent());
-  const std::vector<Extent> digits =
-      unravel(minimum(tile_of(schedule, thread), maximum(map.tiles - 1, 0)), radices);
-  ir::Substitution place{
-      {map.member, floor_mod(floor_div(thread, schedule.member_stride), schedule.members)}};
-  for (std::size_t i = 0; i < digits.size(); ++i) place.emplace(map.digits[i], digits[digits.size() - 1 - i]);
-  return place;
+  for (const ir::Symbol& digit : map.digits) radices.emplace_back(digit.extent().typical());
+  return place_among(map, schedule, thread, radices);
 }
 
 ir::Expr stores_tile(const ThreadMap& map, const Schedule& schedule, const Extent& thread) {

@@ -40,6 +40,9 @@ ThreadMap map_threads(const Problem& problem, const Schedule& schedule, const Ta
 /// The digits and the member of thread number `thread`. Threads past the last tile repeat it.
 ir::Substitution place_of(const ThreadMap& map, const Schedule& schedule, const ir::Extent& thread);
 
+/// The same as numbers, at the typical size.
+ir::Substitution typical_place_of(const ThreadMap& map, const Schedule& schedule, std::int64_t thread);
+
 /// Holds for the threads that store a tile: the first of each team, if that has a tile of its own.
 ir::Expr stores_tile(const ThreadMap& map, const Schedule& schedule, const ir::Extent& thread);
 

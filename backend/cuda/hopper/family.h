@@ -73,7 +73,7 @@ class Repertoire {
  private:
   /// Each costs compilation, and time whenever a shape is first seen.
   static constexpr std::size_t most_entries = 8;
-  static constexpr double tolerance = 1.06;
+  static constexpr double tolerance = 1.1;
 
   struct Entry {
     Tiling tiling;
