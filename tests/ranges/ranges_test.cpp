@@ -136,7 +136,7 @@ TEST_CASE("general plans for Hopper use its own kernels, which compile with no s
   check_compiles_cleanly(sources);
 }
 
-TEST_SUITE("gpu") {
+TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
   TEST_CASE("general plans are right on the GPU") {
     const auto gpu = backend::cuda::open_device(0);
     for (const char* name : {"residual", "inverted", "encoder", "decoder", "formulas"}) {

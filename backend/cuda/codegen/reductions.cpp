@@ -15,10 +15,12 @@ using ir::Expr;
 using ir::Op;
 
 constexpr std::int64_t most_unrolled_terms = 32;
+/// A pool's windows share their cells only as far as they are written out.
+constexpr std::int64_t most_unrolled_cells = 49;
 /// Compile time grows with this.
 constexpr double most_unrolled_instructions = 1400;
 /// Roughly how many lanes of a pool use each of its instructions.
-constexpr double sharing_in_pools = 3;
+constexpr double sharing_in_pools = 6;
 
 bool has_one_size(const Expr& reduction) {
   return std::ranges::none_of(shape_of(reduction->indices), &ir::Extent::uses_indices);
@@ -75,7 +77,7 @@ Expr unroll(const Expr& reduction, int lanes) {
   const bool pools = is_pool(term);
   const double budget = most_unrolled_instructions * (pools ? sharing_in_pools : 1);
   const std::int64_t limit =
-      std::min(most_unrolled_terms, static_cast<std::int64_t>(budget / lanes / term_instructions(term)));
+      std::min(pools ? most_unrolled_cells : most_unrolled_terms, static_cast<std::int64_t>(budget / lanes / term_instructions(term)));
   std::vector<ir::Symbol> outer = reduction->indices;
   std::vector<ir::Symbol> inner;
   std::int64_t terms = 1;

@@ -22,6 +22,8 @@ constexpr int most_columns = 128;
 /// A thread holds a whole window's operands, and its share of the next patch, in registers.
 constexpr int most_steps = 16;
 constexpr int most_pixels_for_thread = 8;
+/// For what a general kernel works out from its extents.
+constexpr int extent_registers = 12;
 constexpr int largest_pool_window = 5;
 constexpr int largest_tile = 32;
 constexpr std::size_t most_tactics = 6;
@@ -204,6 +206,8 @@ std::vector<Tactic> patch_tactics(const ir::Graph& region, const Product& produc
   const std::optional<FusedCode> fused = generate_fused(region, product, geometry->channels);
   if (!fused) return {};
   Patches family{product, *fused, *geometry, target, !region.dimensions.empty(), fused->constants};
+  // A thread holds them throughout, as it does the tail's constants.
+  if (family.is_general) family.fused.column_registers += extent_registers;
   family.constants.push_back(patch_weights(product, *geometry));
   return offer_family(region, "patch", std::move(family), 6);
 }
