@@ -165,7 +165,7 @@ void Engine::build_general() const {
       return std::ranges::any_of(plan->steps,
                                  [](const PlannedStep& step) { return !step.tactic.sources.empty(); });
     };
-    if (std::ranges::none_of(plans(), compiles)) return;
+    if (std::ranges::none_of(plans(), compiles)) return options_.log("there is no general plan: " + reason);
     options_.warn(
         {.message = "this network has no general plan, so a shape without a profile is compiled on first use",
          .notes = {reason}});

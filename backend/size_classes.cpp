@@ -12,12 +12,23 @@ namespace {
 
 /// A tensor of fewer elements takes about as long as one of this many, since latency decides.
 constexpr double idle_elements = 1 << 14;
+/// Beyond this many, any tiling fills the device many times over, so that larger sizes behave alike.
+constexpr double ample_elements = 1 << 26;
 /// A class is added while some shape has this many times more or less work than any class.
 constexpr double widest_ratio = 2.2;
 /// Each costs time to build and to load.
 constexpr std::size_t most_added_classes = 6;
+/// No class is spent on shapes with a larger tensor, which a range may allow but few devices could hold.
+constexpr double most_elements = 1LL << 32;
 constexpr int path_steps = 96;
 constexpr int scattered_samples = 48;
+
+double elements_of(const ir::Shape& shape, const ir::Dims& dims) {
+  double elements = 1;
+  for (const ir::Extent& extent : shape)
+    elements *= static_cast<double>(std::max<std::int64_t>(extent.at(dims), 0));
+  return elements;
+}
 
 // A position from 0 to 1 stands for a value in a dimension's range, on a logarithmic scale.
 
@@ -81,13 +92,20 @@ SizeClasses::SizeClasses(const ir::Graph& network) : network_(&network) {
     extents_.insert(value.shape.begin(), value.shape.end());
   }
   for (const ir::Dims& profile : profiles_of(network)) classes_.push_back({profile});
-  const auto is_empty = [&](const ir::Dims& dims) { return !has_extents_from(1, dims); };
+  const auto is_unlikely = [&](const ir::Dims& dims) {
+    const auto is_huge = [&](const auto& entry) { return elements_of(entry.first, dims) > most_elements; };
+    try {
+      return !has_extents_from(1, dims) || std::ranges::any_of(shapes_, is_huge);
+    } catch (const Error&) {
+      return true;  // An extent overflows.
+    }
+  };
   std::vector<ir::Dims> samples = path_through(network, classes_.front().typical);
-  std::erase_if(samples, is_empty);
+  std::erase_if(samples, is_unlikely);
   add_classes(samples);
 
   if (ranged_dimensions(network).size() > 1) std::ranges::copy(scatter(network), std::back_inserter(samples));
-  std::erase_if(samples, is_empty);
+  std::erase_if(samples, is_unlikely);
   for (SizeClass& size_class : classes_) size_class.samples = {size_class.typical};
   for (const ir::Dims& sample : samples) {
     std::vector<ir::Dims>& known = classes_[find(sample)].samples;
@@ -120,9 +138,8 @@ void SizeClasses::add_classes(const std::vector<ir::Dims>& candidates) {
 double SizeClasses::scale_of(const ir::Dims& dims) const {
   double work = 1;
   for (const auto& [shape, count] : shapes_) {
-    double elements = 1;
-    for (const ir::Extent& extent : shape) elements *= static_cast<double>(extent.at(dims));
-    work += count * (std::max(elements, 0.0) + idle_elements);
+    const double elements = elements_of(shape, dims);
+    work += count * (idle_elements + elements / (1 + elements / ample_elements));
   }
   return std::log(work);
 }

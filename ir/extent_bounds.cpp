@@ -187,6 +187,8 @@ Interval Extent::bounds() const {
 
 bool provably_nonnegative(const Extent& extent, std::span<const Extent> facts) {
   try {
+    // A search is slowest where it fails, and a counterexample is quick to try.
+    if (facts.empty() && extent.uses_dimensions() && is_negative_at_a_corner(extent)) return false;
     return Prover().prove(extent, facts);
   } catch (const Error&) {
     return false;  // A step of the proof overflowed, which says nothing about the extent.

@@ -25,6 +25,10 @@ std::optional<Term> exact_quotient(const Term& term, const Term& divisor);
 /// Rounds toward minus infinity.
 std::int64_t floor_quotient(std::int64_t a, std::int64_t b);
 
+/// Whether it is negative with all dimensions at one end of their ranges, and all indices at one end of
+/// theirs.
+bool is_negative_at_a_corner(const Extent& extent);
+
 /// Joins the quotients and remainders in a sum that together spell a simpler one.
 Extent join_divisions(const Extent& sum);
 

@@ -5,40 +5,76 @@
 #include <netrun/error.h>
 
 #include <algorithm>
+#include <array>
 
 #include "ir/extent_builder.h"
 
 namespace netrun::ir {
 namespace {
 
+/// What went wrong on the way to a value.
+struct Mishaps {
+  bool overflow = false;
+  bool zero_divisor = false;
+};
+
+std::int64_t apply(Factor::Kind kind, std::int64_t left, std::int64_t right, Mishaps& mishaps) {
+  if (kind == Factor::Kind::minimum) return std::min(left, right);
+  if (kind == Factor::Kind::maximum) return std::max(left, right);
+  mishaps.zero_divisor |= right == 0;
+  if (right == 0) return 0;
+  const std::int64_t quotient = floor_quotient(left, right);
+  return kind == Factor::Kind::floor_div ? quotient : left - quotient * right;
+}
+
 template <class Lookup>
-std::int64_t evaluate(const Extent& extent, const Lookup& value_of) {
+std::int64_t evaluate(const Extent& extent, const Lookup& value_of, Mishaps& mishaps) {
   std::int64_t sum = extent.offset();
-  bool overflows = false;
   for (const Term& term : extent.terms()) {
     std::int64_t product = term.coefficient;
     for (const Factor& factor : term.factors) {
-      if (factor.symbol) {
-        overflows |= __builtin_mul_overflow(product, value_of(*factor.symbol), &product);
-        continue;
-      }
-      const std::int64_t left = evaluate(factor.left, value_of);
-      const std::int64_t right = evaluate(factor.right, value_of);
-      std::int64_t value =
-          factor.kind == Factor::Kind::minimum ? std::min(left, right) : std::max(left, right);
-      if (factor.kind == Factor::Kind::floor_div || factor.kind == Factor::Kind::floor_mod) {
-        const std::int64_t quotient = right == 0 ? 0 : floor_quotient(left, right);
-        value = factor.kind == Factor::Kind::floor_div || right == 0 ? quotient : left - quotient * right;
-      }
-      overflows |= __builtin_mul_overflow(product, value, &product);
+      const std::int64_t value = factor.symbol ? value_of(*factor.symbol)
+                                               : apply(factor.kind, evaluate(factor.left, value_of, mishaps),
+                                                       evaluate(factor.right, value_of, mishaps), mishaps);
+      mishaps.overflow |= __builtin_mul_overflow(product, value, &product);
     }
-    overflows |= __builtin_add_overflow(sum, product, &sum);
+    mishaps.overflow |= __builtin_add_overflow(sum, product, &sum);
   }
-  if (overflows) throw Error("an extent or index does not fit in 64 bits");
   return sum;
 }
 
+template <class Lookup>
+std::int64_t evaluate(const Extent& extent, const Lookup& value_of) {
+  Mishaps mishaps;
+  const std::int64_t value = evaluate(extent, value_of, mishaps);
+  if (mishaps.overflow) throw Error("an extent or index does not fit in 64 bits");
+  return value;
+}
+
+struct Corner {
+  bool high_dimensions = false;
+  bool high_indices = false;
+  mutable Mishaps mishaps{};
+  mutable bool is_empty = false;
+
+  std::int64_t operator()(const Symbol& symbol) const {
+    if (!symbol.is_index()) return high_dimensions ? symbol.range().max : symbol.range().min;
+    const std::int64_t count = evaluate(symbol.extent(), *this, mishaps);
+    is_empty |= count <= 0;
+    return high_indices && count > 0 ? count - 1 : 0;
+  }
+};
+
 }  // namespace
+
+bool is_negative_at_a_corner(const Extent& extent) {
+  return std::ranges::any_of(
+      std::array{Corner{true, true}, Corner{false, true}, Corner{false, false}, Corner{true, false}},
+      [&](const Corner& corner) {
+        return evaluate(extent, corner, corner.mishaps) < 0 && !corner.is_empty && !corner.mishaps.overflow &&
+               !corner.mishaps.zero_divisor;
+      });
+}
 
 bool Extent::uses_dimensions() const {
   return std::ranges::any_of(terms(), [](const Term& term) {

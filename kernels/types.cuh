@@ -66,6 +66,15 @@ __device__ inline u32 remainder_by(u32 dividend, const Size& divisor) {
   return dividend - quotient_by(dividend, divisor) * static_cast<u32>(divisor.value);
 }
 
+/// Neither is negative. A range that needs 64 bits is mostly run at sizes that do not.
+__device__ inline i64 wide_quotient_by(i64 dividend, const Size& divisor) {
+  if ((dividend | divisor.value) >> 31 == 0) return quotient_by(dividend, divisor);
+  return static_cast<u64>(dividend) / divisor.value;
+}
+__device__ inline i64 wide_remainder_by(i64 dividend, const Size& divisor) {
+  return dividend - wide_quotient_by(dividend, divisor) * divisor.value;
+}
+
 /// Where a step reports an index out of range.
 struct Fault {
   i32* flag;

@@ -141,8 +141,9 @@ std::string Writer::factor_text(const ir::Factor& factor) const {
   const bool divides = factor.kind == Kind::floor_div;
   const bool by_size =
       (divides || factor.kind == Kind::floor_mod) && !factor.right.constant() && !factor.right.uses_indices();
-  if (by_size && type != "i64" && is_nonnegative(factor.left) && is_nonnegative(factor.right))
-    return fmt::format("{}_by({}, {})", divides ? "quotient" : "remainder", left, size_of(factor.right));
+  if (by_size && is_nonnegative(factor.left) && is_nonnegative(factor.right))
+    return fmt::format("{}{}_by({}, {})", type == "i64" ? "wide_" : "", divides ? "quotient" : "remainder",
+                       left, size_of(factor.right));
   const std::string right = integer(factor.right);
   const auto call = [&](std::string_view name) {
     return fmt::format("op::{}({}({}), {}({}))", name, type, left, type, right);

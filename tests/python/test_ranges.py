@@ -1,0 +1,69 @@
+"""One engine, built once, against the windows' oracles at random sizes."""
+
+import random
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from cases import TYPE_NAMES, Cases, call, mismatch
+from test_windows import MODES, convolve, deconvolve, expect_pools, random_axes, window_arguments
+
+AXES = ["depth", "height", "width"]
+HEADER = ['weights w = "weights.safetensors"', "dim batch in 1..3", *(f"dim {axis} in 7..20" for axis in AXES)]
+
+
+class RangedCases(Cases):
+    """Its inputs are [batch, channels, ...], with the last of the spatial dimensions."""
+
+    def input(self, tensor, name=None, attributes=""):
+        name = super().input(tensor, name)
+        shape = ", ".join(["batch", str(tensor.shape[1]), *AXES[2 - tensor.ndim :]])
+        self.lines[-1] = f"input {name}: {TYPE_NAMES[tensor.dtype]}[{shape}] {attributes}"
+        return name
+
+
+def windows_at(seed, rank, batch, sizes):
+    """The same script and weights at every size."""
+    cases, weights, rng = RangedCases(seed), Cases(seed), random.Random(f"{rank} {seed}")
+
+    def sized_axes(mode):
+        axes = random_axes(rng, rank, mode)
+        for axis, size in zip(axes, sizes, strict=True):
+            axis.size = size
+        return axes
+
+    for mode in rng.sample(MODES, 2):
+        x = cases.sample(rng, batch, rng.choice([1, 3, 8, 19]), *sizes)
+        expect_pools(cases, rng, x, sized_axes(mode), mode)
+    for layer, oracle in [("conv", convolve), ("conv", convolve), ("deconv", deconvolve)]:
+        mode, channels = rng.choice(MODES), rng.choice([3, 8, 24])
+        axes, groups = sized_axes(mode), rng.choice([1, 1, channels])
+        x = cases.randn(batch, channels, *sizes, dtype=torch.float16)
+        kernel = weights.randn(channels, channels // groups, *(a.window for a in axes), dtype=torch.float16)
+        bias = weights.randn(channels, dtype=torch.float16)
+        operands = cases.input(x), cases.constant(kernel), cases.constant(bias)
+        cases.expect(
+            call(layer, *operands, groups=groups, **window_arguments(axes, mode)),
+            oracle(x, kernel, bias, axes, mode, groups),
+        )
+    return cases
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_windows_at_random_sizes(netrun, device, rank, seed):
+    rng = random.Random(seed)
+    shapes = [(rng.randint(2, 3), [rng.randint(7, 20) for _ in range(rank)]), (1, [16] * rank)]
+    every = [windows_at(seed, rank, *shape) for shape in shapes]
+    assert every[0].lines == every[1].lines
+    save_file(every[0].weights, netrun.folder / "weights.safetensors")
+    script = netrun.script("\n".join([*HEADER, *every[0].lines, ""]))
+    built = netrun("build", script, "-o", "a.engine", "--device", device, "--tune-seconds", 0)
+    assert "warning" not in built.stderr
+
+    for cases in every:
+        results = netrun.evaluate("a.engine", cases.inputs, cases.expected, "--device", device)
+        for name, (expression, expected, exact) in cases.expected.items():
+            assert mismatch(torch.from_numpy(results[name]), expected, exact) is None, expression
+    log = netrun("a.engine", *netrun.save_inputs(every[0].inputs), "--device", device, "--verbose").stderr
+    assert "the general plan around" in log and "lowered" not in log
