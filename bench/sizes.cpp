@@ -41,8 +41,10 @@ netrun::Engine build_ranged(const netrun::Network& network, const netrun::Device
   const double build_us =
       microseconds([&] { engine = network.build({.device = device, .tune_seconds = 0}); });
   engine->save(folder / "ranged.engine");
-  const double load_us =
-      microseconds([&] { engine = netrun::Engine::load(folder / "ranged.engine", {.device = device}); });
+  const double load_us = microseconds([&] {
+    engine = netrun::Engine::load(folder / "ranged.engine", {.device = device});
+    engine->preload();
+  });
   fmt::print("built in {:.1f} s, loaded in {:.2f} s\n", build_us / 1e6, load_us / 1e6);
   return *engine;
 }

@@ -12,8 +12,10 @@
 #include "backend/cuda/plugin/offer.h"
 #include "backend/cuda/providers.h"
 #include "backend/cuda/stream.h"
+#include "backend/dimensions.h"
 #include "backend/early_offers.h"
 #include "backend/fitting.h"
+#include "backend/floor.h"
 #include "backend/operands.h"
 #include "backend/plugin_lowering.h"
 #include "backend/plugin_tactics.h"
@@ -58,6 +60,19 @@ std::vector<Tactic> ask(Offer provider, const Step& step, const Target& target) 
   }
 }
 
+/// Whether one of `tactics` leaves a generated kernel no chance. Estimating those takes writing them, which
+/// is slow. They multiply without the tensor cores, and spend several instructions on each product.
+bool outclasses_formulas(std::span<const Tactic> tactics, const Step& step, const Target& target) {
+  constexpr double instructions_per_product = 4;
+  const auto is_kept = [&](const Tactic& tactic) { return tactic.is_general || !step.is_general(); };
+  if (std::ranges::none_of(tactics, is_kept)) return false;
+  const Work work = work_of(fit_step(step, profiles_of(step.region).front()).region);
+  const double least_us =
+      instructions_per_product * work.matrix_operations / target.limits.scalar_operations_per_us;
+  return std::ranges::any_of(
+      tactics, [&](const Tactic& tactic) { return is_kept(tactic) && 2 * tactic.estimated_us < least_us; });
+}
+
 /// Plans and compiles for an architecture.
 class TargetDevice : public Device, public EarlyOffers {
  public:
@@ -98,6 +113,7 @@ class TargetDevice : public Device, public EarlyOffers {
     for (const Offer provider : std::initializer_list<Offer>{
              offer_hopper, offer_chain, offer_attention, offer_norm, offer_formula, offer_rows,
              by_shape<offer_cudnn>, offer_cudnn_attention, by_shape<offer_cublas>}) {
+      if (provider == offer_formula && outclasses_formulas(tactics, step, target_)) continue;
       for (Tactic& tactic : ask(provider, step, target_)) {
         run_in_context(tactic);
         tactics.push_back(std::move(tactic));

@@ -53,6 +53,9 @@ def test_f16_is_as_accurate_as_pytorch(netrun, device, name):
 
 @pytest.mark.parametrize("script", sorted(path.name for path in EXAMPLES.glob("*.net")))
 def test_builds_for_hopper_without_a_gpu(netrun, script):
+    """At one shape, since a whole range takes a few hundred kernels; tests/ranges has smaller ones."""
     hidden = {"CUDA_VISIBLE_DEVICES": ""}
-    netrun("build", EXAMPLES / script, "--target", "sm_90", "-o", "model.engine", env=hidden)
+    dimensions = netrun.json("check", EXAMPLES / script)["dimensions"]
+    shape = [f"--dim={each['name']}={(each['tune'] or [each['min']])[-1]}" for each in dimensions]
+    netrun("build", EXAMPLES / script, *shape, "--target", "sm_90", "-o", "model.engine", env=hidden)
     assert netrun.json("inspect", "model.engine")["steps"]
