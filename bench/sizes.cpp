@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <netrun/netrun.h>
 
+#include <cstdio>
 #include <sstream>
 
 #include "bench/clock.h"
@@ -76,6 +77,7 @@ void time_changes(const netrun::Engine& engine, Host& host, std::vector<Size>& s
 
 int main(int argc, char** argv) try {
   if (argc < 4) throw std::invalid_argument("usage: sizes_bench SCRIPT TUNE_SECONDS NAME=N[,NAME=N...]...");
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   const netrun::Device device = netrun::Device::open();
   const netrun::Network network = netrun::Network::from_file(argv[1], {.weights = "random"});
   fmt::print("{} on {}: ", argv[1], device.name());

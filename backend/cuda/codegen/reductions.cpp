@@ -20,7 +20,7 @@ constexpr std::int64_t most_unrolled_cells = 49;
 /// Compile time grows with this.
 constexpr double most_unrolled_instructions = 1400;
 /// Roughly how many lanes of a pool use each of its instructions.
-constexpr double sharing_in_pools = 6;
+constexpr double sharing_in_pools = 3;
 
 bool has_one_size(const Expr& reduction) {
   return std::ranges::none_of(shape_of(reduction->indices), &ir::Extent::uses_indices);

@@ -20,6 +20,8 @@ constexpr int most_accumulators = 32;
 constexpr int loads_in_flight = 8;
 /// From this many taps on one axis, a long tile saves more than wide vectors do.
 constexpr int long_window = 5;
+/// With more, such a window is too much code to write out.
+constexpr int most_window_lanes = 26;
 /// Of 16-bit elements in a block's tile.
 constexpr int most_exchanged = 10240;
 constexpr int sector_bytes = 32;
@@ -245,6 +247,13 @@ class Proposer {
       schedule.cuts[inner].tile = even_share(cuts_[inner].extent, inner_tile);
       schedule.cuts[outer].tile = even_share(cuts_[outer].extent, outer_tile);
       if (schedule.lanes() <= most_accumulators) add(schedule);
+    }
+    // A narrow, long tile sums each row of a wide window once, and holds few of those sums at a time.
+    for (const int run : taps >= long_window ? std::vector{2, 4} : std::vector<int>()) {
+      Schedule schedule = with_run(std::min(inner_run(), run));
+      schedule.cuts[outer].tile =
+          static_cast<int>(std::min<std::int64_t>(cuts_[outer].extent, most_window_lanes / run));
+      add(schedule);
     }
   }
 
