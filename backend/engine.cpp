@@ -173,7 +173,7 @@ void Engine::build_general() const {
   try {
     std::shared_ptr<GeneralPlans> general = general_plans();
     if (!general) general = new_general_plans();
-    general->make_all();
+    make_ready(*general);
     const std::scoped_lock lock(plans_mutex_);
     general_ = general;
   } catch (const ir::NotConstant& error) {
@@ -189,17 +189,20 @@ void Engine::load_plans() const {
   for (const PlanRecord& record : stored_) {
     if (!record.is_general) plan(record.dims);
   }
-  if (const auto general = general_plans()) general->make_all();
+  if (const auto general = general_plans()) make_ready(*general);
+}
+
+void Engine::make_ready(GeneralPlans& general) const {
+  const std::vector<std::shared_ptr<const Plan>> plans = general.make_all();
+  if (device_->can_run()) compile_plans(plans, options_);
 }
 
 Binaries Engine::general_code() const {
-  Binaries binaries;
   const std::shared_ptr<GeneralPlans> general = general_plans();
-  if (!general) return binaries;
-  for (const auto& plan : general->make_all()) {
-    binaries.merge(compile_plan(*plan, options_));
-    binaries.merge(prepare_stages(*plan, options_.providers));
-  }
+  if (!general) return {};
+  const std::vector<std::shared_ptr<const Plan>> plans = general->make_all();
+  Binaries binaries = compile_plans(plans, options_);
+  for (const auto& plan : plans) binaries.merge(prepare_stages(*plan, options_.providers));
   return binaries;
 }
 
@@ -329,11 +332,10 @@ void Engine::save(const std::filesystem::path& path) const {
   const std::vector<std::shared_ptr<const Plan>> all = all_plans();
   EngineFile file{
       .graph = graph_, .target = device_->target(), .tactics = format_choices(all, device_->target())};
+  file.binaries = compile_plans(all, options_);
   ImageWriter images(file.data);
   for (std::size_t i = 0; i < all.size(); ++i) {
-    Binaries binaries = compile_plan(*all[i], options_);
-    if (can_have_image(graph_)) file.images[i] = images.write(*all[i], binaries);
-    file.binaries.merge(binaries);
+    if (can_have_image(graph_)) file.images[i] = images.write(*all[i], compile_plan(*all[i], options_));
     file.binaries.merge(prepare_stages(*all[i], options_.providers));
   }
   write_engine_file(path, file);

@@ -81,7 +81,7 @@ Plan Planner::assemble(const std::vector<Pick>& picks) const {
 
 std::vector<Planner::Refusal> Planner::load(Plan& plan) {
   if (!device_->can_run()) return {};
-  compile_plan(plan, *options_);
+  if (graph_.dimensions.empty()) compile_plan(plan, *options_);
   const std::unique_ptr<Stream> stream = device_->create_stream();
   std::vector<const Tactic*> tactics;
   for (const PlannedStep& step : plan.steps) tactics.push_back(&step.tactic);
@@ -125,16 +125,34 @@ std::vector<Planner::Refusal> Planner::try_binding(const Plan& plan, Stream& str
   return refusals;
 }
 
-Binaries compile_plan(const Plan& plan, const Options& options) {
-  std::set<std::string> distinct;
+namespace {
+
+void add_sources(const Plan& plan, std::set<std::string>& sources) {
   for (const PlannedStep& step : plan.steps)
-    distinct.insert(step.tactic.sources.begin(), step.tactic.sources.end());
+    sources.insert(step.tactic.sources.begin(), step.tactic.sources.end());
+}
+
+Binaries compile_batch(const std::set<std::string>& distinct, Device& device, const Options& options) {
   if (distinct.empty()) return {};
   const std::vector<std::string> sources(distinct.begin(), distinct.end());
   options.report_progress("compiling", 0, sources.size());
-  Binaries binaries = plan.device->compile(sources);
+  Binaries binaries = device.compile(sources);
   options.report_progress("compiling", sources.size(), sources.size());
   return binaries;
+}
+
+}  // namespace
+
+Binaries compile_plan(const Plan& plan, const Options& options) {
+  std::set<std::string> sources;
+  add_sources(plan, sources);
+  return compile_batch(sources, *plan.device, options);
+}
+
+Binaries compile_plans(std::span<const std::shared_ptr<const Plan>> plans, const Options& options) {
+  std::set<std::string> sources;
+  for (const auto& plan : plans) add_sources(*plan, sources);
+  return plans.empty() ? Binaries{} : compile_batch(sources, *plans.front()->device, options);
 }
 
 }  // namespace netrun::backend

@@ -52,5 +52,8 @@ class Planner {
 
 /// Compiles the code of all steps in one batch.
 Binaries compile_plan(const Plan& plan, const Options& options);
+/// The same for several plans of one device. The planner leaves this to its caller for general plans, of
+/// which each has too few new kernels to keep the cores busy.
+Binaries compile_plans(std::span<const std::shared_ptr<const Plan>> plans, const Options& options);
 
 }  // namespace netrun::backend

@@ -1,6 +1,7 @@
 """Checks and times single layers and reformats on tensors that are larger than L2, beside a plain copy.
 
 A WORD selects the cases whose names contain it. Rates are GB/s of input plus output, as stored.
+Several cases are tuned and checked at once, and then each is timed alone.
 The exit status is 1 if a case fails or its result differs from PyTorch's.
 """
 
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -128,34 +130,70 @@ def netrun(*arguments: object) -> dict:  # type: ignore[type-arg]
     return dict(json.loads(process.stdout))
 
 
-def peer_ms(case: Case, x: torch.Tensor) -> float | None:
-    """The faster of PyTorch eager and compiled, if it has both formats."""
+def peer_graphs(case: Case, x: torch.Tensor) -> list[torch.cuda.CUDAGraph]:
+    """PyTorch eager and compiled, if it has both formats."""
     formats = {"linear": torch.contiguous_format, "hwc": torch.channels_last}
     if case.source not in formats or case.result not in formats:
-        return None
+        return []
     x = x.contiguous(memory_format=formats[case.source])
 
     def reformat(x: torch.Tensor) -> torch.Tensor:
         return x.contiguous(memory_format=formats[case.result])
 
     layer = case.layer if case.source == case.result else reformat
-    return min(peer.median_ms(peer.capture(forward, (x,))) for forward in (layer, torch.compile(layer)))
+    torch.compiler.reset()
+    graphs = [peer.capture(forward, (x,)) for forward in (layer, torch.compile(layer))]
+    for graph in graphs:
+        vars(graph)["operands"] = x
+    return graphs
 
 
-def measure(case: Case, folder: Path, with_peer: bool) -> tuple[float, float | None, bool]:
-    """netrun's rate, PyTorch's, and whether the result of the timed runs is right."""
-    script, given, result = folder / "layer.net", folder / "x.safetensors", folder / "y.safetensors"
+class Inputs:
+    """One tensor and one file for each shape and type."""
+
+    def __init__(self, cases: list[Case], folder: Path) -> None:
+        self.known: dict[tuple[tuple[int, ...], str], tuple[torch.Tensor, Path]] = {}
+        for shape, name in dict.fromkeys((case.shape, case.type) for case in cases):
+            x = (torch.randn(shape, device="cuda") * (30 if name == "i8" else 1)).to(TYPES[name])
+            self.known[shape, name] = x, folder / f"x{len(self.known)}.safetensors"
+            save_file({"x": x}, self.known[shape, name][1])
+
+    def of(self, case: Case) -> tuple[torch.Tensor, Path]:
+        return self.known[case.shape, case.type]
+
+
+def prepare(case: Case, engine: Path, given: Path) -> int:
+    """Builds the engine, leaves its result beside it, and returns the bytes of its input and output."""
+    script = engine.with_suffix(".net")
     script.write_text(case.script())
-    x = (torch.randn(case.shape, device="cuda") * (30 if case.type == "i8" else 1)).to(TYPES[case.type])
-    save_file({"x": x}, given)
-    ms = netrun("bench", script, "--device", "cuda", "--input", given, "--output", result)["median_ms"]
-    stored = sum(tensor["bytes"] for tensor in netrun("inspect", script, "--target", "sm_90")["tensors"])
+    netrun("build", script, "--device", "cuda", "-o", engine)
+    netrun("run", engine, "--input", given, "--output", engine.with_suffix(".safetensors"))
+    return sum(tensor["bytes"] for tensor in netrun("inspect", script, "--target", "sm_90")["tensors"])
 
+
+def is_right(case: Case, x: torch.Tensor, result: Path) -> bool:
     actual, expected = load_file(result, "cuda")["y"].float(), case.layer(x.float())
+    result.unlink()
     # One rounding to f16, of a value that was worked out in f32.
-    right = actual.shape == expected.shape and torch.allclose(actual, expected, rtol=2**-10, atol=1e-6)
-    theirs = peer_ms(case, x) if with_peer else None
-    return stored / ms / 1e6, theirs and stored / theirs / 1e6, right
+    return actual.shape == expected.shape and torch.allclose(actual, expected, rtol=2**-10, atol=1e-6)
+
+
+def measure(cases: list[Case], folder: Path, with_peer: bool, jobs: int) -> bool:
+    """Prints a row for each case, of which the first is the copy, and says whether all are right."""
+    inputs, engines = Inputs(cases, folder), [folder / f"{number}.engine" for number in range(len(cases))]
+    with ThreadPoolExecutor(jobs) as pool:
+        sizes = pool.map(prepare, cases, engines, [inputs.of(case)[1] for case in cases])
+        peers = [peer_graphs(case, inputs.of(case)[0]) if with_peer else [] for case in cases]
+    copy_rate, passed = None, True
+    for case, engine, stored, graphs in zip(cases, engines, sizes, peers, strict=True):
+        x, given = inputs.of(case)
+        right = is_right(case, x, engine.with_suffix(".safetensors"))
+        rate = stored / netrun("bench", engine, "--input", given)["median_ms"] / 1e6
+        theirs = f"{stored / min(map(peer.median_ms, graphs)) / 1e6:.0f}" if graphs else "-"
+        copy_rate, passed = copy_rate or rate, passed and right
+        label, rates = f"{case.name}: {case.type}{list(case.shape)}", f"{rate:8.0f}{rate / copy_rate:9.0%}"
+        print(f"{label:50}{rates}{theirs:>9}  {'ok' if right else 'WRONG'}", flush=True)
+    return passed
 
 
 def main() -> int:
@@ -163,6 +201,7 @@ def main() -> int:
     parser.add_argument("words", nargs="*", metavar="WORD")
     parser.add_argument("--suite", choices=SUITES, action="append", help="only these; by default all")
     parser.add_argument("--peer", action="store_true", help="also time PyTorch, eager and compiled")
+    parser.add_argument("--jobs", type=int, default=4, help="how many cases to tune and check at once")
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("this PyTorch finds no GPU")
@@ -172,15 +211,8 @@ def main() -> int:
         parser.error("no case has such a name")
 
     print(f"{torch.cuda.get_device_name():50}{'GB/s':>8}{'of copy':>9}{'PyTorch':>9}  check")
-    copy_rate, passed = None, True
     with tempfile.TemporaryDirectory() as folder:
-        for case in [COPY, *cases]:
-            rate, theirs, right = measure(case, Path(folder), options.peer)
-            copy_rate, passed = copy_rate or rate, passed and right
-            label = f"{case.name}: {case.type}{list(case.shape)}"
-            rates = f"{rate:8.0f}{rate / copy_rate:9.0%}{f'{theirs:.0f}' if theirs else '-':>9}"
-            print(f"{label:50}{rates}  {'ok' if right else 'WRONG'}", flush=True)
-    return 0 if passed else 1
+        return 0 if measure([COPY, *cases], Path(folder), options.peer, options.jobs) else 1
 
 
 if __name__ == "__main__":

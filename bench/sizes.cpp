@@ -1,8 +1,8 @@
 // Times one engine for a whole range of sizes against an engine that is built for each size:
 //
-//   build/bench/sizes_bench examples/bert.net TUNE_SECONDS batch=1,tokens=40 batch=20,tokens=300 ...
-//
-// Weights are random. The ranged engine is saved and loaded first, and tunes none of these sizes.
+//   netrun build examples/bert.net --weights random -o bert.engine
+//   build/bench/sizes_bench examples/bert.net bert.engine TUNE_SECONDS batch=1,tokens=40 batch=20,tokens=300
+//   ...
 
 #include <fmt/format.h>
 #include <netrun/netrun.h>
@@ -12,7 +12,6 @@
 
 #include "bench/clock.h"
 #include "tests/embedding/host.h"
-#include "tests/scratch.h"
 
 namespace {
 
@@ -35,20 +34,6 @@ struct Size {
   double first_us = 0;
   double seen_us = 0;
 };
-
-netrun::Engine build_ranged(const netrun::Network& network, const netrun::Device& device) {
-  const netrun::testing::Scratch folder;
-  std::optional<netrun::Engine> engine;
-  const double build_us =
-      microseconds([&] { engine = network.build({.device = device, .tune_seconds = 0}); });
-  engine->save(folder / "ranged.engine");
-  const double load_us = microseconds([&] {
-    engine = netrun::Engine::load(folder / "ranged.engine", {.device = device});
-    engine->preload();
-  });
-  fmt::print("built in {:.1f} s, loaded in {:.2f} s\n", build_us / 1e6, load_us / 1e6);
-  return *engine;
-}
 
 void time_changes(const netrun::Engine& engine, Host& host, std::vector<Size>& sizes) {
   for (Size& size : sizes) {
@@ -76,15 +61,17 @@ void time_changes(const netrun::Engine& engine, Host& host, std::vector<Size>& s
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc < 4) throw std::invalid_argument("usage: sizes_bench SCRIPT TUNE_SECONDS NAME=N[,NAME=N...]...");
+  if (argc < 5)
+    throw std::invalid_argument("usage: sizes_bench SCRIPT ENGINE TUNE_SECONDS NAME=N[,NAME=N...]...");
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   const netrun::Device device = netrun::Device::open();
   const netrun::Network network = netrun::Network::from_file(argv[1], {.weights = "random"});
-  fmt::print("{} on {}: ", argv[1], device.name());
-  const netrun::Engine ranged = build_ranged(network, device);
+  const netrun::Engine ranged = netrun::Engine::load(argv[2], {.device = device});
+  const double load_us = microseconds([&] { ranged.preload(); });
+  fmt::print("{} on {}, with all plans ready after {:.2f} s\n", argv[1], device.name(), load_us / 1e6);
 
   std::vector<Size> sizes;
-  for (const std::string name : std::span(argv + 3, argv + argc))
+  for (const std::string name : std::span(argv + 4, argv + argc))
     sizes.push_back({name, network.random_inputs(parse_dims(name))});
   Host host(device);
   time_changes(ranged, host, sizes);
@@ -93,7 +80,7 @@ int main(int argc, char** argv) try {
              "seen us");
   for (const Size& size : sizes) {
     const netrun::Engine fixed = network.build(
-        {.device = device, .dims = network.resolve_dims(size.tensors), .tune_seconds = std::stod(argv[2])});
+        {.device = device, .dims = network.resolve_dims(size.tensors), .tune_seconds = std::stod(argv[3])});
     const double fixed_ms = fixed.create_context().bench(size.tensors).median_ms;
     const double ranged_ms = ranged.create_context().bench(size.tensors).median_ms;
     fmt::print("{:<32}{:>11.3f}{:>11.3f}{:>7.2f}{:>10.0f}{:>9.1f}\n", size.name, ranged_ms, fixed_ms,

@@ -10,7 +10,11 @@ from cases import TYPE_NAMES, Cases, call, mismatch
 from test_windows import MODES, convolve, deconvolve, expect_pools, random_axes, window_arguments
 
 AXES = ["depth", "height", "width"]
-HEADER = ['weights w = "weights.safetensors"', "dim batch in 1..3", *(f"dim {axis} in 7..20" for axis in AXES)]
+HEADER = [
+    'weights w = "weights.safetensors"',
+    "dim batch in 1..3",
+    *(f"dim {axis} in 7..20" for axis in AXES),
+]
 
 
 class RangedCases(Cases):
