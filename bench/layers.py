@@ -142,9 +142,10 @@ def peer_graphs(case: Case, x: torch.Tensor) -> list[torch.cuda.CUDAGraph]:
 
     layer = case.layer if case.source == case.result else reformat
     torch.compiler.reset()
-    graphs = [peer.capture(forward, (x,)) for forward in (layer, torch.compile(layer))]
-    for graph in graphs:
-        vars(graph)["operands"] = x
+    graphs = []
+    for forward in (layer, torch.compile(layer)):
+        graphs.append(peer.capture(forward, (x,)))
+        vars(graphs[-1])["keep_alive"] = forward, x
     return graphs
 
 
