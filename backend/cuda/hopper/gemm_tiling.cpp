@@ -187,7 +187,8 @@ std::vector<GemmTiling> tilings_of_shape(const GemmProblem& problem, const TileS
 }
 
 std::optional<GemmTiling> refit_tiling(GemmTiling tiling, const GemmProblem& problem, const Target& target) {
-  tiling.row_tiles = ceil_div(problem.rows, std::int64_t{tiling.shape.rows()} * tiling.shape.sharers);
+  tiling.row_tiles =
+      ceil_div(problem.rows, std::int64_t{tiling.shape.rows()} * tiling.shape.sharers(Sharing::weights));
   if (!share_out_tiles(tiling, target) || !fill_memory(problem, tiling, target)) return std::nullopt;
   tiling.estimated_us = estimate_us(problem, tiling, target);
   return tiling;

@@ -183,9 +183,8 @@ struct NormFamily {
     if (spread.early) {
       const std::int64_t own_warps =
           ceil_div(rows * spread.members, std::int64_t{kWarpThreads} * target.multiprocessors);
-      if (code.first.runs > most_early_runs * spread.members || own_warps > most_early_warps)
-        return std::nullopt;
-      spread.threads = static_cast<int>(own_warps) * kWarpThreads;
+      if (code.first.runs > most_early_runs * spread.members) return std::nullopt;
+      spread.threads = static_cast<int>(std::min(own_warps, most_early_warps)) * kWarpThreads;
     }
     const auto bytes = static_cast<double>(2 * rows * norm.product.columns * size_of(norm.product.type));
     spread.estimated_us =
