@@ -86,7 +86,9 @@ class Program:
     ("device", "number"),
     [*(("cpu", n) for n in range(20)), *(pytest.param("cuda", n, marks=pytest.mark.gpu) for n in range(2))],
 )
-def test_random_program(netrun, device, seed, number):
+def test_random_program(netrun, monkeypatch, device, seed, number):
+    if number % 2:
+        monkeypatch.setenv("NETRUN_RELOAD", "1")  # Through an engine file.
     rng = random.Random(f"{seed} {number}")
     program = Program(rng, width=rng.choice([5, 32]))
     for _ in range(2):
