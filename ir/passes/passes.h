@@ -42,7 +42,7 @@ Graph propagate_ranges(const Graph& graph);
 Graph widen_floats(const Graph& graph);
 
 /// Makes calls of attention and layer norms that are spelled out, where `keep_call` wants them, and gives
-/// masks and GELU the forms that kernels are quickest on.
+/// masks the forms that kernels are quickest on.
 Graph raise_calls(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call);
 
 /// Moves a constant scale for each output channel, such as a batch norm's, from after a convolution or

@@ -118,9 +118,25 @@ class AttentionFinder {
     return tests_nan ? plain_weight(part->arguments[2]) : part;
   }
 
+  /// What a device's own softmax over the keys is given.
+  Expr argument_of_call(const Expr& read) const {
+    const Node* source = expansion_.producer(read->operand);
+    const Call* call = source != nullptr ? source->as<Call>() : nullptr;
+    const std::optional<Shape> at = static_subscripts(read);
+    if (call == nullptr || call->layer != "softmax" || !at) return nullptr;
+    const Value& scores = graph_.values[source->inputs[0]];
+    const std::int64_t axis = std::get<Extent>(call->attributes.at("axis")).value();
+    const auto moves = [&](const Extent& subscript) { return subscript.uses(key()); };
+    const bool is_over_keys = (*at)[axis] == key() && scores.shape[axis] == key().extent() &&
+                              std::ranges::count_if(*at, moves) == 1;
+    return is_over_keys ? ir::read(source->inputs[0], scores.type, *at) : nullptr;
+  }
+
   /// The z of exp(z) / sum(exp(z)), without any term that a whole row has in common.
   Expr softmax_argument(const Expr& weight) const {
-    Monomial quotient = expansion_.monomial(plain_weight(weight));
+    const Expr plain = plain_weight(weight);
+    if (plain->op == Op::read) return argument_of_call(plain);
+    Monomial quotient = expansion_.monomial(plain);
     if (quotient.scale != 1 || quotient.powers.size() != 2) return nullptr;
     std::ranges::sort(quotient.powers, {}, &Monomial::Power::exponent);
     const Monomial::Power& sum = quotient.powers[0];

@@ -3,7 +3,10 @@
 #include <doctest/doctest.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "ir/calls.h"
+#include "ir/passes/passes.h"
 #include "tests/cuda/checks.h"
 
 namespace netrun::testing {
@@ -106,6 +109,26 @@ TEST_CASE("what only resembles a layer norm is left alone") {
   CHECK(norm_in("output y = d / sqrt(average(x ** 2) + 1e-5)") == 0);
   CHECK(norm_in("c = x - average(other)\noutput y = c / sqrt(average(c ** 2) + 1e-5)") == 0);
   CHECK(norm_in("c = x - mean(x, axes = 0)\noutput y = c / sqrt(mean(c ** 2, axes = 0) + 1e-5)") == 0);
+}
+
+TEST_CASE("calls are raised for a range of sizes, where the softmax is a call too") {
+  const auto raised = [](int axis) {
+    const ir::Graph script = frontend::compile_string(fmt::format(R"(dim t in 1..99
+input x: f16[2, t, 16]
+d = x - mean(x, axes = -1, keep = true)
+h = d * rsqrt(mean(d * d, axes = -1, keep = true) + 1e-5)
+output y = matmul(softmax(matmul(h, h, transpose_b = true) / 4, axis = {}), x)
+)",
+                                                                  axis))
+                                 .graph;
+    const ir::Graph graph = ir::raise_calls(ir::generalize(script, {{"t", 9}}, {"t"}),
+                                            [](const auto&, const auto&) { return true; });
+    return std::ranges::count_if(graph.nodes, [&](const ir::Node& node) {
+      return ir::as_attention(graph, node) || ir::as_layer_norm(graph, node);
+    });
+  };
+  CHECK(raised(2) == 2);
+  CHECK(raised(1) == 1);
 }
 
 TEST_CASE("a spelled-out GELU gets the code of the library's") {
