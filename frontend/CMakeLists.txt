@@ -5,4 +5,5 @@ file(GLOB library CONFIGURE_DEPENDS library/*.net)
 list(TRANSFORM library REPLACE ".*/" "" OUTPUT_VARIABLE names)
 netrun_embed(netrun_frontend netrun::frontend::library_files FILES ${library} NAMES ${names})
 
+add_subdirectory(editor)
 add_subdirectory(onnx)

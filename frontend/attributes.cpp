@@ -146,7 +146,9 @@ ir::Port Interpreter::make_port(const std::string& name, const TensorValue& tens
   if (const Attributes::Entry* labels = attributes.find("labels");
       labels != nullptr && goal_ == Goal::graph) {
     attempt(labels->at, [&] {
-      port.labels = io::read_labels(io::locate(to_text(labels->arguments[0]), folder(), "config.json"));
+      const std::string source = to_text(labels->arguments[0]);
+      if (is_watched() && io::needs_download(source, "config.json")) return;
+      port.labels = io::read_labels(io::locate(source, folder(), "config.json"));
       const auto problem = [&] {
         return failure(message::label_count, port.labels.size(), describe(tensor));
       };

@@ -68,6 +68,7 @@ Value Interpreter::call(const Expression& expression) {
   Value callee = Poison{};
   attempt(target.at,
           [&] { callee = target.kind == Kind::name ? look_up(target.text, true) : compute(target); });
+  if (is_watched()) watcher_->evaluated(*frame_->file, target, callee);
 
   Arguments arguments;
   bool poisoned = false;
@@ -187,6 +188,7 @@ Value Interpreter::run_body(const Layer& layer, const Values& arguments) {
     match(parameter.pattern, arguments[i], fmt::format("the argument '{}'{}", parameter.name.text, owner),
           true);
   }
+  if (is_watched()) watcher_->entered(*frame_->file, definition, *frame_->variables);
   if (execute(definition.body) != Flow::leave) fail(message::missing_return, definition.name.text);
   return frame_->result;
 }

@@ -150,8 +150,12 @@ void Interpreter::declare_weights(const syntax::Weights& form, const Attributes&
     if (options_.weight_tensors) {
       weights_.push_back({WeightSet("weight_tensors", {*options_.weight_tensors}), place});
     } else if (source == "random") {
-      weights_.push_back(
-          {WeightSet(goal_ == Goal::graph ? std::optional(options_.seed) : std::nullopt), place});
+      const bool needs_values = goal_ == Goal::graph && !is_watched();
+      weights_.push_back({WeightSet(needs_values ? std::optional(options_.seed) : std::nullopt), place});
+    } else if (is_watched() && io::needs_download(source)) {
+      diagnostics_.warning(place, {"these weights are not downloaded yet, so random ones stand in",
+                                   "'netrun check' downloads them"});
+      weights_.push_back({WeightSet(std::nullopt), place});
     } else {
       weights_.push_back(
           {WeightSet(source, io::read_checkpoint(source, options_.weights ? "" : folder())), place});

@@ -12,6 +12,7 @@ using Kind = syntax::Expression::Kind;
 Value Interpreter::evaluate(const Expression& expression) {
   Value result = Poison{};
   attempt(expression.at, [&] { result = compute(expression); });
+  if (is_watched()) watcher_->evaluated(*frame_->file, expression, result);
   return result;
 }
 

@@ -34,8 +34,8 @@ void TemporaryNames::bind(const std::string& name, Value value) {
   names_[name] = std::move(value);
 }
 
-Interpreter::Interpreter(const Options& options, Goal goal)
-    : options_(options), goal_(goal), recorder_([this] { return where(); }) {}
+Interpreter::Interpreter(const Options& options, Goal goal, Watcher* watcher)
+    : options_(options), goal_(goal), watcher_(watcher), recorder_([this] { return where(); }) {}
 
 void Interpreter::run(std::string text, const std::filesystem::path& path) {
   try {

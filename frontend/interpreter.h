@@ -8,6 +8,7 @@
 #include "frontend/frontend.h"
 #include "frontend/recorder.h"
 #include "frontend/subscripts.h"
+#include "frontend/watcher.h"
 #include "frontend/weights.h"
 
 namespace netrun::frontend {
@@ -96,13 +97,15 @@ class Interpreter {
     plain_types,
   };
 
-  Interpreter(const Options& options, Goal goal);
+  Interpreter(const Options& options, Goal goal, Watcher* watcher = nullptr);
 
   void run(std::string text, const std::filesystem::path& path);
 
   const Diagnostics& diagnostics() const { return diagnostics_; }
   /// The float outputs with no stated type, by name.
   const std::map<std::string, TensorValue>& untyped_outputs() const { return untyped_outputs_; }
+  /// The script, then the files that it imports.
+  const std::deque<File>& files() const { return files_; }
   bool has_precision() const { return recorder_.precision.has_value(); }
   /// Takes the graph, with the outputs named in `like` converted to those types.
   ir::Graph finish(const std::map<std::string, TensorValue>& like);
@@ -134,6 +137,7 @@ class Interpreter {
 
   // interpreter.cpp
   ir::Location where() const { return user_frame_->location; }
+  bool is_watched() const { return watcher_ != nullptr && frame_->file != nullptr && !quiet_; }
   ir::Location location(syntax::Position at) const;
   /// Runs `action` at a place in the user's file and reports its failure; in the library, that propagates.
   bool attempt(syntax::Position at, const std::function<void()>& action);
@@ -219,6 +223,7 @@ class Interpreter {
 
   const Options& options_;
   Goal goal_;
+  Watcher* watcher_;
   Diagnostics diagnostics_;
   Recorder recorder_;
 

@@ -1,17 +1,13 @@
 #include <limits>
 #include <mutex>
 #include <numbers>
-#include <span>
 #include <stdexcept>
 
-#include "cmake/embedded_file.h"
 #include "frontend/builtins.h"
+#include "frontend/library_files.h"
 #include "frontend/parser.h"
 
 namespace netrun::frontend {
-
-std::span<const EmbeddedFile> library_files();
-
 namespace {
 
 /// A layer of the library. It is parsed when first named, so that a script pays only for what it uses.

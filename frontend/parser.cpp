@@ -3,6 +3,7 @@
 #include <NetLexer.h>
 
 #include "frontend/antlr.h"
+#include "frontend/lexemes.h"
 
 namespace netrun::frontend {
 namespace {
@@ -199,6 +200,29 @@ auto parse_rule(const std::string& text, Context* (NetParser::*rule)(), const Sy
   return std::nullopt;
 }
 
+/// The offsets of the tokens that statements begin with.
+std::set<std::size_t> find_statement_starts(grammar::NetLexer& lexer) {
+  std::set<std::size_t> starts;
+  bool is_next = true;
+  for (const auto& token : read_tokens(lexer, [](syntax::Position, const Failure&) {})) {
+    if (is_next) starts.insert(token->getStartIndex());
+    is_next = token->getType() == NetParser::END || token->getText() == "{";
+  }
+  return starts;
+}
+
+Lexeme::Kind kind_of(const Token& token, bool follows_dot) {
+  static const std::set<std::string> keywords{"if",     "else",   "for", "in", "is", "while",
+                                              "assert", "return", "and", "or", "not"};
+  const std::size_t type = token.getType();
+  const std::string text = token.getText();
+  if (text == "\n") return Lexeme::Kind::newline;
+  if (type == NetParser::INTEGER || type == NetParser::FLOAT || type == NetParser::STRING)
+    return Lexeme::Kind::literal;
+  if (std::isalpha(static_cast<unsigned char>(text[0])) == 0 && text[0] != '_') return Lexeme::Kind::symbol;
+  return keywords.contains(text) && !follows_dot ? Lexeme::Kind::keyword : Lexeme::Kind::name;
+}
+
 }  // namespace
 
 std::optional<syntax::Block> parse(const std::shared_ptr<const ir::Source>& source,
@@ -210,6 +234,34 @@ std::optional<syntax::Block> parse(const std::shared_ptr<const ir::Source>& sour
 
 std::optional<syntax::Expression> parse_setting(const std::string& text) {
   return parse_rule(text, &NetParser::setting, [](syntax::Position, const Failure&) {});
+}
+
+std::vector<Lexeme> split_lexemes(const std::string& text) {
+  antlr4::ANTLRInputStream input(text);
+  grammar::NetLexer lexer(&input);
+  lexer.removeErrorListeners();
+  const std::set<std::size_t> starts = find_statement_starts(lexer);
+  lexer.reset();
+
+  std::vector<Lexeme> lexemes;
+  bool follows_dot = false;
+  for (std::size_t done = 0;;) {
+    const std::unique_ptr<Token> token = lexer.nextToken();
+    const std::size_t start = token->getStartIndex();
+    // The lexer skips spaces and comments, and a comment runs up to the next token.
+    const std::string gap = start > done ? input.getText(antlr4::misc::Interval(done, start - 1)) : "";
+    if (const std::size_t hash = gap.find('#'); hash != std::string::npos) {
+      syntax::Position at = position_of(token.get());
+      at.column -= static_cast<int>(start - done - hash);
+      lexemes.push_back(
+          {Lexeme::Kind::comment, gap.substr(hash, gap.find_last_not_of(" \t") + 1 - hash), at});
+    }
+    if (token->getType() == Token::EOF) return lexemes;
+    lexemes.push_back(
+        {kind_of(*token, follows_dot), token->getText(), position_of(token.get()), starts.contains(start)});
+    if (token->getText() != "\n") follows_dot = token->getText() == ".";
+    done = token->getStopIndex() + 1;
+  }
 }
 
 }  // namespace netrun::frontend

@@ -30,7 +30,9 @@ Interpreter::Flow Interpreter::execute(std::span<const Statement> block) {
 
 Interpreter::Flow Interpreter::execute(const Statement& statement, std::span<const Statement> rest) {
   Flow flow = Flow::next;
-  return attempt(statement.at, [&] { flow = perform(statement, rest); }) ? flow : skip({&statement, 1});
+  if (!attempt(statement.at, [&] { flow = perform(statement, rest); })) return skip({&statement, 1});
+  if (is_watched()) watcher_->executed(*frame_->file, statement, *frame_->variables);
+  return flow;
 }
 
 Interpreter::Flow Interpreter::perform(const Statement& statement, std::span<const Statement> rest) {

@@ -17,6 +17,8 @@ class WeightSet {
   /// Random weights. With no seed they are all zero, for when only types and shapes matter.
   explicit WeightSet(std::optional<std::uint64_t> seed);
 
+  /// Empty for random weights.
+  const Tensors& tensors() const { return tensors_; }
   /// Whether there is a tensor or a scope of this name.
   bool has(const std::string& path) const;
   TensorValue read(Recorder& recorder, const std::string& path, const std::optional<ir::Shape>& shape);

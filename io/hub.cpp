@@ -146,4 +146,11 @@ bool is_at_hand(std::string_view reference, const fs::path& folder) {
   return fs::exists(folder / reference, ignored);
 }
 
+bool needs_download(std::string_view reference, std::string_view default_file) {
+  if (!reference.starts_with(scheme)) return false;
+  const fs::path cache = cache_folder();
+  return !find_cached(parse(reference, default_file), cache) &&
+         !find_cached(parse(reference, std::string(default_file) + ".index.json"), cache);
+}
+
 }  // namespace netrun::io

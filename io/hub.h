@@ -17,4 +17,7 @@ bool is_repository(std::string_view reference);
 /// Whether the file that `reference` names is there without a download.
 bool is_at_hand(std::string_view reference, const std::filesystem::path& folder);
 
+/// Whether `locate` would download. The index of a file's shards stands for the file.
+bool needs_download(std::string_view reference, std::string_view default_file = "model.safetensors");
+
 }  // namespace netrun::io
