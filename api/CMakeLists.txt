@@ -5,7 +5,7 @@ netrun_module(runtime SOURCES ${runtime} PUBLIC netrun_ir PRIVATE netrun_io netr
 target_include_directories(netrun_runtime PUBLIC include)
 add_library(netrun::runtime ALIAS netrun_runtime)
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp report/*.cpp)
 list(REMOVE_ITEM sources ${runtime})
 netrun_module(api SOURCES ${sources} PUBLIC netrun_runtime PRIVATE netrun_io netrun_frontend netrun_backend
                                                                   ${CMAKE_DL_LIBS})
@@ -13,3 +13,9 @@ add_dependencies(netrun_api netrun_onnx)
 target_compile_definitions(netrun_api PRIVATE NETRUN_ONNX_MODULE="$<TARGET_FILE_NAME:netrun_onnx>")
 add_library(netrun::netrun ALIAS netrun_api)
 netrun_hot_sources(histogram.cpp)
+
+find_package(nlohmann_json REQUIRED)
+find_program(DOT_PROGRAM dot)
+target_link_libraries(netrun_api PRIVATE netrun_editor nlohmann_json::nlohmann_json)
+set_source_files_properties(report/graphviz.cpp PROPERTIES COMPILE_DEFINITIONS NETRUN_DOT_PROGRAM="${DOT_PROGRAM}")
+set_source_files_properties(report/trace.cpp PROPERTIES COMPILE_OPTIONS -Og)

@@ -24,6 +24,8 @@ struct Engine::State : backend::Engine {
         options(given),
         signature(api::describe_network(graph())) {}
 
+  static const State& of(const netrun::Engine& engine) { return *engine.state_; }
+
   BuildOptions options;
   Signature signature;
 };

@@ -1,11 +1,13 @@
 #include "cli/arguments.h"
 
 #include <fmt/format.h>
+#include <netrun/checkpoint.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <sstream>
 
 #include "cli/onnx.h"
 #include "cli/trtexec.h"
@@ -76,6 +78,8 @@ class Parser {
     add_inspect();
     add_import();
     add_calibrate();
+    add_fmt();
+    add_lsp();
   }
 
   std::optional<Arguments> parse(Words words) {
@@ -102,6 +106,8 @@ class Parser {
     for (const std::string& word : settings_) {
       add_assignment(arguments_.script.settings, word, "--set", std::identity());
     }
+    if (arguments_.command == Command::inspect && is_checkpoint(arguments_.file))
+      refuse_options_for_weights();
     share_with_importer(arguments_);
     return arguments_;
   }
@@ -125,11 +131,6 @@ class Parser {
     return app.add_option(name, words, help)->option_text(form)->allow_extra_args(false);
   }
 
-  static void add_unsupported(CLI::App& app, const std::string& name) {
-    const auto refuse = [name](const std::string&) { throw UsageError(name + " is not supported yet"); };
-    app.add_option_function<std::string>(name, refuse)->group("");
-  }
-
   template <class Number, class Target>
   static CLI::Option* add_number(CLI::App& app, const char* name, Target& target, const char* help) {
     const auto store = [name, &target](const std::string& text) {
@@ -142,11 +143,20 @@ class Parser {
     return app.add_option(name, path, help)->option_text("FILE");
   }
 
+  /// Each line of `example` is what follows the command's name in one use of it.
+  CLI::App& add_bare_command(Command command, const char* name, const char* summary, const char* example) {
+    CLI::App& app = *app_.add_subcommand(name, summary);
+    std::string footer = "Examples:";
+    std::istringstream uses(example);
+    for (std::string use; std::getline(uses, use);) footer += fmt::format("\n  netrun {} {}", name, use);
+    app.footer(footer);
+    app.callback([this, command] { arguments_.command = command; });
+    return app;
+  }
+
   /// With the options that say how to read an ONNX model.
   CLI::App& add_plain_command(Command command, const char* name, const char* summary, const char* example) {
-    CLI::App& app = *app_.add_subcommand(name, summary);
-    app.footer(fmt::format("Example:\n  netrun {} {}", name, example));
-    app.callback([this, command] { arguments_.command = command; });
+    CLI::App& app = add_bare_command(command, name, summary, example);
     add_path(app, "FILE", arguments_.file, "A .net script, an engine or an .onnx model")
         ->required()
         ->option_text(" ");
@@ -221,19 +231,25 @@ class Parser {
 
   void add_run() {
     CLI::App& app = add_command(Command::run, "run", "Runs a network and prints its outputs",
-                                "model.net --input image=x.npy --output logits=y.npy");
+                                "model.net --input image=x.npy --output logits=y.npy\n"
+                                "model.net --weights random --dim batch=4\n"
+                                "model.engine --input x.npy --device cpu --json");
     add_outputs(app);
     add_planning(app);
   }
 
   void add_check() {
     add_command(Command::check, "check", "Reports errors, and the shapes of inputs and outputs",
-                "model.net --weights random");
+                "model.net\n"
+                "model.net --weights random\n"
+                "model.onnx --json");
   }
 
   void add_build() {
     CLI::App& app = add_command(Command::build, "build", "Tunes a network and writes an engine",
-                                "model.net -o model.engine");
+                                "model.net -o model.engine\n"
+                                "model.net -o model.engine --precision f16 --target sm_90\n"
+                                "model.net -o model.engine --dim batch=8 --save-tactics tactics.yaml");
     add_path(app, "-o", arguments_.engine, "The engine file to write")->required();
     app.footer(app.get_footer() + trtexec_help);
     add_target(app);
@@ -242,8 +258,11 @@ class Parser {
 
   void add_bench() {
     CLI::App& app = add_command(Command::bench, "bench", "Tunes a network and measures its speed",
-                                "model.net --dim batch=8 --profile");
+                                "model.net --dim batch=8 --profile\n"
+                                "model.engine --report report.html --trace trace.json");
     app.add_flag("--profile", arguments_.profile, "Gives the time of each step and each source line");
+    add_path(app, "--report", arguments_.report, "Writes the profile, the graph and the memory plan as HTML");
+    add_path(app, "--trace", arguments_.trace, "Writes the profile as JSON for Perfetto");
     add_number<double>(app, "--warmUp", arguments_.effort.warm_up_ms, "Warms up for at least so long")
         ->option_text("MS");
     add_number<std::int64_t>(app, "--iterations", arguments_.effort.runs, "Times at least so many runs")
@@ -259,7 +278,8 @@ class Parser {
   void add_verify() {
     CLI::App& app =
         add_command(Command::verify, "verify", "Checks each step and the outputs against the reference",
-                    "model.net --input x.npy --expect logits=torch.npy");
+                    "model.net --input x.npy --expect logits=torch.npy\n"
+                    "model.net --all-tactics");
     add_repeated(app, "--expect", arguments_.expected, "[NAME=]FILE",
                  "Also compares an output with this file");
     app.add_flag("--all-tactics", arguments_.all_tactics, "Checks every tactic of every step");
@@ -267,23 +287,28 @@ class Parser {
   }
 
   void add_inspect() {
-    CLI::App& app = add_command(Command::inspect, "inspect", "Lists tensors, steps, tactics and memory",
-                                "model.net --target sm_90");
+    CLI::App& app = add_command(Command::inspect, "inspect",
+                                "Lists tensors, steps, tactics and memory, or a file's weights",
+                                "model.net --target sm_90\n"
+                                "model.net --svg graph.svg\n"
+                                "model.safetensors");
     add_target(app);
     add_planning(app);
-    add_unsupported(app, "--svg");
+    add_path(app, "--svg", arguments_.svg, "Also draws the steps, with Graphviz");
   }
 
   void add_import() {
     CLI::App& app =
         add_plain_command(Command::import, "import", "Writes an ONNX model as a script and its weights",
-                          "model.onnx -o model.net --dim batch=1..32");
+                          "model.onnx -o model.net --dim batch=1..32\n"
+                          "model.onnx -o model.net --keep-names");
     add_path(app, "-o", arguments_.engine, "The script to write; by default beside the model");
   }
 
   void add_calibrate() {
     CLI::App& app = add_command(Command::calibrate, "calibrate", "Finds the ranges that int8 and fp8 need",
-                                "model.net --data photos -o ranges.yaml");
+                                "model.net --data photos -o ranges.yaml\n"
+                                "model.net --data photos -o ranges.yaml --precision fp8");
     CalibrationOptions& options = arguments_.calibration;
     app.remove_option(app.get_option("--input"));
     add_path(app, "--data", arguments_.data, "A folder of images or tensor files")
@@ -304,6 +329,28 @@ class Parser {
     add_number<double>(app, "--min-cosine", options.min_cosine,
                        "The accuracy to reach, by default 0.99; 0 skips the check")
         ->option_text("C");
+  }
+
+  void add_fmt() {
+    CLI::App& app = add_bare_command(Command::fmt, "fmt", "Evens out the spaces and indentation of scripts",
+                                     "model.net\n--check .\n- < model.net");
+    app.add_option("FILE", arguments_.scripts, "Scripts to rewrite, folders of them, or - for standard input")
+        ->required()
+        ->option_text(" ");
+    app.add_flag("--check", arguments_.only_check, "Writes nothing, and fails if a script would change");
+  }
+
+  void add_lsp() {
+    CLI::App& app =
+        add_bare_command(Command::lsp, "lsp", "Is a language server, for an editor to start", "--stdio");
+    app.add_flag("--stdio", "Speaks on standard input and output, as it always does");
+  }
+
+  void refuse_options_for_weights() const {
+    for (const CLI::Option* option : app_.get_subcommand("inspect")->parse_order()) {
+      if (option->get_name() != "FILE" && option->get_name() != "--json")
+        throw UsageError(fmt::format("{} is for a network, not for a file of weights", option->get_name()));
+    }
   }
 
   CLI::App app_{"Runs neural networks that are written in .net scripts.", "netrun"};

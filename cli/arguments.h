@@ -9,7 +9,7 @@
 
 namespace netrun::cli {
 
-enum class Command : std::uint8_t { run, check, build, bench, verify, inspect, import, calibrate };
+enum class Command : std::uint8_t { run, check, build, bench, verify, inspect, import, calibrate, fmt, lsp };
 
 using InputShapes = std::map<std::string, std::vector<std::int64_t>>;
 
@@ -47,6 +47,15 @@ struct Arguments {
   std::string data;
   std::string ranges;
   CalibrationOptions calibration;
+
+  /// Pictures to write.
+  std::string svg;
+  std::string report;
+  std::string trace;
+
+  /// For `fmt`.
+  std::vector<std::string> scripts;
+  bool only_check = false;
 
   BenchOptions effort;
   bool profile = false;

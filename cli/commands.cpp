@@ -1,12 +1,14 @@
 #include "cli/commands.h"
 
 #include <fmt/format.h>
+#include <netrun/checkpoint.h>
 
 #include "cli/calibration.h"
 #include "cli/console.h"
 #include "cli/onnx.h"
 #include "cli/results.h"
 #include "cli/trtexec.h"
+#include "cli/writing.h"
 
 namespace netrun::cli {
 namespace {
@@ -54,6 +56,7 @@ class Job {
   void bench() {
     const Files files = output_files();
     if (!arguments_.engine.empty()) check_destination(arguments_.engine);
+    check_pictures();
     prepare_inputs();
     const Engine engine = build(/*tunes=*/true);
     if (!arguments_.engine.empty()) engine.save(arguments_.engine);
@@ -61,9 +64,15 @@ class Job {
     BenchResult result{setting(), context.bench(inputs_, dims_, arguments_.effort), build_seconds_};
     console_.finish_phase("timing");
     context.save_outputs(files);
-    if (arguments_.profile) {
-      result.profile = context.profile(inputs_, dims_);
+    if (arguments_.profile || !arguments_.report.empty() || !arguments_.trace.empty()) {
+      const Measurement measurement{dims_, result.benchmark, context.profile(inputs_, dims_)};
       console_.finish_phase("profiling");
+      if (!arguments_.report.empty()) save_report(arguments_.report, engine, measurement);
+      if (!arguments_.trace.empty()) save_trace(arguments_.trace, engine, measurement);
+      if (arguments_.profile) {
+        result.profile = measurement.profile;
+        result.listings = list_script(engine, measurement);
+      }
     }
     print(result);
   }
@@ -84,9 +93,11 @@ class Job {
   }
 
   void inspect() {
+    check_pictures();
     settle_shape();
-    const Inspection inspection = build(/*tunes=*/false).inspect(dims_);
-    print(InspectResult{setting(), inspection, network_.layers(dims_)});
+    const Engine engine = build(/*tunes=*/false);
+    if (!arguments_.svg.empty()) save_graph(arguments_.svg, engine, dims_);
+    print(InspectResult{setting(), engine.inspect(dims_), network_.layers(dims_)});
   }
 
   bool calibrate() {
@@ -131,6 +142,13 @@ class Job {
           fmt::format("writing '{}' would replace the network that is being read", path.string()));
     }
     check_writable(path);
+  }
+
+  void check_pictures() const {
+    for (const std::string& path : {arguments_.svg, arguments_.report, arguments_.trace}) {
+      if (!path.empty()) check_destination(path);
+    }
+    if (!arguments_.svg.empty() || !arguments_.report.empty()) check_graphviz();
   }
 
   Files output_files() const {
@@ -216,6 +234,12 @@ bool execute(const Arguments& arguments) {
     import_model(arguments);
     return true;
   }
+  if (arguments.command == Command::fmt) return format_scripts(arguments);
+  if (arguments.command == Command::lsp) return serve_on_standard_streams();
+  if (arguments.command == Command::inspect && is_checkpoint(arguments.file)) {
+    list_weights(arguments);
+    return true;
+  }
   Job job(arguments);
   switch (arguments.command) {
     case Command::run:
@@ -238,6 +262,8 @@ bool execute(const Arguments& arguments) {
       job.inspect();
       break;
     case Command::import:
+    case Command::fmt:
+    case Command::lsp:
       break;
   }
   return true;

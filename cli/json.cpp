@@ -5,6 +5,7 @@
 #include "cli/calibration.h"
 #include "cli/results.h"
 #include "cli/summary.h"
+#include "cli/writing.h"
 
 namespace netrun::cli {
 namespace {
@@ -220,6 +221,17 @@ void print_json(const CalibrateResult& result) {
                      {"cosine_with_none_kept", accuracy->cosine_with_none_kept}});
   }
   print(document);
+}
+
+void print_json(const Tensors& weights) {
+  const auto from_weight = [](const auto& entry) {
+    const auto& [name, tensor] = entry;
+    return Json{{"name", name},
+                {"type", to_string(tensor.type())},
+                {"shape", tensor.shape()},
+                {"bytes", tensor.bytes()}};
+  };
+  print({{"tensors", list_of(weights, from_weight)}});
 }
 
 }  // namespace netrun::cli

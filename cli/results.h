@@ -1,6 +1,7 @@
 #pragma once
 
 #include <netrun/netrun.h>
+#include <netrun/pictures.h>
 
 #include <optional>
 #include <string>
@@ -34,6 +35,7 @@ struct BenchResult {
   Benchmark benchmark;
   double build_seconds = 0;
   std::optional<Profile> profile;
+  std::vector<Listing> listings;
 
   double items_per_second() const { return 1000.0 * benchmark.batch / benchmark.median_ms; }
 };

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <netrun/spelling.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "cli/results.h"
 #include "cli/table.h"
@@ -10,37 +10,6 @@
 
 namespace netrun::cli {
 namespace {
-
-std::string count_of(std::size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-std::string spell_bytes(double bytes) {
-  for (const char* unit : {"B", "kB", "MB"}) {
-    if (bytes < 999.5) return fmt::format("{:.3g} {}", bytes, unit);
-    bytes /= 1000;
-  }
-  return fmt::format("{:.2f} GB", bytes);
-}
-
-std::string spell_dims(const Dims& dims) {
-  std::vector<std::string> parts;
-  for (const auto& [name, value] : dims) parts.push_back(fmt::format("{}={}", name, value));
-  return fmt::to_string(fmt::join(parts, ", "));
-}
-
-std::string spell_place(const SourceLine& source) {
-  if (source.line == 0) return {};
-  return fmt::format("{}:{}", std::filesystem::path(source.file).filename().string(), source.line);
-}
-
-std::string spell_tensor(const TensorInfo& tensor) {
-  return fmt::format("{}{}", to_string(tensor.type), tensor.shape);
-}
-
-std::string spell_tactic(const StepInfo& step) { return step.provider + "/" + step.tactic; }
-
-std::string spell_us(double us) { return fmt::format("{:.1f}", us); }
 
 void add_ports(Table& table, const char* kind, const std::vector<PortInfo>& ports) {
   for (const PortInfo& port : ports) {
@@ -71,12 +40,14 @@ void print_step_times(const std::vector<StepTime>& times) {
   table.print();
 }
 
-void print_line_times(const std::vector<LineTime>& times) {
-  Table table(">><<");
-  table.add({"self µs", "total µs", "line"});
-  for (const LineTime& time : times) {
-    table.add({time.self_us == 0 ? "" : spell_us(time.self_us), spell_us(time.total_us),
-               spell_place(time.source), time.source.text});
+void print_listing(const Listing& listing, double total_us) {
+  Table table(">>>><");
+  table.add({"self µs", "total µs", "%", "", listing.file});
+  const auto spell_time = [](double us) { return us == 0 ? "" : spell_us(us); };
+  for (const LineTime& line : listing.lines) {
+    table.add({spell_time(line.self_us), spell_time(line.total_us),
+               line.total_us == 0 ? "" : fmt::format("{:.0f}", 100 * line.total_us / total_us),
+               std::to_string(line.source.line), line.source.text});
   }
   table.print();
 }
@@ -181,8 +152,12 @@ void print_text(const BenchResult& result) {
   if (!result.profile) return;
   fmt::print("\n");
   print_step_times(result.profile->steps);
-  fmt::print("\n");
-  print_line_times(result.profile->lines);
+  double total_us = 0;
+  for (const StepTime& time : result.profile->steps) total_us += time.us;
+  for (const Listing& listing : result.listings) {
+    fmt::print("\n");
+    print_listing(listing, total_us);
+  }
 }
 
 void print_text(const VerifyResult& result) {

@@ -141,7 +141,6 @@ def test_a_bad_input_is_one_message_at_its_line(netrun, affine, tmp_path, array,
         ("inspect script.net --target sm_90 --device cpu", 2, "excludes"),
         ("pair.net --input x.npy", 2, "--input a=x.npy"),
         ("import model.onnx -o model.txt", 1, "the name of a script ends in .net"),
-        ("inspect script.net --svg a.svg", 2, "--svg is not supported yet"),
         ("script.net --plugin a.so", 1, "cannot load a plugin library: a.so"),
         ("model.onnx", 1, "model.onnx"),
         ("absent.net", 1, "No such file"),
@@ -165,11 +164,6 @@ def test_refusals(netrun, affine, arguments, status, words):
 
 def test_an_empty_argument_is_not_a_default(netrun, affine):
     assert "empty" in only_error(netrun(affine, "--weights", "", status=2))
-
-
-@pytest.mark.parametrize("command", ["", "run", "check", "build", "bench", "verify", "inspect"])
-def test_help_has_an_example(netrun, command):
-    assert f"\n  netrun {command}" in netrun(*command.split(), "--help").stdout
 
 
 def test_a_full_disk_is_a_failure(affine, tmp_path):
@@ -228,7 +222,7 @@ def test_profile_accounts_for_steps_and_lines(netrun, device):
     assert sum(line["self_us"] for line in lines.values()) == pytest.approx(
         sum(s["us"] for s in report["steps"])
     )
-    assert "script.net:5  h = Block(x, w.first)" in netrun(*arguments).stdout
+    assert " 5  h = Block(x, w.first)" in netrun(*arguments).stdout
 
 
 def test_verify_compares_with_expected_results(netrun, affine, tmp_path, device):
