@@ -5,21 +5,22 @@
 namespace netrun::backend::cpu {
 namespace {
 
-[[gnu::target_clones("arch=x86-64-v3", "default")]] void clamp_piece(const ClampedRows& job,
+/// It takes a copy, which the stores cannot alias.
+[[gnu::target_clones("arch=x86-64-v3", "default")]] void clamp_piece(const ClampedRows own,
                                                                      std::int64_t begin, std::int64_t end) {
-  const auto [values, bias, residual, rows, channels, low, high] = job;
-  for (std::int64_t first = begin * channels; first < end * channels; first += channels) {
-    if (residual != nullptr) {
+  for (std::int64_t first = begin * own.channels; first < end * own.channels; first += own.channels) {
+    float* row = own.values + first;
+    if (own.residual != nullptr) {
 #pragma omp simd
-      for (std::int64_t channel = 0; channel < channels; ++channel)
-        values[first + channel] += residual[first + channel];
+      for (std::int64_t channel = 0; channel < own.channels; ++channel)
+        row[channel] += own.residual[first + channel];
     }
 #pragma omp simd
-    for (std::int64_t channel = 0; channel < channels; ++channel) {
-      float sum = values[first + channel] + bias[channel];
+    for (std::int64_t channel = 0; channel < own.channels; ++channel) {
+      const float sum = row[channel] + own.bias[channel];
       // NaN fails both tests, and so passes through.
-      sum = low > sum ? low : sum;
-      values[first + channel] = high < sum ? high : sum;
+      const float raised = own.low > sum ? own.low : sum;
+      row[channel] = own.high < raised ? own.high : raised;
     }
   }
 }
