@@ -167,6 +167,7 @@ class Parser {
     app.add_option("--layers", arguments_.script.onnx.layers, "A script that supplies ONNX operators")
         ->option_text("FILE");
     app.add_flag("--keep-names", arguments_.script.onnx.keep_names, "Keeps every ONNX tensor under its name");
+    add_repeated(app, "--plugin", arguments_.plugins, "LIBRARY", "Loads the plugins of a shared library");
     return app;
   }
 
@@ -188,7 +189,6 @@ class Parser {
         ->option_text("N");
     app.add_flag("--json", arguments_.json, "Prints the result as JSON");
     app.add_flag("--verbose", arguments_.verbose, "Shows each phase's time and the tuner's trials");
-    add_repeated(app, "--plugin", arguments_.plugins, "LIBRARY", "Loads the plugins of a shared library");
     if (command != Command::calibrate) {
       app.add_option("--ranges", arguments_.script.ranges,
                      "Runs in 8 bits, by a file from calibrate or TensorRT")

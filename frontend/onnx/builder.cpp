@@ -63,7 +63,7 @@ void bind_constant(frontend::Session& session, const Value& value, const Tensor&
 /// Whether the code gives the same whatever the dimensions are, and can run without the user's layers.
 bool is_self_contained(const Code& code) {
   if (code.kind == Code::Kind::integer) return code.extent.constant().has_value();
-  if (code.kind == Code::Kind::call && code.text.find('.') != std::string::npos) return false;
+  if (code.kind == Code::Kind::call && !frontend::is_library_name(code.text)) return false;
   return std::ranges::all_of(code.parts, is_self_contained);
 }
 

@@ -50,25 +50,6 @@ std::vector<Port> describe(const std::vector<Value>& values) {
   return ports;
 }
 
-Code argument_for(const Attribute& attribute, const std::string& name, Builder& builder) {
-  const auto convert = [&]<class T>(const T& value) -> Code {
-    if constexpr (std::is_same_v<T, std::string>) {
-      return onnx::quoted(value);
-    } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
-      Codes texts;
-      for (const std::string& text : value) texts.push_back(onnx::quoted(text));
-      return texts;
-    } else if constexpr (std::is_same_v<T, Tensor>) {
-      return builder.constant(value);
-    } else if constexpr (std::is_arithmetic_v<T> || std::ranges::range<T>) {
-      return value;
-    } else {
-      Operation::refuse(fmt::format("the attribute '{}', which no layer can take", name));
-    }
-  };
-  return std::visit(convert, attribute);
-}
-
 bool has_rule(const Node& node) { return is_control_flow(node) || all_rules().contains(node.full_type()); }
 
 std::string message_of(const Error& error) {
@@ -78,8 +59,8 @@ std::string message_of(const Error& error) {
 
 }  // namespace
 
-Converter::Converter(const Model& model, Builder& builder, Problems& problems, std::string layers_name)
-    : model_(model), builder_(builder), problems_(problems), layers_name_(std::move(layers_name)) {}
+Converter::Converter(const Model& model, Builder& builder, Problems& problems, Suppliers& suppliers)
+    : model_(model), builder_(builder), problems_(problems), suppliers_(suppliers) {}
 
 std::vector<Value> Converter::convert(const Graph& graph, Frame frame) {
   if (depth_ >= max_depth) throw Error("its functions call one another without end");
@@ -127,7 +108,7 @@ void Converter::convert(const Node& node, Frame& frame) {
 
 std::vector<Value> Converter::translate(const Node& node, const std::vector<Value>& inputs,
                                         const Frame& frame) {
-  if (has_user_layer(node)) return call_user_layer(node, inputs);
+  if (suppliers_.has_layer(node)) return suppliers_.call_layer(node, inputs);
   if (const auto local = model_.functions.find(function_key(node)); local != model_.functions.end())
     return call_function(local->second, node, inputs, frame);
 
@@ -142,13 +123,14 @@ std::vector<Value> Converter::translate(const Node& node, const std::vector<Valu
   if (const std::optional<Function> function = standard_function(node, *frame.opsets, describe(inputs))) {
     // What fails inside is reported under the name that the model uses.
     Problems inner;
-    Converter expansion(model_, builder_, inner, layers_name_);
+    Converter expansion(model_, builder_, inner, suppliers_);
     std::vector<Value> results = expansion.call_function(*function, node, inputs, frame);
     const auto made = std::span(results).first(std::min(results.size(), node.outputs.size()));
     if (std::ranges::count(made, Value()) == 0) return results;
     if (!refusal) refusal = {"a definition that needs " + inner.first()};
   }
   if (refusal) Operation::refuse(refusal->reason);
+  if (Suppliers::has_plugin(node)) return suppliers_.call_plugin(node, inputs);
   problems_.add_unknown(node);
   return {};
 }
@@ -178,7 +160,7 @@ std::vector<Value> Converter::convert_subgraph(const Graph& graph, const std::ve
       .outer = &outer, .opsets = outer.opsets, .arguments = outer.arguments, .omitted = outer.omitted};
   for (std::size_t i = 0; i < inputs.size(); ++i) inner.values[graph.inputs[i].name] = inputs[i];
   Problems problems;
-  Converter nested(model_, builder_, problems, layers_name_);
+  Converter nested(model_, builder_, problems, suppliers_);
   nested.depth_ = depth_;
   const std::vector<Value> results = nested.convert(graph, std::move(inner));
   if (std::ranges::count(results, Value()) > 0) Operation::refuse("a body that needs " + problems.first());
@@ -206,30 +188,15 @@ std::vector<Value> Converter::call_function(const Function& function, const Node
   return convert(body, std::move(inner));
 }
 
-bool Converter::has_user_layer(const Node& node) {
-  return !layers_name_.empty() && builder_.session().has_member(layers_name_, identifier(node.type));
-}
-
-std::vector<Value> Converter::call_user_layer(const Node& node, const std::vector<Value>& inputs) {
-  Code code = call("", Codes(inputs.begin(), inputs.end()));
-  code.text = layers_name_ + '.' + identifier(node.type);
-  for (const auto& [name, attribute] : node.attributes)
-    code.parts.emplace_back(Code::Kind::named, identifier(name),
-                            Codes{argument_for(attribute, name, builder_)});
-  std::vector<Value> results = builder_.evaluate_all(code);
-  if (results.size() < node.outputs.size())
-    throw Error(fmt::format("its layer gives {} of its {} outputs", results.size(), node.outputs.size()));
-  return results;
-}
-
 void Converter::survey(const Node& node, const Opsets& opsets) {
-  if (has_user_layer(node)) return;
+  if (suppliers_.has_layer(node)) return;
   if (const auto local = model_.functions.find(function_key(node)); local != model_.functions.end()) {
     if (!surveyed_.insert(&local->second).second) return;
     for (const Node& inner : local->second.body.nodes) survey(inner, local->second.opsets);
     return;
   }
-  if (!has_rule(node) && !has_standard_function(node, opsets)) problems_.add_unknown(node);
+  if (!has_rule(node) && !has_standard_function(node, opsets) && !Suppliers::has_plugin(node))
+    problems_.add_unknown(node);
   for (const auto& [name, attribute] : node.attributes) {
     const auto* graph = std::get_if<std::shared_ptr<const Graph>>(&attribute);
     if (graph == nullptr) continue;

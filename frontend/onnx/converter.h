@@ -5,6 +5,7 @@
 #include "frontend/onnx/builder.h"
 #include "frontend/onnx/model.h"
 #include "frontend/onnx/problems.h"
+#include "frontend/onnx/suppliers.h"
 
 namespace netrun::onnx {
 
@@ -24,8 +25,7 @@ struct Frame {
 /// problem, so that all are found.
 class Converter {
  public:
-  /// `layers_name` is the alias of the user's layers in the builder's session; empty if there are none.
-  Converter(const Model& model, Builder& builder, Problems& problems, std::string layers_name);
+  Converter(const Model& model, Builder& builder, Problems& problems, Suppliers& suppliers);
 
   /// The graph's outputs, given a frame that holds its inputs. One that a problem kept from being made is
   /// null.
@@ -40,15 +40,13 @@ class Converter {
                                       const Frame& outer);
   std::vector<Value> call_function(const Function& function, const Node& node,
                                    const std::vector<Value>& inputs, const Frame& frame);
-  std::vector<Value> call_user_layer(const Node& node, const std::vector<Value>& inputs);
-  bool has_user_layer(const Node& node);
   /// Reports the unknown operators in a node that cannot be converted, since an earlier one could not.
   void survey(const Node& node, const Opsets& opsets);
 
   const Model& model_;
   Builder& builder_;
   Problems& problems_;
-  std::string layers_name_;
+  Suppliers& suppliers_;
   std::set<const Function*> surveyed_;
   int depth_ = 0;
 };

@@ -40,7 +40,8 @@ class Importer {
     import_layers();
     script_.weights_name = claim_name("w", script_.names);
 
-    Converter converter(model_, builder_, problems_, script_.layers_name);
+    Suppliers suppliers(builder_, script_);
+    Converter converter(model_, builder_, problems_, suppliers);
     results_ = converter.convert(model_.graph, std::move(frame));
     return narrow_ranges();
   }

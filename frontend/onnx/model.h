@@ -29,23 +29,6 @@ using Attribute =
                  std::vector<std::int64_t>, std::vector<float>, std::vector<std::string>>;
 using Attributes = std::map<std::string, Attribute>;
 
-struct Node {
-  std::string type;
-  /// Empty for the standard one.
-  std::string domain;
-  std::string overload;
-  std::string name;
-  /// The module that the exporter found it in, such as `layer1.0.conv1`; may be empty.
-  std::string scope;
-  /// An empty name stands for an omitted one.
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-  Attributes attributes;
-
-  /// `Conv`, or `com.example.Warp`.
-  std::string full_type() const { return domain.empty() ? type : domain + '.' + type; }
-};
-
 /// An axis of a port. An open one has no size, and may have a name.
 struct Axis {
   std::optional<std::int64_t> size;
@@ -59,6 +42,25 @@ struct Port {
   /// For messages: `string`, `sequence`. Empty if the model states no type.
   std::string type_name;
   std::optional<std::vector<Axis>> shape;
+};
+
+struct Node {
+  std::string type;
+  /// Empty for the standard one.
+  std::string domain;
+  std::string overload;
+  std::string name;
+  /// The module that the exporter found it in, such as `layer1.0.conv1`; may be empty.
+  std::string scope;
+  /// An empty name stands for an omitted one.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  Attributes attributes;
+  /// What the model says of each output, if anything.
+  std::vector<Port> stated_outputs;
+
+  /// `Conv`, or `com.example.Warp`.
+  std::string full_type() const { return domain.empty() ? type : domain + '.' + type; }
 };
 
 struct Graph {

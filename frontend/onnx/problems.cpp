@@ -46,7 +46,7 @@ Error Problems::error(const std::string& file) const {
       fmt::format("unsupported operator{}: {}", types.size() > 1 ? "s" : "", fmt::join(types, ", "));
   if (has_unknown_)
     diagnostic.notes.emplace_back(
-        "a layer or a plugin of an operator's name can supply it: --layers FILE.net");
+        "a layer or a plugin of an operator's name can supply it: --layers FILE.net, --plugin LIBRARY");
   return Error(diagnostic);
 }
 

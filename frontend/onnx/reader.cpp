@@ -92,7 +92,14 @@ class Reader {
       if (!graph.initializers.contains(input.name())) graph.inputs.push_back(read_port(input));
     }
     for (const auto& output : source.output()) graph.outputs.push_back(read_port(output));
-    for (const auto& node : source.node()) graph.nodes.push_back(read_node(node));
+    std::map<std::string, Port> stated;
+    for (const auto* infos : {&source.value_info(), &source.output()}) {
+      for (const auto& info : *infos) stated[info.name()] = read_port(info);
+    }
+    for (const auto& node : source.node()) {
+      Node& added = graph.nodes.emplace_back(read_node(node));
+      for (const std::string& name : added.outputs) added.stated_outputs.push_back(stated[name]);
+    }
     return graph;
   }
 

@@ -39,6 +39,8 @@ struct Script {
   std::string weights_name;
   std::string layers_name;
 
+  /// Their declarations.
+  std::vector<std::string> plugins;
   std::vector<Dimension> dimensions;
   std::vector<Port> inputs;
   std::vector<Port> outputs;

@@ -131,6 +131,7 @@ class Writer {
     }
     if (!script_.weights_file.empty())
       line(fmt::format("weights {} = {}", script_.weights_name, onnx::quoted(script_.weights_file).text));
+    for (const std::string& declaration : script_.plugins) line(declaration);
     for (const auto& [extent, name] : extents_) line(fmt::format("{} = {}", name, ir::to_string(extent)));
   }
 

@@ -52,6 +52,21 @@ TEST_CASE("a script file runs from an input file to an output file") {
   CHECK(numbers_in(load_tensor(scratch / "logits.npy")) == Numbers{3, 5});
 }
 
+TEST_CASE("an ONNX model runs at any size, and so does its imported script") {
+  // y = Relu(x) for float[n, 2], in protobuf's wire format.
+  using namespace std::string_view_literals;
+  const Scratch scratch;
+  const auto model = scratch.write(
+      "relu.onnx",
+      "\10\11\72\64\12\16\12\1x\22\1y\42\4Relu\72\0\22\1gZ\24\12\1x\22\17\12\15\10\1\22\11\12\3\22\1n\12\2\10\2b\11\12\1y\22\4\12\2\10\1B\4\12\0\20\22"sv);
+  REQUIRE(import_onnx(model, scratch / "relu.net") == std::vector{scratch / "relu.net"});
+  for (const auto& file : {model, scratch / "relu.net"}) {
+    Context context =
+        Network::from_file(file).build({.device = Device::open("cpu"), .tune_seconds = 0}).create_context();
+    CHECK(numbers_in(context.run({{"x", rows({-1, 2, 3, -4})}}).at("y")) == Numbers{0, 2, 3, 0});
+  }
+}
+
 TEST_CASE("an engine plans its profiles, and other shapes when they come") {
   const Engine engine = on_cpu(affine);
   CHECK(engine.shapes() == std::vector<Dims>{{{"n", 1}}, {{"n", 4}}});

@@ -117,7 +117,9 @@ def test_a_loop_that_appends_to_a_tensor(netrun, piece):
         return
     # Its rounds differ in shape, so they have to be known.
     assert "whose shape changes" in netrun("check", save(netrun, model), status=1).stderr
-    assert_same(netrun.evaluate("model.onnx", cases[0], ["y"]), run_oracle(netrun.folder / "model.onnx", cases[0]))
+    assert_same(
+        netrun.evaluate("model.onnx", cases[0], ["y"]), run_oracle(netrun.folder / "model.onnx", cases[0])
+    )
 
 
 def test_a_loop_that_grows_a_sequence_is_written_out(netrun):

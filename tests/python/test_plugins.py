@@ -110,6 +110,25 @@ def test_a_plugin_supplies_an_onnx_operator(netrun):
     assert relative_error(y[0], x.reshape(2, 9) @ x.reshape(2, 9).T) < 1e-6
 
 
+def test_a_class_alone_supplies_an_onnx_operator(netrun):
+    def save(node, shape):
+        text = f"""<ir_version: 9, opset_import: ["" : 18, "demo" : 1]>
+            model (float[1, 6, 3, 3] x) => (float{shape} y) {{ y = {node}(x) }}"""
+        onnx.save(onnx.parser.parse_model(text), netrun.folder / "model.onnx")
+
+    x = normal(1, 6, 3, 3)
+    compile_library(netrun, "gcc", ROOT / "tests/plugins/negate.c", "-DABI=1")
+    save("demo.negate", [1, 6, 3, 3])
+    results = netrun.evaluate("model.onnx", {"x": x}, ["y"], "--device", "cpu", "--plugin", "libmine.so")
+    assert (results["y"] == -x).all()
+    save("demo.lrn<size = 3, alpha = 0.5>", [1, 6, 3, 3])
+    netrun("import", "model.onnx", *plugin("lrn"))
+    netrun("check", "model.net", *plugin("lrn"))
+    assert "lrn(x, alpha = 0.5, size = 3)" in (netrun.folder / "model.net").read_text()
+    save("demo.gram", [1, 6, 6])
+    assert "declare it in --layers" in netrun("check", "model.onnx", *plugin("gram"), status=1).stderr
+
+
 def test_a_library_in_plain_c(netrun):
     script = netrun.script("input x: f32[3]\nplugin negate(x: f32[n]) -> y\noutput y = negate(x)")
     options = "--device", "cpu", "--plugin", "libmine.so"
