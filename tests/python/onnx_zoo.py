@@ -149,7 +149,8 @@ CASES = {
     ),
     "whisper_tiny": transformer(
         "WhisperForConditionalGeneration", "openai/whisper-tiny", WHISPER_TINY, speech_and_tokens,
-        {name: {1: "tokens"} for name in ["decoder_input_ids", "decoder_attention_mask"]}, ["logits"], use_cache=False,
+        {name: {1: "tokens"} for name in ["decoder_input_ids", "decoder_attention_mask"]},
+        ["logits"], use_cache=False,
     ),
     "wav2vec2": transformer(
         "Wav2Vec2ForCTC", "facebook/wav2vec2-base-960h", {},

@@ -18,7 +18,8 @@ g (int64 most, float[3] x) => (float[3] a, float[3] b, float[?, 3] rows) {
   yes = Constant<value = bool {1}>()
   half = Mul(x, x)
   a, b, rows = Loop(%s, yes, x, half) <body =
-    step (int64 i, bool going, float[3] p, float[3] q) => (bool more, float[3] p2, float[3] q2, float[3] row) {
+    step (int64 i, bool going, float[3] p, float[3] q)
+      => (bool more, float[3] p2, float[3] q2, float[3] row) {
       count = Cast<to = 1>(i)
       p2 = Identity(q)
       q2 = Sum(p, q, count)
@@ -106,7 +107,8 @@ def test_a_loop_that_appends_to_a_tensor(netrun, piece):
     measure = "size = Size(all)  length = Cast<to = 1>(size)" if is_observed else ""
     model = parse(f"""
     g (int64 most, float[2, 3] x) => (float[?, 3] y) {{
-      y = Loop(most, "", x) <body = step (int64 i, bool going, float[?, 3] all) => (bool more, float[?, 3] longer) {{
+      y = Loop(most, "", x) <body =
+      step (int64 i, bool going, float[?, 3] all) => (bool more, float[?, 3] longer) {{
         more = Identity(going)  count = Cast<to = 1>(i)  {measure}  piece = {piece}
         longer = Concat<axis = 0>(all, piece)
       }}>

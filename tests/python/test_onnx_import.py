@@ -144,8 +144,9 @@ def test_blocks_that_are_alike_become_a_loop(netrun, odd):
 
 def test_a_table_narrows_an_open_dimension(netrun):
     model = parse("""
-    g (float[n, 2] x) => (float[n, 2] y) { count = Shape<end = 1>(x)  rows = Slice(table, first, count)  y = Add(x, rows) }
-    """, table=normal(20, 2), first=[0])  # fmt: skip
+    g (float[n, 2] x) => (float[n, 2] y) {
+      count = Shape<end = 1>(x)  rows = Slice(table, first, count)  y = Add(x, rows)
+    }""", table=normal(20, 2), first=[0])  # fmt: skip
     assert "dim n in 1..20 " in check(netrun, model, {"x": normal(20, 2)})
     inputs = netrun.save_inputs({"x": normal(21, 2)})
     assert "n = 21 lies outside its range 1..20" in netrun("model.onnx", *inputs, status=1).stderr
@@ -163,7 +164,9 @@ def test_functions_with_attributes_defaults_and_omitted_inputs(netrun):
     model = parse("""
     g (float[2, 3] x) => (float[2, 3] y) { a = local.Outer<slope = 0.5>(x, top)  y = local.Outer(a) }
     <domain: "local", opset_import: ["": 18, "local": 1]>
-    Outer <slope: float = 3.0> (x, high) => (y) { h = local.Inner<factor: float = @slope>(x)  y = Clip(h, "", high) }
+    Outer <slope: float = 3.0> (x, high) => (y) {
+      h = local.Inner<factor: float = @slope>(x)  y = Clip(h, "", high)
+    }
     <domain: "local", opset_import: ["": 18]>
     Inner <factor> (x) => (y) { y = LeakyRelu<alpha: float = @factor>(x) }
     """, top=np.float32(0.25))  # fmt: skip
@@ -175,8 +178,9 @@ def test_functions_with_attributes_defaults_and_omitted_inputs(netrun):
 
 def test_f16_weights_keep_their_type(netrun):
     model = parse("""
-    g (int64[n] ids) => (float16[n, 4] rows, float16[n, 8] y) { rows = Gather(table, ids)  y = MatMul(rows, m) }
-    """, table=normal(9, 4, dtype=np.float16), m=normal(4, 8, dtype=np.float16))  # fmt: skip
+    g (int64[n] ids) => (float16[n, 4] rows, float16[n, 8] y) {
+      rows = Gather(table, ids)  y = MatMul(rows, m)
+    }""", table=normal(9, 4, dtype=np.float16), m=normal(4, 8, dtype=np.float16))  # fmt: skip
     check(netrun, model, {"ids": np.array([8, 0, 3])}, tolerance=2e-3)
 
 
@@ -188,7 +192,8 @@ def test_quantized_weights_stay_in_8_bits(netrun, device):
       a = DequantizeLinear(q, step, zero)
       k = DequantizeLinear<axis = 0>(kernel, steps)
       y = Conv(a, k)
-    }""", kernel=kernel, steps=np.abs(normal(16)) / 100, step=np.float32(0.03), zero=np.uint8(120))  # fmt: skip
+    }""", kernel=kernel, steps=np.abs(normal(16)) / 100,
+    step=np.float32(0.03), zero=np.uint8(120))  # fmt: skip
     script = check(netrun, model, {"x": normal(1, 16, 8, 8)}, device=device, tolerance=1e-4)
     assert "quantize(0.03, type = u8, zero_point = 120) |> dequantize(0.03, zero_point = 120)" in script
     assert load_file(netrun.folder / "model.safetensors")["kernel"].dtype == np.int8

@@ -5,8 +5,20 @@ import pytest
 
 from onnx_text import check, normal, parse
 
-NUMBERS = {"half": 0.5, "one": 1, "two": 2, "three": 3, "root2": 2**0.5, "slope": 0.7978845608, "cubic": 0.044715,
-           "eps": 1e-6, "zero": 0, "never": -np.inf, "lowest": np.finfo(np.float32).min, "eighth": 0.125}  # fmt: skip
+NUMBERS = {
+    "half": 0.5,
+    "one": 1,
+    "two": 2,
+    "three": 3,
+    "root2": 2**0.5,
+    "slope": 0.7978845608,
+    "cubic": 0.044715,
+    "eps": 1e-6,
+    "zero": 0,
+    "never": -np.inf,
+    "lowest": np.finfo(np.float32).min,
+    "eighth": 0.125,
+}
 CONSTANTS = {name: np.float32(number) for name, number in NUMBERS.items()} | {
     "rows": [1],
     "gain": normal(8),
@@ -49,9 +61,10 @@ def test_activations_and_norms(netrun, nodes, call, is_raised):
 def test_a_group_norm(netrun):
     model = parse("""
     g (float[n, 6, 5] x) => (float[n, 6, 5] y) {
-      size = Shape(x)  a = Reshape(x, grouped)  b = InstanceNormalization(a, ones, zeros)  c = Reshape(b, size)
-      d = Mul(c, gain)  y = Add(d, shift)
-    }""", grouped=[0, 2, -1], ones=np.float32([1, 1]), zeros=np.float32([0, 0]), gain=normal(6, 1), shift=normal(6, 1, seed=1))  # fmt: skip
+      size = Shape(x)  a = Reshape(x, grouped)  b = InstanceNormalization(a, ones, zeros)
+      c = Reshape(b, size)  d = Mul(c, gain)  y = Add(d, shift)
+    }""", grouped=[0, 2, -1], ones=np.float32([1, 1]), zeros=np.float32([0, 0]),
+    gain=normal(6, 1), shift=normal(6, 1, seed=1))  # fmt: skip
     assert "= GroupNorm(x, w.gain, 2)" in check(netrun, model, {"x": normal(3, 6, 5)})
 
 
