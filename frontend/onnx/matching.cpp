@@ -8,6 +8,7 @@ const Code nothing;
 }  // namespace
 
 const Code& opened(const Code& code) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): callers copy what comes of a temporary.
   return code.value && code.value->kind == Definition::Kind::computed ? opened(code.value->code) : code;
 }
 

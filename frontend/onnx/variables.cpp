@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "frontend/onnx/names.h"
 #include "frontend/onnx/statements.h"
@@ -47,8 +48,8 @@ std::string without_count(const std::string& name) {
 std::string stem_for_scope(const std::string& scope) {
   const std::vector<std::string> parts = path_parts(scope);
   std::string stem;
-  for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
-    stem = snake_case(*part) + (stem.empty() ? "" : '_' + stem);
+  for (const std::string& part : std::views::reverse(parts)) {
+    stem = snake_case(part) + (stem.empty() ? "" : '_' + stem);
     if (identifier(stem) == stem && stem != "self") return is_builtin(stem) ? stem + "_out" : stem;
   }
   return "x";
