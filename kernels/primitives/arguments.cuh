@@ -17,6 +17,9 @@ inline constexpr unsigned kScanThreads = 512;
 inline constexpr unsigned kTileItems = 8;
 inline constexpr unsigned kPlainThreads = 256;
 inline constexpr unsigned kNmsThreads = 1024;
+/// The boxes that NMS takes at a time, and the words that have a bit for each.
+inline constexpr unsigned kChunk = 256;
+inline constexpr unsigned kChunkWords = kChunk / 32;
 
 /// Rows that are cut into `count` segments of `size` elements, with a block for each.
 struct Segments {
@@ -104,9 +107,12 @@ struct NmsArguments {
   const long long* classes;
   long long* positions;
   long long* counts;
-  /// Room for the boxes and the classes of [groups, limit] survivors.
+  /// For `suppress`: room for the boxes and the classes of [groups, limit] survivors.
   void* kept_boxes;
   long long* kept_classes;
+  /// For `sweep`: [groups, length, chunks, words], with a bit for each later box that a box would suppress.
+  unsigned* pairs;
+  unsigned chunks;
   unsigned length;
   unsigned limit;
 };

@@ -1,13 +1,13 @@
-// Greedy suppression, a block for each group. It takes the boxes a chunk at a time: all threads test the
-// chunk against the survivors so far and against itself, and one warp then walks through what is left of it.
+// Greedy suppression, a block for each group, which takes the boxes a chunk at a time. All threads find which
+// of a chunk are still alive and which of those would suppress which, and one warp then walks through them.
+// `suppress` tests boxes as it goes, which suits few survivors. `sweep` looks up what the whole GPU has
+// tested.
 #pragma once
 
 #include "kernels/primitives/joins.cuh"
 
 namespace primitives {
 
-inline constexpr u32 kChunk = 256;
-inline constexpr u32 kChunkWords = kChunk / kLanes;
 /// The threads that share the tests of one box.
 inline constexpr u32 kHelpers = kNmsThreads / kChunk;
 
@@ -51,6 +51,12 @@ __device__ inline void walk(Chunk& chunk, u32 room) {
     }
   }
   if (lane() == 0) chunk.survivor_count = count;
+}
+
+__device__ inline void finish_group(const NmsArguments& nms, u32 count) {
+  for (u32 i = count + threadIdx.x; i < nms.limit; i += kNmsThreads)
+    nms.positions[u64(blockIdx.x) * nms.limit + i] = 0;
+  if (threadIdx.x == 0) nms.counts[blockIdx.x] = count;
 }
 
 template <bool HasClasses>
@@ -108,8 +114,80 @@ __device__ inline void suppress(const NmsArguments& nms) {
     }
     count += chunk.survivor_count;
   }
-  for (u32 i = count + threadIdx.x; i < nms.limit; i += kNmsThreads) nms.positions[kept_start + i] = 0;
-  if (threadIdx.x == 0) nms.counts[blockIdx.x] = count;
+  finish_group(nms, count);
+}
+
+/// A block for each two chunks of a group, and a thread for each box of the earlier one.
+template <bool HasClasses>
+__device__ inline void test_pairs(const NmsArguments& nms) {
+  __shared__ float4 boxes[kChunk];
+  __shared__ i64 classes[kChunk];
+  const u32 later = blockIdx.x % nms.chunks;
+  const u32 earlier = blockIdx.x / nms.chunks % nms.chunks;
+  if (later < earlier) return;
+  const u64 start = u64(blockIdx.x / nms.chunks / nms.chunks) * nms.length;
+  const u64 own = start + min(earlier * kChunk + threadIdx.x, nms.length - 1);
+  const u64 other = start + min(later * kChunk + threadIdx.x, nms.length - 1);
+  boxes[threadIdx.x] = static_cast<const float4*>(nms.boxes)[other];
+  if (HasClasses) classes[threadIdx.x] = nms.classes[other];
+  if (!__syncthreads_or(nms.candidates[other])) return;
+  if (earlier * kChunk + threadIdx.x >= nms.length || !nms.candidates[own]) return;
+
+  const float4 box = static_cast<const float4*>(nms.boxes)[own];
+  const i64 label = HasClasses ? nms.classes[own] : 0;
+  const f32 most = *nms.most_overlap;
+  for (u32 word = 0; word < kChunkWords; ++word) {
+    u32 hides = 0;
+#pragma unroll 4
+    for (u32 bit = 0; bit < kLanes; ++bit) {
+      const u32 i = word * kLanes + bit;
+      hides |= u32((!HasClasses || classes[i] == label) && overlaps(box, boxes[i], most)) << bit;
+    }
+    nms.pairs[(own * nms.chunks + later) * kChunkWords + word] = hides;
+  }
+}
+
+/// Follows `test_pairs`. What that left unwritten concerns no candidate.
+__device__ inline void sweep(const NmsArguments& nms) {
+  __shared__ Chunk chunk;
+  // A bit for each box.
+  extern __shared__ u32 suppressed[];
+  const u32 words = nms.chunks * kChunkWords;
+  const u64 start = u64(blockIdx.x) * nms.length;
+  for (u32 word = threadIdx.x; word < words; word += kNmsThreads) suppressed[word] = 0;
+  u32 count = 0;
+  for (u32 first = 0; first < nms.length && count < nms.limit; first += kChunk) {
+    const u32* rows = nms.pairs + (start + first) * words;
+    const u32 first_word = first / kLanes;
+    const bool is_candidate =
+        threadIdx.x < min(kChunk, nms.length - first) && nms.candidates[start + first + threadIdx.x];
+#pragma unroll
+    for (u32 i = threadIdx.x; i < kChunk * kChunkWords; i += kNmsThreads) {
+      const u32 box = i / kChunkWords;
+      if (first + box < nms.length)
+        chunk.hides[box][i % kChunkWords] = rows[box * words + first_word + i % kChunkWords];
+    }
+    __syncthreads();
+    const u32 candidates = __ballot_sync(kAllLanes, is_candidate);
+    if (lane() == 0 && warp() < kChunkWords)
+      chunk.alive[warp()] = candidates & ~suppressed[first_word + warp()];
+    __syncthreads();
+    if (warp() == 0) walk(chunk, nms.limit - count);
+    __syncthreads();
+
+    const u32 survivors = chunk.survivor_count;
+    if (threadIdx.x < survivors)
+      nms.positions[u64(blockIdx.x) * nms.limit + count + threadIdx.x] = first + chunk.survivors[threadIdx.x];
+    count += survivors;
+    for (u32 word = first_word + kChunkWords + threadIdx.x % kChunk; word < words; word += kChunk) {
+      u32 hidden = 0;
+#pragma unroll 8
+      for (u32 k = threadIdx.x / kChunk; k < survivors; k += kHelpers)
+        hidden |= rows[chunk.survivors[k] * words + word];
+      atomicOr(&suppressed[word], hidden);
+    }
+  }
+  finish_group(nms, count);
 }
 
 }  // namespace primitives

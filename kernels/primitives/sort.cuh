@@ -166,6 +166,12 @@ __device__ inline void count_digits(const RadixArguments& pass) {
   if (threadIdx.x < kDigits) pass.counts[u64(blockIdx.x) * kDigits + threadIdx.x] = counts[threadIdx.x];
 }
 
+/// The sum of the counts of the threads before this one.
+__device__ inline u32 block_offset(u32 count) {
+  const u32 scanned = warp_scan<Add>(count);
+  return join_warps<Add>(scanned).before + scanned - count;
+}
+
 /// For thread d: where the segment's first item with digit d goes.
 __device__ inline u32 first_place(const RadixArguments& pass, const Segment& segment) {
   u32 in_row = 0;
@@ -179,8 +185,7 @@ __device__ inline u32 first_place(const RadixArguments& pass, const Segment& seg
       before += other < segment.number ? count : 0;
     }
   }
-  const u32 scanned = warp_scan<Add>(in_row);
-  return join_warps<Add>(scanned).before + scanned - in_row + before;
+  return block_offset(in_row) + before;
 }
 
 /// The lanes that have the same digit as this one.
@@ -195,11 +200,16 @@ __device__ inline u32 lanes_with(u32 digit) {
 }
 
 /// Follows `count_digits`. Each warp ranks a run of the tile, and the runs are then put one after another.
+/// The tile is ordered in shared memory first, so that neighbouring threads write neighbouring places.
 template <class Order>
 __device__ inline void place_digits(const RadixArguments& pass) {
   using Entry = Item<typename Order::Key>;
   constexpr u32 kWarps = kRadixThreads / kLanes;
   __shared__ u32 places[kWarps][kDigits];
+  // From a place in the ordered tile to that in the row.
+  __shared__ u32 shifts[kDigits];
+  extern __shared__ __align__(16) u8 memory[];
+  Entry* ordered = reinterpret_cast<Entry*>(memory);
   const Segment segment(pass.segments, pass.sort.length);
   u32 next_place = first_place(pass, segment);
   for (u32 tile = segment.begin; tile < segment.end; tile += kRadixThreads * kTileItems) {
@@ -224,26 +234,36 @@ __device__ inline void place_digits(const RadixArguments& pass) {
       if (peers >> lane() == 1) own_places[digit] = ranks[j] + 1;
     }
     __syncthreads();
+    u32 total = 0;
+    for (u32 w = 0; w < kWarps && threadIdx.x < kDigits; ++w) total += places[w][threadIdx.x];
+    u32 in_tile = block_offset(total);
     if (threadIdx.x < kDigits) {
+      shifts[threadIdx.x] = next_place - in_tile;
+      next_place += total;
 #pragma unroll
       for (u32 w = 0; w < kWarps; ++w) {
         const u32 count = places[w][threadIdx.x];
-        places[w][threadIdx.x] = next_place;
-        next_place += count;
+        places[w][threadIdx.x] = in_tile;
+        in_tile += count;
       }
     }
     __syncthreads();
 #pragma unroll
+    for (u32 j = 0; j < kTileItems; ++j)
+      ordered[own_places[digit_of(items[j], pass.shift)] + ranks[j]] = items[j];
+    __syncthreads();
+#pragma unroll
     for (u32 j = 0; j < kTileItems; ++j) {
-      if (first + j * kLanes >= segment.end) continue;
-      const u32 place = own_places[digit_of(items[j], pass.shift)] + ranks[j];
+      const u32 i = j * kRadixThreads + threadIdx.x;
+      if (tile + i >= segment.end) continue;
+      const Entry item = ordered[i];
+      const u32 place = shifts[digit_of(item, pass.shift)] + i;
       if (pass.to == nullptr) {
-        Order::store(pass.sort, segment.row, place, items[j]);
+        Order::store(pass.sort, segment.row, place, item);
       } else {
-        static_cast<Entry*>(pass.to)[u64(segment.row) * pass.sort.length + place] = items[j];
+        static_cast<Entry*>(pass.to)[u64(segment.row) * pass.sort.length + place] = item;
       }
     }
-    __syncwarp();
   }
 }
 

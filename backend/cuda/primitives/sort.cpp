@@ -115,7 +115,8 @@ struct Sort {
         pass.from =
             std::exchange(pass.to, number + 1 == passes ? nullptr : at.workspace + (number % 2 * items));
         all.emplace_back(count, blocks, kRadixThreads, pass);
-        all.emplace_back(place, blocks, kRadixThreads, pass);
+        all.emplace_back(place, blocks, kRadixThreads, pass,
+                         2 * key_bytes(type) * kRadixThreads * kTileItems);
       }
       return all;
     };
@@ -141,39 +142,6 @@ struct Sort {
 Family sort_family(Type type, bool descending, const Target& target, std::optional<int> key_bits) {
   const Sort sort{type, descending, target, key_bits.value_or(8 * static_cast<int>(size_of(type)))};
   return {{sort.short_rows, sort.select, sort.count, sort.place}, sort};
-}
-
-Family nms_family(bool has_classes, const Target& target) {
-  const std::string source =
-      kernel_source("nms", fmt::format("suppress<{}>", has_classes), "NmsArguments", kNmsThreads);
-  const auto methods = [=](const Sizes& sizes) -> std::vector<Method> {
-    const std::int64_t groups = sizes.inputs[1][0];
-    const std::int64_t length = sizes.inputs[1][1];
-    const std::int64_t limit = sizes.outputs[0][1];
-    const std::size_t boxes = groups * limit * 4 * sizeof(float);
-    const auto calls = [=](const Addresses& at) -> KernelCalls {
-      return {{source, groups, kNmsThreads,
-               NmsArguments{.boxes = at.inputs[0],
-                            .candidates = static_cast<const bool*>(at.inputs[1]),
-                            .most_overlap = static_cast<const float*>(at.inputs[2]),
-                            .classes = has_classes ? static_cast<const long long*>(at.inputs[3]) : nullptr,
-                            .positions = static_cast<long long*>(at.outputs[0]),
-                            .counts = static_cast<long long*>(at.outputs[1]),
-                            .kept_boxes = at.workspace,
-                            .kept_classes = reinterpret_cast<long long*>(at.workspace + boxes),
-                            .length = static_cast<unsigned>(length),
-                            .limit = static_cast<unsigned>(limit)}}};
-    };
-    constexpr double tests_per_us = 50'000;
-    const double tests = static_cast<double>(blocks_for(groups, target.multiprocessors) * length) *
-                         static_cast<double>(std::min(length, limit));
-    return {{"greedy",
-             streaming_us(2, 0, target) + (tests / tests_per_us),
-             boxes + (groups * limit * sizeof(long long)),
-             {source},
-             calls}};
-  };
-  return {{source}, methods};
 }
 
 }  // namespace netrun::backend::cuda
