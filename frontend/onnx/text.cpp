@@ -116,26 +116,33 @@ std::string spell_pipe(const Code& code) {
 struct Break {
   std::size_t at = 0;
   int rank = 0;
+  /// What the formatter aligns the next line with: the inside of a bracket, or a first pipe. 0 for nothing.
+  std::size_t anchor = 0;
 };
 
 std::vector<Break> find_breaks(const std::string& text) {
   std::vector<Break> breaks;
-  int depth = 0;
+  std::vector<std::size_t> brackets;
+  std::size_t first_pipe = 0;
   bool in_string = false;
   for (std::size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
     if (in_string && c == '\\') ++i;
     if (c == '"') in_string = !in_string;
     if (in_string) continue;
-    depth += c == '(' || c == '[' ? 1 : c == ')' || c == ']' ? -1 : 0;
+    if (c == '(' || c == '[') brackets.push_back(i + 1);
+    if (c == ')' || c == ']') brackets.pop_back();
     if (c != ' ') continue;
+    const auto depth = static_cast<int>(brackets.size());
+    const std::size_t inside = depth > 0 ? brackets.back() : 0;
     const std::string next = text.substr(i + 1, text.find(' ', i + 1) - i - 1);
     if (depth == 0 && text[i - 1] == '=' && text[i - 2] == ' ' && text.size() - i + 2 <= line_width) {
       breaks.push_back({i, 1});
     } else if (next == "|>" || (text[i - 1] == ',' && depth > 0)) {
-      breaks.push_back({i, 2 * depth});
+      breaks.push_back({i, 2 * depth, depth > 0 ? inside : first_pipe});
+      if (depth == 0 && first_pipe == 0) first_pipe = i + 1;
     } else if (level_of_operator(next) != loosest) {
-      breaks.push_back({i, (2 * depth) + 1});
+      breaks.push_back({i, (2 * depth) + 1, inside});
     }
   }
   return breaks;
@@ -164,6 +171,7 @@ std::string wrap(const std::string& statement, const std::string& indent) {
   const std::vector<Break> breaks = find_breaks(statement);
   std::string lines;
   std::string margin = indent;
+  std::vector<std::size_t> columns;
   std::size_t start = 0;
   while (margin.size() + statement.size() - start > line_width) {
     std::optional<Break> best;
@@ -174,8 +182,9 @@ std::string wrap(const std::string& statement, const std::string& indent) {
     }
     if (!best) break;
     lines += margin + statement.substr(start, best->at - start) + '\n';
+    while (columns.size() <= best->at) columns.push_back(margin.size() + columns.size() - start);
     start = best->at + 1;
-    margin = indent + (best->rank < 2 ? "  " : "    ");
+    margin = best->anchor > 0 ? std::string(columns[best->anchor], ' ') : indent + "  ";
   }
   return lines + margin + statement.substr(start) + '\n';
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "frontend/editor/format.h"
 #include "frontend/onnx/names.h"
 #include "frontend/onnx/statements.h"
 #include "frontend/onnx/text.h"
@@ -189,6 +190,8 @@ class Writer {
 
 }  // namespace
 
-std::string write_script(Script script) { return Writer(std::move(script)).run(); }
+std::string write_script(Script script) {
+  return editor::format(Writer(std::move(script)).run(), "the imported script");
+}
 
 }  // namespace netrun::onnx

@@ -37,6 +37,7 @@ def assert_same(actual, expected, tolerance=1e-5):
 def check(netrun, model, *cases, device="cpu", tolerance=1e-5):
     """Imports a model without seeing any input, runs the script on each case, and returns its text."""
     netrun("import", save(netrun, model), "-o", "model.net")
+    netrun("fmt", "--check", "model.net")
     for inputs in cases:
         expected = run_oracle(netrun.folder / "model.onnx", inputs)
         assert_same(netrun.evaluate("model.net", inputs, expected, "--device", device), expected, tolerance)
