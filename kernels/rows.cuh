@@ -18,29 +18,30 @@ struct Uniform {
   __device__ T operator[](int) const { return value; }
 };
 
-/// `Members` threads, `Stride` apart in a block of `Threads`, share each of `Rows` rows.
-template <int Members, int Stride, int Threads, u32 Rows>
+/// `Members` threads, `Stride` apart in a block of `Threads`, share each row. The counts of rows and places
+/// are literals, except in a general kernel. A pass is `Whole` if its places fill the last batch.
+template <int Members, int Stride, int Threads>
 class RowTeam {
  public:
   /// Threads past the last row repeat it, so that every thread takes part in the reductions.
-  __device__ static u32 row() { return min(own_row(), Rows - 1); }
+  __device__ static u32 row(u32 rows) { return min(own_row(), rows - 1); }
 
-  /// Of `Places` terms, in batches of `Batch` for each member. The lanes are separate rows unless `Along`.
-  template <u32 Places, int Batch, bool Along, class T, class Term, class Combine>
-  __device__ static auto reduce(T identity, Term term, Combine combine) {
+  /// Of `places` terms, in batches of `Batch` for each member. The lanes are separate rows unless `Along`.
+  template <int Batch, bool Whole, bool Along, class T, class Term, class Combine>
+  __device__ static auto reduce(u32 places, T identity, Term term, Combine combine) {
     decltype(term(0)) partial;
     constexpr int lanes = sizeof(partial) / sizeof(T);
 #pragma unroll
     for (T& total : partial.lanes) total = identity;
 #pragma unroll 1
-    for (u32 first = 0; first < Places; first += Batch * Members) {
+    for (u32 first = 0; first < places; first += Batch * Members) {
 #pragma unroll
       for (int nth = 0; nth < Batch; ++nth) {
         const u32 place = first + nth * Members + member();
-        const auto terms = term(clamped<Places, Batch>(place));
+        const auto terms = term(clamped<Whole>(place, places));
 #pragma unroll
         for (int i = 0; i < lanes; ++i)
-          partial[i] = exists<Places, Batch>(place) ? combine(partial[i], terms[i]) : partial[i];
+          partial[i] = exists<Whole>(place, places) ? combine(partial[i], terms[i]) : partial[i];
       }
     }
     const auto totals =
@@ -53,18 +54,18 @@ class RowTeam {
   }
 
   /// A batch is computed before any of it is stored, since loads cannot pass a store.
-  template <u32 Places, int Batch, class Compute, class Store>
-  __device__ static void finish(Compute compute, Store store) {
+  template <int Batch, bool Whole, class Compute, class Store>
+  __device__ static void finish(u32 rows, u32 places, Compute compute, Store store) {
 #pragma unroll 1
-    for (u32 first = 0; first < Places; first += Batch * Members) {
+    for (u32 first = 0; first < places; first += Batch * Members) {
       decltype(compute(0)) results[Batch];
 #pragma unroll
       for (int nth = 0; nth < Batch; ++nth)
-        results[nth] = compute(clamped<Places, Batch>(first + nth * Members + member()));
+        results[nth] = compute(clamped<Whole>(first + nth * Members + member(), places));
 #pragma unroll
       for (int nth = 0; nth < Batch; ++nth) {
         const u32 place = first + nth * Members + member();
-        if (exists<Places, Batch>(place) && own_row() < Rows) store(place, results[nth]);
+        if (exists<Whole>(place, places) && own_row() < rows) store(place, results[nth]);
       }
     }
   }
@@ -77,13 +78,13 @@ class RowTeam {
     return (blockIdx.x * (Threads / span) + threadIdx.x / span) * Stride + threadIdx.x % Stride;
   }
 
-  template <u32 Places, int Batch>
-  __device__ static bool exists(u32 place) {
-    return Places % (Batch * Members) == 0 || place < Places;
+  template <bool Whole>
+  __device__ static bool exists(u32 place, u32 places) {
+    return Whole || place < places;
   }
-  template <u32 Places, int Batch>
-  __device__ static u32 clamped(u32 place) {
-    return exists<Places, Batch>(place) ? place : Places - 1;
+  template <bool Whole>
+  __device__ static u32 clamped(u32 place, u32 places) {
+    return exists<Whole>(place, places) ? place : places - 1;
   }
 
   /// Within a warp every member has the totals already. Each `Owner` gets an array of its own.

@@ -108,7 +108,8 @@ TEST_CASE("a general plan refuses the sizes that the network does") {
 }
 
 TEST_CASE("general plans are right on the CPU") {
-  for (const std::string name : {"residual", "inverted", "encoder", "decoder", "formulas", "libraries"})
+  for (const std::string name :
+       {"residual", "inverted", "encoder", "decoder", "norms", "formulas", "libraries"})
     check_ranges(name, backend::cpu::open_device(), 3);
 }
 
@@ -116,7 +117,8 @@ TEST_CASE("general plans for Hopper use its own kernels, which compile with no s
   const std::map<std::string, std::vector<std::string>> kernels{{"residual", {"wgmma", "patch", "formula"}},
                                                                 {"inverted", {"depthwise", "thin"}},
                                                                 {"encoder", {"attention", "norm"}},
-                                                                {"decoder", {"attention"}}};
+                                                                {"decoder", {"attention"}},
+                                                                {"norms", {"rows"}}};
   std::set<std::string> sources;
   for (const auto& [name, wanted] : kernels) {
     const auto plans = general_plans_for_hopper(name);
@@ -139,7 +141,7 @@ TEST_CASE("general plans for Hopper use its own kernels, which compile with no s
 TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
   TEST_CASE("general plans are right on the GPU") {
     const auto gpu = backend::cuda::open_device(0);
-    for (const char* name : {"residual", "inverted", "encoder", "decoder", "formulas"}) {
+    for (const char* name : {"residual", "inverted", "encoder", "decoder", "norms", "formulas"}) {
       SUBCASE(name) { check_ranges(name, gpu, 12, {"netrun"}); }
     }
     SUBCASE("libraries") { check_ranges("libraries", gpu, 6); }
@@ -147,7 +149,7 @@ TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
 
   TEST_CASE("every general tactic is right") {
     const auto gpu = backend::cuda::open_device(0);
-    for (const char* name : {"residual", "inverted", "encoder", "formulas"}) {
+    for (const char* name : {"residual", "inverted", "encoder", "norms", "formulas"}) {
       SUBCASE(name) {
         const backend::Engine engine(network(name), gpu, {.providers = {"netrun"}});
         engine.build_general();

@@ -48,7 +48,7 @@ std::optional<ir::Formula> as_one_formula(const ir::Graph& graph) {
 std::set<Symbol> moving(const std::set<Symbol>& symbols) {
   std::set<Symbol> found;
   std::ranges::copy_if(symbols, std::inserter(found, found.end()),
-                       [](const Symbol& s) { return s.extent() != 1; });
+                       [](const Symbol& s) { return s.is_index() && s.extent() != 1; });
   return found;
 }
 
@@ -74,13 +74,14 @@ class ProgramFinder {
     const std::vector<Symbol> ordered = in_memory_order(formula.indices, program_.destination);
     std::vector<Symbol> inner;
     for (const Symbol& index : ordered) (rows_->contains(index) ? program_.rows : inner).push_back(index);
-    const std::int64_t elements = ir::volume(ir::shape_of(inner)).value();
+    const ir::Extent elements = ir::volume(ir::shape_of(inner));
     const auto covers_row = [&](const RowProgram::Statistic& statistic) {
       return ir::volume(ir::shape_of(statistic.terms.indices)) == elements;
     };
-    const std::int64_t rows = ir::volume(ir::shape_of(program_.rows)).value();
-    if (program_.rows.size() != rows_->size() || elements < fewest_elements || rows == 0 ||
-        std::max(elements, rows) > most_elements || !std::ranges::all_of(program_.statistics, covers_row))
+    const ir::Extent rows = ir::volume(ir::shape_of(program_.rows));
+    if (program_.rows.size() != rows_->size() || elements.typical() < fewest_elements ||
+        rows.typical() == 0 || std::max(elements.bounds().max, rows.bounds().max) > most_elements ||
+        !std::ranges::all_of(program_.statistics, covers_row))
       return std::nullopt;
     program_.lies_across = rows_->contains(ordered.back());
     program_.elements = pass_over(inner, body, program_.destination);
@@ -117,7 +118,7 @@ class ProgramFinder {
   Expr add_statistic(const Expr& reduction) {
     const std::set<Symbol> rows = moving(ir::free_symbols(reduction));
     is_regular_ = is_regular_ && rows_.value_or(rows) == rows &&
-                  ir::volume(ir::shape_of(reduction->indices)).constant();
+                  moving(ir::volume(ir::shape_of(reduction->indices)).symbols()).empty();
     rows_ = rows;
     std::vector<Symbol> indices = reduction->indices;
     Expr term = reduction->arguments[0];
