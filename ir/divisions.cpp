@@ -17,7 +17,7 @@ std::optional<Division> find_division(const Extent& extent, const std::vector<Sy
       if (factor.kind != Factor::Kind::floor_div && factor.kind != Factor::Kind::floor_mod) continue;
       const std::int64_t divisor = factor.right.constant().value_or(0);
       for (const Symbol& index : indices) {
-        const std::int64_t range = index.extent().value();
+        const std::int64_t range = index.extent().constant().value_or(0);
         if (factor.left == index && divisor > 1 && divisor < range && range % divisor == 0) {
           return Division{.index = index, .divisor = divisor};
         }

@@ -138,6 +138,10 @@ TEST_CASE("general plans for Hopper use its own kernels, which compile with no s
   check_compiles_cleanly(sources);
 }
 
+TEST_CASE("a softmax or a norm is one general step") {
+  for (const auto& plan : general_plans_for_hopper("norms")) CHECK(plan->steps.size() == 4);
+}
+
 TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
   TEST_CASE("general plans are right on the GPU") {
     const auto gpu = backend::cuda::open_device(0);
