@@ -16,7 +16,8 @@ void add_row_dimensions(const ir::Value& value, std::set<ir::Symbol>& symbols) {
   // Under a few lanes, the next level still decides where vectors start.
   for (std::int64_t elements = 1; const StoredAxis& level : levels) {
     if (!level.extent.constant()) return symbols.merge(level.extent.symbols());
-    if ((elements *= level.extent.value()) % multiple == 0) return;
+    elements *= level.extent.value();
+    if (elements % multiple == 0) return;
   }
 }
 

@@ -106,7 +106,7 @@ class Repertoire {
 
 /// The typical shape of a general region, and others of its size class, evenly chosen: `most` in all.
 inline std::vector<ir::Dims> samples_of(const ir::Graph& region, std::size_t most) {
-  const std::vector<ir::Dims> all = profiles_of(region);
+  std::vector<ir::Dims> all = profiles_of(region);
   if (all.size() <= most) return all;
   std::vector<ir::Dims> some{all.front()};
   for (std::size_t i = 0; i + 1 < most; ++i) some.push_back(all[1 + i * (all.size() - 2) / (most - 2)]);
@@ -116,7 +116,7 @@ inline std::vector<ir::Dims> samples_of(const ir::Graph& region, std::size_t mos
 /// `name` is that of the general tactic. A family whose search is slow asks for fewer samples, but 3 at
 /// least.
 template <class Family>
-std::vector<Tactic> offer_family(const ir::Graph& region, std::string name, Family family,
+std::vector<Tactic> offer_family(const ir::Graph& region, const std::string& name, Family family,
                                  std::size_t most_samples = 24) {
   if (!region.dimensions.empty()) {
     const std::vector<ir::Dims> samples = samples_of(region, most_samples);
@@ -124,7 +124,7 @@ std::vector<Tactic> offer_family(const ir::Graph& region, std::string name, Fami
     const auto repertoire = std::make_shared<const Repertoire<Family>>(std::move(family), samples);
     if (!repertoire->fits_all()) return {};
     return {{.provider = "netrun",
-             .name = std::move(name),
+             .name = name,
              .estimated_us = repertoire->tactic_at(samples.front()).estimated_us,
              .constants = repertoire->family().constants,
              .sources = repertoire->sources(),
