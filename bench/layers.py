@@ -126,7 +126,9 @@ COPY = Case("copy", IMAGES)
 
 
 def netrun(*arguments: object) -> dict:  # type: ignore[type-arg]
-    process = subprocess.run([BINARY, *map(str, arguments), "--json"], stdout=subprocess.PIPE, check=True)
+    process = subprocess.run([BINARY, *map(str, arguments), "--json"], capture_output=True, text=True)
+    if process.returncode != 0:
+        raise RuntimeError(process.stderr)
     return dict(json.loads(process.stdout))
 
 
