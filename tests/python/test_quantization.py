@@ -183,6 +183,20 @@ def test_a_layer_after_an_extent_from_data_verifies(netrun):
     assert 0.003 < output["error"] < 0.03
 
 
+@pytest.mark.parametrize("precision", ["i8", "fp8"])
+def test_a_general_plan_multiplies_in_8_bits(netrun, device, precision):
+    script = netrun.script(f"""
+        dim n in 4..8 @tune(6)
+        input x: f16[n, 64, 14, 14] @range(-4, 4)
+        weights w = random
+        a = x |> Conv(w.a, 64, 3, pad = 1) |> relu @range(0, 4) @precision({precision})
+        output y = relu(Conv(a, w.b, 64, 1) + a) @precision({precision})
+    """)
+    netrun("build", script, "-o", "a.engine", "--device", device, "--tune-seconds", "0")
+    netrun("verify", "a.engine", "--dim", "n=7", "--device", device)
+    assert product_precisions(netrun, "a.engine", "--dim", "n=7", "--device", device) == [precision] * 2
+
+
 POOLS_AND_CONCATS = """
     precision int8
     input x: f16[64, 64, 56, 56] @range(-4, 4)
