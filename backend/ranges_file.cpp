@@ -142,7 +142,8 @@ void write_ranges_file(const std::filesystem::path& path, const RangesFile& file
   if (file.precision) out << YAML::Key << "precision" << *file.precision;
   if (!file.kept.empty()) {
     out << YAML::Key << "keep" << YAML::BeginSeq;
-    for (const RangesFile::Layer& layer : file.kept) out << YAML::DoubleQuoted << layer.name << YAML::Comment(layer.reason);
+    for (const RangesFile::Layer& layer : file.kept)
+      out << YAML::DoubleQuoted << layer.name << YAML::Comment(layer.reason);
     out << YAML::EndSeq;
   }
   out << YAML::Key << "ranges" << YAML::BeginMap;
