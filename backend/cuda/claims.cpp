@@ -4,6 +4,7 @@
 
 #include "backend/cuda/hopper/attention.h"
 #include "backend/cuda/hopper/norm.h"
+#include "backend/cuda/last_axis.h"
 #include "ir/calls.h"
 #include "ir/packed_rows.h"
 
@@ -63,6 +64,7 @@ bool follows_convolution(const ir::Graph& graph, ir::ValueId value) {
 
 std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& call, const Target& target) {
   if (ir::as_live_rows(call)) return live_rows_layouts(graph, call);
+  if (is_last_axis_call(graph, call)) return CallLayouts{.inputs = {ir::Layout{}}};
   if (call.outputs.size() != 1) return std::nullopt;
   const Type type = graph.values[call.outputs[0]].type;
   const bool sums_bytes = target.is_hopper() && type == Type::i32 && !call.inputs.empty() &&

@@ -9,6 +9,7 @@
 
 #include "backend/cuda/claims.h"
 #include "backend/cuda/eight_bits.h"
+#include "backend/cuda/last_axis.h"
 #include "backend/cuda/plugin/offer.h"
 #include "backend/cuda/providers.h"
 #include "backend/cuda/stream.h"
@@ -111,8 +112,8 @@ class TargetDevice : public Device, public EarlyOffers {
       return tactics;
     }
     for (const Offer provider : std::initializer_list<Offer>{
-             offer_hopper, offer_chain, offer_attention, offer_norm, offer_formula, offer_rows,
-             by_shape<offer_cudnn>, offer_cudnn_attention, by_shape<offer_cublas>}) {
+             offer_hopper, offer_chain, offer_attention, offer_norm, offer_last_axis, offer_formula,
+             offer_rows, by_shape<offer_cudnn>, offer_cudnn_attention, by_shape<offer_cublas>}) {
       if (provider == offer_formula && outclasses_formulas(tactics, step, target_)) continue;
       for (Tactic& tactic : ask(provider, step, target_)) {
         run_in_context(tactic);

@@ -46,10 +46,10 @@ std::optional<RowCall> as_row_call(const ir::Graph& graph, const ir::Node& node)
 
   const Type result = graph.values[node.outputs[0]].type;
   if (is_softmax) {
-    // Generated kernels fuse with their neighbours, but need fixed sizes, and whole runs in a long row.
+    // Generated kernels fuse with their neighbours, but need whole runs in a long row.
     const bool is_ragged = axis->typical() >= long_softmax &&
                            !axis->divisible_by(run_bytes / static_cast<std::int64_t>(size_of(x.type)));
-    if (!is_ragged && ir::volume(x.shape).constant()) return std::nullopt;
+    if (!is_ragged) return std::nullopt;
     return RowCall{"softmax", fmt::format("{}", call->layer == "log_softmax"), x.type, result, rows, *axis};
   }
   const auto flag = [&](const char* name) { return std::get<bool>(call->attributes.at(name)); };

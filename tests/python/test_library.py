@@ -210,7 +210,8 @@ def test_grid_sample(netrun, device, dtype):
 @pytest.mark.gpu
 def test_interpolations_share_work_between_channels(netrun):
     cases = Cases()
-    x, grid = cases.randn(1, 37, 40, 50), cases.randn(1, 90, 94, 2)
+    # Positions that f32 holds exactly, since rounding one would move a result by more than the tolerance.
+    x, grid = cases.randn(1, 37, 40, 50), cases.randint(-300, 300, 1, 90, 94, 2) / 256
     cases.bind(x=x, grid=grid)
     cases.expect(
         "grid_sample(x, grid)", F.grid_sample(x.double(), grid.double(), align_corners=False).float()
