@@ -117,7 +117,7 @@ std::optional<Norm> match_norm(const ir::Graph& region) {
     norm.product.output = live->output;
     ++next;
   }
-  if (next != work.end() && !add_tail(region, **next++, call, norm)) return std::nullopt;
+  if (next != work.end() && add_tail(region, **next, call, norm)) ++next;
   const bool is_complete = next == work.end() && region.outputs.size() == (norm.second ? 2 : 1);
   return is_complete ? std::optional(norm) : std::nullopt;
 }
