@@ -148,12 +148,13 @@ std::vector<std::int64_t> matmul_rows(const backend::Plan& plan) {
   return rows;
 }
 
-TEST_CASE("an encoder's layer is four matmuls and attention") {
+TEST_CASE("an encoder's layer is four matmuls, of which the first also attends") {
   const auto plan = check_lowering(encoder_script("f16", 0, 30, 1));
   CHECK(steps_on(*plan, "wgmma") == 8);
-  CHECK(steps_on(*plan, "attention") == 2);
+  CHECK(std::ranges::count_if(plan->steps,
+                              [](const auto& step) { return step.tactic.name.ends_with("attending"); }) == 2);
   CHECK(steps_on(*plan, "norm") == 1);
-  CHECK(plan->steps.size() == 11);
+  CHECK(plan->steps.size() == 9);
 }
 
 TEST_CASE("folded norms are as accurate as whole ones, whatever the rows' mean and outliers") {
