@@ -59,7 +59,7 @@ class Replay {
 
  private:
   void report(const Error& error) {
-    if (fallback_ == nullptr) throw error;
+    if (fallback_ == nullptr) throw Error(error.diagnostics());
     result_.misfits.push_back(error.diagnostics().front().message);
   }
 

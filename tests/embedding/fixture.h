@@ -47,11 +47,14 @@ inline Tensor logits(const Engine& engine, const Tensors& inputs) {
 }  // namespace netrun::testing
 
 #define GPU_TEST(name) \
-  TEST_CASE(name* doctest::test_suite("gpu") * doctest::skip(!netrun::backend::cuda::has_gpu()))
+  TEST_CASE((name) * doctest::test_suite("gpu") * doctest::skip(!netrun::backend::cuda::has_gpu()))
 
 /// Defines `function`, which takes a device's name, and runs it as a test on the CPU and on the GPU.
+/// doctest may name a test by its line, so the second needs a namespace.
 #define DEVICE_TEST(function, name)                \
   void function(const char* device_name);          \
   TEST_CASE(name) { function("cpu"); }             \
+  namespace on_gpu {                               \
   GPU_TEST(name " on a GPU") { function("cuda"); } \
+  }                                                \
   void function(const char* device_name)
