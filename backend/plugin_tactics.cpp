@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backend/cuda/codegen/packing.h"
 #include "backend/floor.h"
+#include "backend/packing.h"
 #include "backend/plugin_lowering.h"
 #include "ir/plugin/registry.h"
 
@@ -132,8 +132,8 @@ std::optional<PluginStep> PluginStep::of(const Step& step, const Limits& limits)
     const std::size_t port = result.places.size();
     if (const Tensor* constant = ir::constant_of(region, input)) {
       result.places.push_back({&Bindings::constants, result.tactic.constants.size()});
-      result.tactic.constants.push_back(cuda::packing_in(
-          ir::plugin_layout(result.call.port_formats.at(port), result.ports[port]), *constant));
+      result.tactic.constants.push_back(
+          packing_in(ir::plugin_layout(result.call.port_formats.at(port), result.ports[port]), *constant));
     } else {
       result.places.push_back({&Bindings::inputs, position_of(region.inputs, input)});
     }

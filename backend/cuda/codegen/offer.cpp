@@ -2,10 +2,10 @@
 
 #include "backend/cuda/codegen/aligned.h"
 #include "backend/cuda/codegen/cost.h"
-#include "backend/cuda/codegen/packing.h"
 #include "backend/cuda/codegen/stages.h"
 #include "backend/cuda/launch.h"
 #include "backend/cuda/providers.h"
+#include "backend/packing.h"
 
 namespace netrun::backend::cuda {
 namespace {

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "backend/cuda/codegen/emitter.h"
-#include "backend/cuda/codegen/packing.h"
 #include "backend/cuda/codegen/scalars.h"
+#include "backend/packing.h"
 #include "ir/analysis.h"
 #include "ir/passes/editing.h"
 

@@ -3,7 +3,7 @@
 #include "backend/tactic.h"
 #include "ir/layout.h"
 
-namespace netrun::backend::cuda {
+namespace netrun::backend {
 
 /// `tensor` in `layout`. Every tactic that asks for the same shares one copy.
 inline Packing packing_in(const ir::Layout& layout, const Tensor& tensor) {
@@ -12,4 +12,4 @@ inline Packing packing_in(const ir::Layout& layout, const Tensor& tensor) {
           }};
 }
 
-}  // namespace netrun::backend::cuda
+}  // namespace netrun::backend
