@@ -43,7 +43,7 @@ void check_tactics(const std::string& script, const std::string& kernel, bool al
 }  // namespace
 
 backend::Engine hopper_engine(ir::Graph graph) {
-  return {std::move(graph), backend::cuda::open_target("sm_90"), {.providers = {"netrun"}}};
+  return {std::move(graph), backend::cuda::open_target("sm_90"), {.providers = {"netrun", "plugin"}}};
 }
 
 std::shared_ptr<const backend::Plan> hopper_plan(const std::string& script) {

@@ -17,6 +17,8 @@ using ir::Op;
 constexpr std::int64_t most_unrolled_terms = 32;
 /// A pool's windows share their cells only as far as they are written out.
 constexpr std::int64_t most_unrolled_cells = 49;
+/// Up to this many lanes may be the channels of one window, which have no cells to share.
+constexpr int one_window_lanes = 8;
 /// Compile time grows with this.
 constexpr double most_unrolled_instructions = 1400;
 /// Roughly how many lanes of a pool use each of its instructions.
@@ -77,7 +79,8 @@ Expr unroll(const Expr& reduction, int lanes) {
   const bool pools = is_pool(term);
   const double budget = most_unrolled_instructions * (pools ? sharing_in_pools : 1);
   const std::int64_t limit =
-      std::min(pools ? most_unrolled_cells : most_unrolled_terms, static_cast<std::int64_t>(budget / lanes / term_instructions(term)));
+      std::min(pools && lanes > one_window_lanes ? most_unrolled_cells : most_unrolled_terms,
+               static_cast<std::int64_t>(budget / lanes / term_instructions(term)));
   std::vector<ir::Symbol> outer = reduction->indices;
   std::vector<ir::Symbol> inner;
   std::int64_t terms = 1;
