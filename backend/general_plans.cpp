@@ -3,9 +3,48 @@
 #include <algorithm>
 
 #include "backend/lowering.h"
+#include "ir/control.h"
+#include "ir/passes/control_flow.h"
 #include "ir/printer.h"
 
 namespace netrun::backend {
+namespace {
+
+bool has_node(const ir::Graph& graph, bool (*is_wanted)(const ir::Node&)) {
+  return std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
+    return is_wanted(node) || std::ranges::any_of(ir::graphs_in(node), [&](const auto& inner) {
+             return has_node(*inner, is_wanted);
+           });
+  });
+}
+
+bool is_branch_or_loop(const ir::Node& node) {
+  return node.as<ir::Branch>() != nullptr || node.as<ir::Loop>() != nullptr;
+}
+
+bool waits(const ir::Node& node) {
+  if (const auto* branch = node.as<ir::Branch>()) return branch->condition->op == ir::Op::read;
+  if (const auto* loop = node.as<ir::Loop>()) return loop->is_conditional;
+  return node.as<ir::Stage>() != nullptr;
+}
+
+/// A run that waits is slow and cannot be captured, which is worse than planning each shape.
+void refuse_needless_waits(const ir::Graph& general, const ir::Graph& network, const SizeClasses& classes) {
+  if (ir::is_stage_body(network) || !has_node(general, waits) || !has_node(general, is_branch_or_loop))
+    return;
+  const auto waits_at = [&](const ir::Dims& dims) {
+    try {
+      return has_node(ir::specialize(network, dims), waits);
+    } catch (const Error&) {
+      return false;  // The network refuses that shape.
+    }
+  };
+  const auto may_wait = [&](const SizeClass& one) { return std::ranges::any_of(one.samples, waits_at); };
+  if (std::ranges::none_of(classes.all(), may_wait))
+    throw ir::NotConstant("it would wait for the device to learn what the dimensions alone decide");
+}
+
+}  // namespace
 
 GeneralPlans::GeneralPlans(const ir::Graph& network, const Device& device, Make make, Restore restore)
     : network_(&network),
@@ -48,7 +87,10 @@ bool GeneralPlans::restore(std::size_t size_class) {
 
 GeneralPlans::Lowered GeneralPlans::lower_for(std::size_t size_class) const {
   const ir::Dims& typical = classes_.all()[size_class].typical;
-  ir::Graph graph = lower(ir::generalize(*network_, typical, ranged_dimensions(*network_)), *device_);
+  const ir::Graph general = ir::settle_control_flow(
+      ir::generalize(*network_, typical, ranged_dimensions(*network_)), ir::is_stage_body(*network_));
+  refuse_needless_waits(general, *network_, classes_);
+  ir::Graph graph = lower(general, *device_);
   for (ir::Dimension& dimension : graph.dimensions) dimension.tuned.clear();
   std::string fingerprint = ir::fingerprint(graph);
   return {std::move(graph), std::move(fingerprint)};

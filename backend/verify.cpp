@@ -9,6 +9,7 @@
 #include "backend/alternatives.h"
 #include "backend/fitting.h"
 #include "backend/reference.h"
+#include "ir/control.h"
 
 namespace netrun::backend {
 namespace {
@@ -49,22 +50,30 @@ Finding check_output(const ir::Port& port, const Tensor& result, const Reference
   return finding;
 }
 
+/// Fitting may have put a body in the place of its branch or loop, but that still runs as many steps.
+std::vector<Reference> fitted_reference(const Step& general, const Step& fitted,
+                                        std::span<const Tensor> inputs) {
+  return ir::is_control(general.region.nodes.back()) ? network_reference(fitted.region, inputs)
+                                                     : step_reference(fitted.region, inputs);
+}
+
 void check_chosen_tactics(Execution& execution, Activations* activations, Verification& report) {
   const Plan& plan = execution.plan();
-  execution.trace([&](const PlannedStep& ran, std::span<const Tensor> inputs,
-                      std::span<const Tensor> outputs) {
-    const Step step = fit_step(plan.general ? plan.general->steps[&ran - plan.steps.data()] : ran, plan.dims);
-    check_step(step, ran.tactic, outputs, step_reference(step.region, inputs), report);
-    if (activations == nullptr) return;
-    for (std::size_t i = 0; i < inputs.size(); ++i) activations->emplace(step.inputs[i], inputs[i]);
-  });
+  execution.trace(
+      [&](const PlannedStep& ran, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+        const Step& general = plan.general ? plan.general->steps[&ran - plan.steps.data()] : ran;
+        const Step step = fit_step(general, plan.dims);
+        check_step(step, ran.tactic, outputs, fitted_reference(general, step, inputs), report);
+        if (activations == nullptr) return;
+        for (std::size_t i = 0; i < inputs.size(); ++i) activations->emplace(step.inputs[i], inputs[i]);
+      });
 }
 
 void check_unit(const Plan& plan, const Unit& unit, Activations& activations, Verification& report) {
   const Step step = fit_step(unit.step, plan.dims);
   std::vector<Tensor> inputs;
   for (const ir::ValueId value : step.inputs) inputs.push_back(activations.at(value));
-  const std::vector<Reference> references = step_reference(step.region, inputs);
+  const std::vector<Reference> references = fitted_reference(unit.step, step, inputs);
   // What the plan keeps inside a step never lay in memory, so the reference stands in for it.
   for (std::size_t i = 0; i < references.size(); ++i) {
     const Type type = step.region.values[step.region.outputs[i].value].type;

@@ -15,12 +15,12 @@ constexpr double most_recorded_launches = 30'000;
 constexpr std::size_t binding_alignment = 256;
 constexpr int tuned_variants = 3;
 
-double launches_in(const ir::Node& node) {
+double launches_in(const ir::Node& node, const ir::Dims& dims) {
   const auto* loop = node.as<ir::Loop>();
   if (loop == nullptr || loop->is_conditional) return node.as<ir::Constant>() != nullptr ? 0 : 1;
   double each = 0;
-  for (const ir::Node& inner : loop->body->nodes) each += launches_in(inner);
-  return each * static_cast<double>(loop->count.value_or(0).value());
+  for (const ir::Node& inner : loop->body->nodes) each += launches_in(inner, dims);
+  return each * static_cast<double>(loop->count.value_or(0).at(dims));
 }
 
 /// The numbers of the rounds, so that no kernel has to count.
@@ -39,12 +39,14 @@ struct Result {
     alternating,
     /// A cache that each round scatters into: the output.
     in_place,
-    /// A carried value that is stacked as well: the latest row of `stack`.
+    /// A carried value that is stacked as well: the latest row of `twin`.
     in_stack,
     /// A stack that each round writes its row of.
     rows,
     /// A stack whose row is copied from the spare.
     copied_rows,
+    /// A stack whose row is copied from the carried value `twin`.
+    copied_twin,
   };
 
   Home home = Home::alternating;
@@ -52,70 +54,101 @@ struct Result {
   std::size_t bytes = 0;
   /// In the workspace.
   std::size_t spare = 0;
-  std::size_t stack = 0;
+  /// The other of two outputs that carry and stack one value. The body gives it once, as the stack's.
+  std::optional<std::size_t> twin;
 };
 using Home = Result::Home;
 
-/// What the tactics of one loop share.
-struct Schedule {
-  explicit Schedule(const ir::Node& node);
+/// What holds of a loop at every size.
+struct Outline {
+  explicit Outline(const ir::Node& whole);
 
-  /// Lacks the outputs that are `in_stack`.
-  ir::Graph body;
+  const ir::Loop& loop() const { return *node.as<ir::Loop>(); }
+  bool is_given_by_body(std::size_t output) const { return output >= carried || !results[output].twin; }
+
+  ir::Node node;
   std::size_t carried = 0;
+  bool reads_round = false;
+  /// With their twins, and `in_place` where that is their home.
+  std::vector<Result> results;
+  /// Has the outputs that are `is_given_by_body`.
+  ir::Graph body;
+};
+
+bool is_scattered(const ir::Graph& graph, const ir::Uses& uses, ir::ValueId value) {
+  const int producer = uses.producer(value);
+  const auto* primitive = producer < 0 ? nullptr : graph.nodes[producer].as<ir::Primitive>();
+  return primitive != nullptr && primitive->kind == ir::Primitive::Kind::scatter;
+}
+
+Outline::Outline(const ir::Node& whole)
+    : node(whole), carried(loop().carried), results(whole.outputs.size()), body(*loop().body) {
+  const ir::Uses uses(body);
+  const ir::ValueId round = body.inputs.back().value;
+  reads_round = !uses.consumers(round).empty() || uses.is_output(round);
+  const std::vector<ir::Port> ports = std::exchange(body.outputs, {});
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    for (std::size_t stack = carried; i < carried && stack < ports.size(); ++stack) {
+      if (ports[stack].value != ports[i].value || results[stack].twin || results[i].twin) continue;
+      results[i].twin = stack;
+      results[stack].twin = i;
+    }
+    if (!is_given_by_body(i)) continue;
+    body.outputs.push_back(ports[i]);
+    if (i < carried && is_scattered(body, uses, ports[i].value)) {
+      results[i].home = Home::in_place;
+      body.outputs.back().alias = static_cast<int>(i);
+    }
+  }
+}
+
+/// How a loop runs at one size.
+struct Schedule {
+  Schedule(std::shared_ptr<const Outline> shared, const ir::Dims& dims);
+
+  std::shared_ptr<const Outline> outline;
   /// The most that can run, and whether reaching that many is a fault.
   std::int64_t rounds = 0;
   bool is_open = false;
   bool is_conditional = false;
   /// All rounds are recorded one after another, each with its own addresses.
   bool is_unrolled = false;
-  bool reads_round = false;
   std::vector<Result> results;
   /// The workspace holds the round's number, then the spares, and from here on the body's arena.
   std::size_t arena = block_alignment;
   ir::Location location;
 
  private:
-  Result place(const ir::Graph& whole, const ir::Uses& uses, std::size_t output) const;
+  Home home_of(std::size_t output) const;
 };
 
-Schedule::Schedule(const ir::Node& node) {
-  const ir::Loop& loop = *node.as<ir::Loop>();
-  const ir::Graph& whole = *loop.body;
-  const ir::Uses uses(whole);
-  const ir::ValueId round = whole.inputs.back().value;
-  carried = loop.carried;
-  rounds = std::min(loop.count.value_or(ir::max_rounds).value(), ir::max_rounds);
-  is_open = loop.count != rounds;
-  is_conditional = loop.is_conditional;
-  is_unrolled = !is_conditional && launches_in(node) <= most_recorded_launches;
-  reads_round = !uses.consumers(round).empty() || uses.is_output(round);
-  if (!node.locations.empty()) location = node.locations.front();
+Schedule::Schedule(std::shared_ptr<const Outline> shared, const ir::Dims& dims)
+    : outline(std::move(shared)), results(outline->results) {
+  const ir::Loop& loop = outline->loop();
+  const std::int64_t count = loop.count.value_or(ir::max_rounds + 1).at(dims);
+  rounds = std::min(count, ir::max_rounds);
+  is_open = count > rounds;
+  is_conditional = loop.is_conditional && rounds > 0;
+  is_unrolled = !is_conditional && launches_in(outline->node, dims) <= most_recorded_launches;
+  if (!outline->node.locations.empty()) location = outline->node.locations.front();
 
-  body = whole;
-  body.outputs.clear();
-  for (std::size_t i = 0; i < whole.outputs.size(); ++i) {
-    Result& result = results.emplace_back(place(whole, uses, i));
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    Result& result = results[i];
+    ir::Value value = loop.body->values[loop.body->outputs[i].value];
+    value.shape = ir::to_shape(ir::values(value.shape, dims));
+    result.bytes = storage_of(value).bytes;
+    result.home = home_of(i);
     if (result.home == Home::alternating || result.home == Home::copied_rows)
       result.spare = std::exchange(arena, arena + align_block(result.bytes));
-    if (result.home != Home::in_stack) body.outputs.push_back(whole.outputs[i]);
-    if (result.home == Home::in_place) body.outputs.back().alias = static_cast<int>(i);
   }
 }
 
-Result Schedule::place(const ir::Graph& whole, const ir::Uses& uses, std::size_t output) const {
-  const ir::ValueId value = whole.outputs[output].value;
-  const std::size_t bytes = storage_of(whole.values[value]).bytes;
-  const bool can_bind_rows = is_unrolled && bytes % binding_alignment == 0;
-  if (output >= carried) return {can_bind_rows ? Home::rows : Home::copied_rows, bytes};
-  const auto stacks = std::span(whole.outputs).subspan(carried);
-  if (const auto stack = std::ranges::find(stacks, value, &ir::Port::value);
-      can_bind_rows && stack != stacks.end())
-    return {.home = Home::in_stack, .bytes = bytes, .stack = carried + (stack - stacks.begin())};
-  const int producer = uses.producer(value);
-  const auto* primitive = producer < 0 ? nullptr : whole.nodes[producer].as<ir::Primitive>();
-  const bool is_scattered = primitive != nullptr && primitive->kind == ir::Primitive::Kind::scatter;
-  return {is_scattered ? Home::in_place : Home::alternating, bytes};
+Home Schedule::home_of(std::size_t output) const {
+  const Result& result = results[output];
+  const bool can_bind_rows = is_unrolled && result.bytes % binding_alignment == 0;
+  if (output < outline->carried) return can_bind_rows && result.twin ? Home::in_stack : result.home;
+  if (can_bind_rows) return Home::rows;
+  return result.twin ? Home::copied_twin : Home::copied_rows;
 }
 
 /// A loop on the addresses of one execution.
@@ -162,8 +195,9 @@ class BoundLoop {
   void* target(std::size_t output, std::int64_t round) const {
     const Result& result = schedule_->results[output];
     if (result.home == Home::in_place) return bindings_.outputs[output];
+    if (result.home == Home::copied_twin) return target(*result.twin, round);
     if (round < 0) return inputs_[output];
-    if (result.home == Home::in_stack) return row(result.stack, round);
+    if (result.home == Home::in_stack) return row(*result.twin, round);
     if (result.home == Home::rows) return row(output, round);
     // The last of all the rounds writes the output itself.
     const bool is_spare = result.home == Home::copied_rows || (schedule_->rounds - round) % 2 == 0;
@@ -173,12 +207,12 @@ class BoundLoop {
   std::vector<Launch> bind_round(std::int64_t round) {
     std::vector<void*> inputs = inputs_;
     // One number is read as one, so it needs no more than its own alignment.
-    inputs.push_back(schedule_->is_unrolled && schedule_->reads_round ? numbers_ + round
-                                                                      : bindings_.workspace);
+    inputs.push_back(schedule_->is_unrolled && schedule_->outline->reads_round ? numbers_ + round
+                                                                               : bindings_.workspace);
     std::vector<void*> outputs;
     for (std::size_t i = 0; i < schedule_->results.size(); ++i) {
-      if (i < schedule_->carried) inputs[i] = target(i, round - 1);
-      if (schedule_->results[i].home != Home::in_stack) outputs.push_back(target(i, round));
+      if (i < schedule_->outline->carried) inputs[i] = target(i, round - 1);
+      if (schedule_->outline->is_given_by_body(i)) outputs.push_back(target(i, round));
     }
     return routine_.bind(inputs, outputs);
   }
@@ -203,11 +237,13 @@ class BoundLoop {
     if (schedule_->is_unrolled) {
       for (const Launch& launch : passes_[round]) launch();
     } else {
-      if (schedule_->reads_round) stream_->copy(bindings_.workspace, numbers_ + round, sizeof(std::int64_t));
+      if (schedule_->outline->reads_round)
+        stream_->copy(bindings_.workspace, numbers_ + round, sizeof(std::int64_t));
       replays_[round == 0 ? 0 : 2 - (round % 2)].enqueue();
     }
     for (std::size_t i = 0; const Result& result : schedule_->results) {
-      if (result.home == Home::copied_rows) stream_->copy(row(i, round), target(i, round), result.bytes);
+      if (result.home == Home::copied_rows || result.home == Home::copied_twin)
+        stream_->copy(row(i, round), target(i, round), result.bytes);
       ++i;
     }
   }
@@ -215,7 +251,7 @@ class BoundLoop {
   void end(std::int64_t rounds) {
     for (std::size_t i = 0; i < schedule_->results.size(); ++i) {
       const std::size_t bytes = schedule_->results[i].bytes;
-      if (i >= schedule_->carried) {
+      if (i >= schedule_->outline->carried) {
         stream_->fill(row(i, rounds), std::byte{0}, (schedule_->rounds - rounds) * bytes);
       } else if (const void* last = target(i, rounds - 1); last != bindings_.outputs[i]) {
         stream_->copy(bindings_.outputs[i], last, bytes);
@@ -234,22 +270,13 @@ class BoundLoop {
   std::vector<Replay> replays_;
 };
 
-Tactic loop_tactic(const Operands& operands, const std::shared_ptr<const Schedule>& schedule,
-                   const std::shared_ptr<const Plan>& plan) {
-  Tactic tactic{.provider = "netrun",
-                .name = (schedule->is_conditional ? "wait-"
+Tactic sized_tactic(const Operands& operands, const std::shared_ptr<const Schedule>& schedule,
+                    const std::shared_ptr<const Plan>& plan) {
+  Tactic tactic{.name = (schedule->is_conditional ? "wait-"
                          : schedule->is_unrolled  ? "unrolled-"
                                                   : "replayed-") +
                         name_of(*plan),
-                .workspace = schedule->arena + plan->memory.arena_bytes,
-                .constants = operands.constants()};
-  tactic.constants.push_back(round_numbers(schedule->reads_round ? schedule->rounds : 1));
-  // Nobody knows how long a conditional loop runs.
-  constexpr std::int64_t likely_rounds = 16;
-  const double round_us = include_plan(tactic, *plan) + (schedule->is_conditional ? wait_us : 0);
-  tactic.estimated_us =
-      round_us * static_cast<double>(schedule->is_conditional ? std::min(schedule->rounds, likely_rounds)
-                                                              : schedule->rounds);
+                .workspace = schedule->arena + plan->memory.arena_bytes};
   tactic.bind = [=](const Bindings& bindings, Stream& stream) -> Launch {
     const auto constants = std::span(bindings.constants).subspan(operands.constants().size());
     Launch run = std::bind_front(
@@ -261,14 +288,36 @@ Tactic loop_tactic(const Operands& operands, const std::shared_ptr<const Schedul
   return tactic;
 }
 
+Tactic loop_tactic(const Step& step, const std::shared_ptr<const Outline>& outline, const Body& body) {
+  const Operands operands(step, outline->node);
+  const ir::Loop& loop = outline->loop();
+  const ir::Extent count = loop.count.value_or(ir::max_rounds);
+  Tactic tactic{.provider = "netrun", .constants = operands.constants()};
+  tactic.constants.push_back(
+      round_numbers(outline->reads_round ? std::min(count.bounds().max, ir::max_rounds) : 1));
+  // Nobody knows how long a conditional loop runs.
+  constexpr std::int64_t likely_rounds = 16;
+  const double round_us = include_plan(tactic, body.plan()) + (loop.is_conditional ? wait_us : 0);
+  tactic.estimated_us =
+      round_us *
+      static_cast<double>(std::min(count.typical(), loop.is_conditional ? likely_rounds : ir::max_rounds));
+  return with_sizes(std::move(tactic), step, {body}, [=](const ir::Dims& dims) {
+    // That says that there are too many rounds.
+    if (count.at(dims) > ir::max_rounds && !outline->loop().is_conditional) fit_step(step, dims);
+    // The checks of a body that does not run need not hold.
+    const auto plan = count.at(dims) > 0 ? body.at(dims) : std::make_shared<const Plan>();
+    return sized_tactic(operands, std::make_shared<const Schedule>(outline, dims), plan);
+  });
+}
+
 }  // namespace
 
 std::vector<Tactic> offer_loop(const Step& step, const ir::Node& node, const BodyPlanner& planner) {
-  const Operands operands(step, node);
-  const auto schedule = std::make_shared<const Schedule>(node);
+  const auto outline = std::make_shared<const Outline>(node);
+  const bool is_tuned = !outline->loop().is_conditional && !step.is_general();
   std::vector<Tactic> tactics;
-  for (const auto& plan : plan_body(schedule->body, planner, schedule->is_conditional ? 0 : tuned_variants))
-    tactics.push_back(loop_tactic(operands, schedule, plan));
+  for (const Body& body : plan_body(step, outline->body, planner, is_tuned ? tuned_variants : 0))
+    tactics.push_back(loop_tactic(step, outline, body));
   return tactics;
 }
 

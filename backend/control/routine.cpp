@@ -4,7 +4,7 @@
 
 #include "backend/cache.h"
 #include "backend/choices.h"
-#include "backend/fitting.h"
+#include "backend/dimensions.h"
 #include "backend/host_state.h"
 #include "backend/lowering.h"
 #include "backend/operands.h"
@@ -42,6 +42,44 @@ std::optional<std::vector<Pick>> without_libraries(Choices choices) {
   return choices.picks();
 }
 
+bool has_extents_from(std::int64_t least, const ir::Graph& graph, const ir::Dims& dims) {
+  const auto suffices = [&](const ir::Extent& extent) {
+    return extent.constant() || extent.at(dims) >= least;
+  };
+  return std::ranges::all_of(
+      graph.values, [&](const ir::Value& value) { return std::ranges::all_of(value.shape, suffices); });
+}
+
+/// The dimensions of a region, with the samples at which `body` has work. A guarded body may have none at any
+/// size of the class, and is then planned for the greatest shape.
+std::vector<ir::Dimension> dimensions_for(const ir::Graph& body, const ir::Graph& region) {
+  std::vector<ir::Dimension> dimensions = region.dimensions;
+  std::vector<ir::Dims> samples = profiles_of(region);
+  ir::Dims greatest;
+  for (const ir::Dimension& dimension : dimensions)
+    greatest[dimension.symbol.name()] = dimension.symbol.range().max;
+  std::erase_if(samples, [&](const ir::Dims& dims) { return !has_extents_from(1, body, dims); });
+  if (samples.empty()) samples = {greatest};
+  for (ir::Dimension& dimension : dimensions) {
+    dimension.tuned.clear();
+    for (const ir::Dims& sample : samples) dimension.tuned.push_back(sample.at(dimension.symbol.name()));
+  }
+  return dimensions;
+}
+
+/// The planner binds a general tactic only to learn whether its libraries accept it, with a stand-in for
+/// every address.
+void try_libraries(const Plan& plan, void* stand_in, Stream& stream) {
+  for (const PlannedStep& step : plan.steps) {
+    if (step.tactic.startup_us == 0) continue;
+    step.tactic.bind({.inputs = std::vector(step.inputs.size(), stand_in),
+                      .outputs = std::vector(step.outputs.size(), stand_in),
+                      .constants = std::vector(step.tactic.constants.size(), stand_in),
+                      .workspace = stand_in},
+                     stream);
+  }
+}
+
 }  // namespace
 
 std::vector<Tactic> offer_step(const Step& step, const BodyPlanner& planner) {
@@ -53,23 +91,52 @@ std::vector<Tactic> offer_step(const Step& step, const BodyPlanner& planner) {
   return planner.device.offer(step);
 }
 
-std::vector<std::shared_ptr<const Plan>> plan_body(const ir::Graph& body, const BodyPlanner& planner,
-                                                   int variants) {
-  const ir::Graph graph = lower(body, planner.device);
+std::shared_ptr<const Plan> Body::at(const ir::Dims& dims) const {
+  if (graph_->dimensions.empty()) return fitter_.general();
+  ir::check_dimensions(*graph_, dims);
+  // That names the negative extent.
+  if (!has_extents_from(0, *graph_, dims)) ir::specialize(*graph_, dims);
+  return std::make_shared<const Plan>(fitter_.fit(dims));
+}
+
+std::vector<Body> plan_body(const Step& step, ir::Graph body, const BodyPlanner& planner, int variants) {
+  body.dimensions = dimensions_for(body, step.region);
+  const auto source = std::make_shared<const ir::Graph>(std::move(body));
+  const ir::Graph graph = lower(*source, planner.device);
   const Alternatives alternatives = find_alternatives(graph, planner.device, planner.providers);
   const Choices choices(alternatives, /*count_startup=*/false);
   std::vector<std::vector<Pick>> all = vary(choices, variants);
   if (auto picks = without_libraries(choices); picks && std::ranges::count(all, *picks) == 0)
     all.push_back(std::move(*picks));
 
-  std::vector<std::shared_ptr<const Plan>> plans;
+  std::vector<Body> bodies;
   for (const std::vector<Pick>& picks : all) {
     Plan plan{.graph = graph};
     for (const Pick pick : picks) plan.steps.push_back({alternatives.step(pick), alternatives.tactic(pick)});
-    plan.memory = plan_memory(graph, accesses_of(plan.steps));
-    plans.push_back(std::make_shared<const Plan>(std::move(plan)));
+    if (!step.is_general()) plan.memory = plan_memory(graph, accesses_of(plan.steps));
+    bodies.emplace_back(source, std::move(plan));
   }
-  return plans;
+  return bodies;
+}
+
+Tactic with_sizes(Tactic tactic, const Step& step, std::vector<Body> bodies,
+                  std::function<Tactic(const ir::Dims&)> resize) {
+  if (!step.is_general()) {
+    Tactic sized = resize({});
+    tactic.name = std::move(sized.name);
+    tactic.workspace = sized.workspace;
+    tactic.bind = std::move(sized.bind);
+    return tactic;
+  }
+  tactic.name = "general";
+  for (const Body& body : bodies) tactic.name += '-' + name_of(body.plan());
+  tactic.is_general = true;
+  tactic.resize = std::move(resize);
+  tactic.bind = [bodies = std::move(bodies)](const Bindings& bindings, Stream& stream) -> Launch {
+    for (const Body& body : bodies) try_libraries(body.plan(), bindings.workspace, stream);
+    return [] { throw std::logic_error("a general branch or loop runs only once it is fitted"); };
+  };
+  return tactic;
 }
 
 double include_plan(Tactic& tactic, const Plan& plan) {
@@ -106,7 +173,7 @@ Routine::Routine(std::shared_ptr<const Plan> plan, std::span<void* const>& const
       stream_(&stream),
       launches_(plan_->steps.size()) {
   for (std::size_t i = 0; i < plan_->steps.size(); ++i) {
-    const PlannedStep& step = plan_->steps[i];
+    const PlannedStep& step = (plan_->general ? plan_->general : plan_)->steps[i];
     const std::span<void* const> own =
         constants.first(std::max(step.constants.size(), step.tactic.constants.size()));
     constants = constants.subspan(own.size());

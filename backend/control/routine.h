@@ -5,17 +5,38 @@
 #include <vector>
 
 #include "backend/control/control.h"
-#include "backend/plan.h"
+#include "backend/fitting.h"
 
 namespace netrun::backend {
 
 /// What it costs to wait for the device and to start it again.
 inline constexpr double wait_us = 15;
 
-/// Plans for a body whose extents are constant, by the cost model: the best, then up to `variants` that
-/// differ in the costliest step, and last one that needs no library. Their constants are not loaded.
-std::vector<std::shared_ptr<const Plan>> plan_body(const ir::Graph& body, const BodyPlanner& planner,
-                                                   int variants);
+/// One way to run the body of a branch or a loop. Its constants are not loaded.
+class Body {
+ public:
+  /// `graph` is what `plan` was lowered from.
+  Body(std::shared_ptr<const ir::Graph> graph, Plan plan)
+      : graph_(std::move(graph)), fitter_(std::move(plan)) {}
+
+  /// General if the step that holds it is.
+  const Plan& plan() const { return *fitter_.general(); }
+  /// The plan for one shape. Throws an `Error` if the body refuses that shape.
+  std::shared_ptr<const Plan> at(const ir::Dims& dims) const;
+
+ private:
+  std::shared_ptr<const ir::Graph> graph_;
+  Fitter fitter_;
+};
+
+/// Plans for a body of `step`, by the cost model: the best, then up to `variants` that differ in the
+/// costliest step, and last one that needs no library.
+std::vector<Body> plan_body(const Step& step, ir::Graph body, const BodyPlanner& planner, int variants);
+
+/// Completes the tactic of a step that holds `bodies`. `resize` gives its name, workspace and `bind` at a
+/// shape.
+Tactic with_sizes(Tactic tactic, const Step& step, std::vector<Body> bodies,
+                  std::function<Tactic(const ir::Dims&)> resize);
 
 /// Makes a plan's code and constants the tactic's, and its provider too if that is a library. Returns the
 /// plan's estimate.

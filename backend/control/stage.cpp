@@ -135,16 +135,21 @@ class BoundStage {
   Recent<std::vector<std::int64_t>, std::unique_ptr<Pass>> passes_;
 };
 
+void add_stage_code(const ir::Graph& graph, const BodyPlanner& planner, Binaries& binaries) {
+  for (const ir::Node& node : graph.nodes) {
+    if (const auto* stage = node.as<ir::Stage>()) {
+      binaries.merge(plans_for(*stage->body, planner)->general().general_code());
+    } else {
+      for (const auto& inner : ir::graphs_in(node)) add_stage_code(*inner, planner, binaries);
+    }
+  }
+}
+
 }  // namespace
 
 Binaries prepare_stages(const Plan& plan, std::span<const std::string> providers) {
   Binaries binaries;
-  for (const PlannedStep& step : plan.steps) {
-    const ir::Node* node = unfused_node(step);
-    if (node == nullptr || node->as<ir::Stage>() == nullptr) continue;
-    binaries.merge(
-        plans_for(*node->as<ir::Stage>()->body, {*plan.device, providers})->general().general_code());
-  }
+  for (const PlannedStep& step : plan.steps) add_stage_code(step.region, {*plan.device, providers}, binaries);
   return binaries;
 }
 

@@ -18,8 +18,16 @@ inline std::size_t count_inputs(const Stage& stage) {
   return stage.body->dimensions.size() - stage.extents.size();
 }
 
+/// Whether one of the graph's dimensions is a count from data.
+bool is_stage_body(const Graph& graph);
+
+/// The value of a condition on dimensions.
+bool holds_at(const Expr& condition, const Dims& dims);
+
 /// Decides what the fixed dimensions decide, so that the run need not wait for it: a branch on a constant, a
 /// loop whose condition follows from constants or that has no rounds, and a stage whose counts are constants.
-Graph settle_control_flow(const Graph& graph);
+/// A stage's body `keeps_stages`, since the shapes of its results are worked out from the counts that those
+/// read.
+Graph settle_control_flow(const Graph& graph, bool keeps_stages = false);
 
 }  // namespace netrun::ir

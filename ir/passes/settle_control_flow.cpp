@@ -17,6 +17,7 @@ constexpr std::string_view settled_layer = "(settled)";
 
 /// Has `inline_settled` put `graph` in the node's place.
 void replace_by(Node& node, Graph graph) {
+  if (!graph.checks.empty()) throw NotConstant("a branch that is always taken has a condition on the sizes");
   node.operation = Call{.layer = std::string(settled_layer),
                         .definition = std::make_shared<const Graph>(std::move(graph))};
 }
@@ -117,11 +118,12 @@ void settle_branch(const Graph& graph, Node& node) {
 
 void settle_stage(Graph& graph, Node& node) {
   const Stage stage = *node.as<Stage>();
+  if (std::ranges::any_of(stage.extents, &Extent::uses_dimensions)) return;
   const auto tensors = constants_of(graph, std::span(node.inputs).first(count_inputs(stage)));
   if (!tensors) return;
   std::vector<std::int64_t> counts;
   for (const Tensor& tensor : *tensors) counts.push_back(tensor.elements<std::int64_t>()[0]);
-  Graph body = specialize(*stage.body, stage_dims(stage, counts));
+  Graph body = settle_control_flow(specialize(*stage.body, stage_dims(stage, counts)));
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     Value& value = graph.values[node.outputs[i]];
     value.shape = body.values[body.outputs[i].value].shape;
@@ -133,7 +135,7 @@ void settle_stage(Graph& graph, Node& node) {
 
 }  // namespace
 
-Graph settle_control_flow(const Graph& graph) {
+Graph settle_control_flow(const Graph& graph, bool keeps_stages) {
   if (!has_control_flow(graph)) return graph;
   Graph result = graph;
   for (Node& node : result.nodes) {
@@ -150,7 +152,7 @@ Graph settle_control_flow(const Graph& graph) {
   for (Node& node : result.nodes) {
     if (node.as<Branch>() != nullptr) settle_branch(result, node);
     if (auto* loop = std::get_if<Loop>(&node.operation)) settle_loop(result, node, *loop);
-    if (node.as<Stage>() != nullptr) settle_stage(result, node);
+    if (node.as<Stage>() != nullptr && !keeps_stages) settle_stage(result, node);
   }
   return inline_settled(result);
 }

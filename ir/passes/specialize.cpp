@@ -39,15 +39,6 @@ bool holds(const Expr& condition) {
   return evaluate(graph, {})[0].elements<bool>()[0];
 }
 
-/// Those in a stage do not count, since it is planned by itself.
-bool has_branch_or_loop(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    const auto* call = node.as<Call>();
-    return call != nullptr ? has_control_flow(*call->definition)
-                           : is_control(node) && node.as<Stage>() == nullptr;
-  });
-}
-
 class Specializer {
  public:
   explicit Specializer(Substitution values) : values_(std::move(values)) {}
@@ -115,26 +106,38 @@ class Specializer {
     volume(shape);  // Throws if it overflows.
   }
 
+  /// The checks that a remaining dimension decides stay with the body.
   std::shared_ptr<const Graph> apply_to_body(const Graph& body) {
-    for (const Check& check : body.checks) enforce(check);
-    return std::make_shared<const Graph>(settle_control_flow(apply(body)));
+    std::vector<Check> open;
+    for (const Check& check : body.checks) {
+      Expr condition;
+      blame(check.location, [&] { condition = substitute(check.condition, values_); });
+      if (free_symbols(condition).empty()) {
+        enforce(check);
+      } else {
+        open.push_back({condition, check.message, check.location});
+      }
+    }
+    Graph result = settle_control_flow(apply(body));
+    result.checks = std::move(open);
+    return std::make_shared<const Graph>(std::move(result));
   }
 
   /// A body that cannot run is left alone, since its checks need not hold.
   void apply(Branch& branch) {
-    const bool is_decided = !has_op(branch.condition, Op::read);
-    if (is_decided)
-      branch.condition = literal(holds(substitute(branch.condition, values_)) ? 1 : 0, Type::boolean);
+    const bool on_data = has_op(branch.condition, Op::read);
+    if (!on_data) branch.condition = substitute(branch.condition, values_);
+    const bool is_decided = !on_data && free_symbols(branch.condition).empty();
+    if (is_decided) branch.condition = literal(holds(branch.condition) ? 1 : 0, Type::boolean);
     if (!is_decided || branch.condition->number != 0) branch.then = apply_to_body(*branch.then);
     if (!is_decided || branch.condition->number == 0) branch.otherwise = apply_to_body(*branch.otherwise);
   }
 
   void apply(Loop& loop) {
     if (loop.count) loop.count = loop.count->substitute(values_);
-    if (loop.count && loop.count->value() > max_rounds && !loop.is_conditional) {
-      throw Error(fmt::format("this loop has {} rounds, and none may have more than {}", loop.count->value(),
-                              max_rounds));
-    }
+    const std::int64_t rounds = loop.count.value_or(0).constant().value_or(0);
+    if (rounds > max_rounds && !loop.is_conditional)
+      throw Error(fmt::format("this loop has {} rounds, and none may have more than {}", rounds, max_rounds));
     if (loop.count != 0) loop.body = apply_to_body(*loop.body);
   }
 
@@ -176,14 +179,19 @@ void check_dimensions(const Graph& graph, const Dims& dims) {
   }
 }
 
+bool holds_at(const Expr& condition, const Dims& dims) {
+  Substitution values;
+  for (const Symbol& symbol : free_symbols(condition)) values.emplace(symbol, dims.at(symbol.name()));
+  return holds(substitute(condition, values));
+}
+
 Graph specialize(const Graph& graph, const Dims& dims) {
   check_dimensions(graph, dims);
-  return settle_control_flow(Specializer(dimension_values(graph, dims)).apply(stage_measures(graph)));
+  return settle_control_flow(Specializer(dimension_values(graph, dims)).apply(stage_measures(graph)),
+                             is_stage_body(graph));
 }
 
 Graph generalize(const Graph& graph, const Dims& dims, const std::set<std::string>& ranged) {
-  const Graph staged = stage_measures(graph);
-  if (has_branch_or_loop(staged)) throw NotConstant("a branch or a loop is planned for one shape at a time");
   Substitution values = dimension_values(graph, dims);
   std::vector<Dimension> dimensions;
   for (const Dimension& old : graph.dimensions) {
@@ -193,7 +201,7 @@ Graph generalize(const Graph& graph, const Dims& dims, const std::set<std::strin
         {Symbol::dimension(name, old.symbol.range(), dims.at(name)), {dims.at(name)}, old.location});
     values.at(old.symbol) = dimensions.back().symbol;
   }
-  Graph result = Specializer(std::move(values)).apply(staged);
+  Graph result = Specializer(std::move(values)).apply(stage_measures(graph));
   result.dimensions = std::move(dimensions);
   return result;
 }

@@ -149,6 +149,10 @@ Graph stage_measures(const Graph& graph) {
   return measured_symbols(graph).empty() ? graph : Stager(graph, graph.dimensions).run();
 }
 
+bool is_stage_body(const Graph& graph) {
+  return !graph.dimensions.empty() && graph.dimensions.front().symbol.name().starts_with('#');
+}
+
 Dims stage_dims(const Stage& stage, std::span<const std::int64_t> counts) {
   Dims dims;
   for (std::size_t i = 0; const Dimension& dimension : stage.body->dimensions) {

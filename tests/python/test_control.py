@@ -90,6 +90,16 @@ def test_what_dimensions_decide_needs_no_wait(netrun, device, n):
     assert not [step["name"] for step in steps if step["tactic"].startswith("wait")]
 
 
+def test_a_count_may_follow_from_another_alone(netrun, device):
+    script = netrun.script("""
+        input x: f32[8]
+        y = x[x > 1]
+        output half = y[:extent(sum(full([len(y)], 1, i64)) // 2, 8)]
+    """)
+    found = netrun.evaluate(script, {"x": np.arange(8, dtype=np.float32)}, ["half"], "--device", device)
+    assert found["half"].tolist() == [2, 3, 4]
+
+
 def test_layers_run_on_an_extent_from_data(netrun, device):
     """As in a speech synthesiser, predicted durations give the length that convolutions then work on."""
     script = netrun.script("""

@@ -59,7 +59,7 @@ class Program:
                 self.loop(kind, depth, counters)
 
     def branch(self, depth, counters):
-        condition = f"if {self.element(counters)} % 2 == 0"
+        condition = f"if {self.rng.choice([self.element(counters)] * 3 + ['len(a)'])} % 2 == 0"
         self.add(depth, condition + " {", condition + ":")
         self.block(depth + 1, counters)
         self.add(depth, "} else {", "else:")
@@ -71,7 +71,8 @@ class Program:
         if stack:
             self.stacks.append(stack)
             self.add(depth, f"{stack} = []")
-        count = f"{self.element()} % 4" if kind == "data" else self.rng.randrange(5)
+        known = self.rng.choice([self.rng.randrange(5), f"(len(a) + {self.rng.randrange(4)}) % 4"])
+        count = f"{self.element()} % 4" if kind == "data" else known
         head = f"for {counter} in range({count})"
         condition = f"{self.element()} % 4 != 0" if kind == "while" else "true"
         self.add(depth, f"{head} while {condition} {{", head + ":")
@@ -86,8 +87,9 @@ class Program:
     ("device", "number"),
     [*(("cpu", n) for n in range(20)), *(pytest.param("cuda", n, marks=pytest.mark.gpu) for n in range(2))],
 )
-def test_random_program(netrun, monkeypatch, device, seed, number):
-    if number % 2:
+@pytest.mark.parametrize("ranged", [False, True], ids=["fixed", "ranged"])
+def test_random_program(netrun, monkeypatch, device, seed, number, ranged):
+    if number % 2 and not ranged:
         monkeypatch.setenv("NETRUN_RELOAD", "1")  # Through an engine file.
     rng = random.Random(f"{seed} {number}")
     program = Program(rng, width=rng.choice([5, 32]))
@@ -97,10 +99,17 @@ def test_random_program(netrun, monkeypatch, device, seed, number):
     state = {"put": put, "cumsum": np.cumsum, "true": True, **inputs}
     exec("\n".join(program.python), state)
 
-    lines = [f"input {name}: i64[{program.width}]" for name in NAMES] + program.script
+    lines = [f"dim width in {program.width}..40 @tune(39)" if ranged else f"const width = {program.width}"]
+    lines += [f"input {name}: i64[width]" for name in NAMES] + program.script
     lines += [f"output last_{name} = {name} " + rng.choice(["", f"@alias({name})"]) for name in NAMES]
     lines += [f"output last_{name} = stack({name})" for name in program.stacks]
     outputs = [f"last_{name}" for name in NAMES + program.stacks]
-    found = netrun.evaluate(netrun.script("\n".join(lines)), inputs, outputs, "--device", device)
+    network = netrun.script("\n".join(lines))
+    if ranged:
+        options = "--device", device, "--tune-seconds", 0, "--verbose"
+        log = netrun("build", network, "-o", "a.engine", *options).stderr
+        assert "no general plan" not in log or "the dimensions alone decide" in log
+        network = "a.engine"
+    found = netrun.evaluate(network, inputs, outputs, "--device", device)
     for name in NAMES + program.stacks:
         assert found[f"last_{name}"].tolist() == np.array(state[name]).tolist(), name

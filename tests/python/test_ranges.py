@@ -1,12 +1,14 @@
-"""One engine, built once, against the windows' oracles at random sizes."""
+"""One engine, built once, against oracles at other sizes."""
 
 import random
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
 
 from cases import TYPE_NAMES, Cases, call, mismatch
+from command import relative_error
 from test_windows import MODES, convolve, deconvolve, expect_pools, random_axes, window_arguments
 
 AXES = ["depth", "height", "width"]
@@ -71,3 +73,39 @@ def test_windows_at_random_sizes(netrun, device, rank, seed):
             assert mismatch(torch.from_numpy(results[name]), expected, exact) is None, expression
     log = netrun("a.engine", *netrun.save_inputs(every[0].inputs), "--device", device, "--verbose").stderr
     assert "the general plan around" in log and "lowered" not in log
+
+
+@torch.no_grad()
+def test_one_engine_runs_loops_and_stages_at_every_size(netrun, device):
+    torch.manual_seed(0)
+    model = torch.nn.LSTM(32, 64)
+    save_file(model.state_dict(), netrun.folder / "weights.safetensors")
+    script = netrun.script("""
+        precision f16
+        dim steps in 1..4096 @tune(16)
+        dim batch in 1..8
+        input x: f32[steps, batch, 32]
+        weights w = "weights.safetensors"
+        output states = LSTM(x, w, 64)[0]
+        sums = []
+        for row in x[0] { sums += [sum(row[row > 0])] }
+        output positive = stack(sums)
+        total = x[0, 0, 0] * 0
+        for item in x[0, 0][x[0, 0] > 0] { total += item }
+        output first = total
+    """)
+    built = netrun("build", script, "-o", "a.engine", "--device", device, "--tune-seconds", 0)
+    assert "warning" not in built.stderr
+    cache = netrun.folder / "cache"
+    for steps, batch in [(1, 1), (37, 3), (4001, 2)]:
+        x = torch.randn(steps, batch, 32)
+        positive = x[0].relu().sum(1)
+        expected = {"states": model(x)[0], "positive": positive, "first": positive[0]}
+        outputs = [f"--output={name}={name}.npy" for name in expected]
+        arguments = *netrun.save_inputs({"x": x.numpy()}), *outputs, "--device", device, "--verbose"
+        log = netrun("a.engine", *arguments, env={"NETRUN_CACHE_DIR": str(cache)}).stderr
+        assert "the general plan around" in log and "the plan for" not in log
+        for name, tensor in expected.items():
+            assert relative_error(np.load(netrun.folder / f"{name}.npy"), tensor) < 2e-3, name
+    # Whatever is compiled goes into the cache.
+    assert not list(cache.glob("kernels/*"))

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <random>
@@ -16,6 +17,8 @@
 
 namespace netrun::testing {
 namespace {
+
+constexpr std::array control_networks{"recurrent", "loops", "branches"};
 
 ir::Graph network(const std::string& name) {
   return frontend::compile_file(NETRUN_SOURCE_DIR "/tests/ranges/networks/" + name + ".net").graph;
@@ -113,6 +116,61 @@ TEST_CASE("general plans are right on the CPU") {
     check_ranges(name, backend::cpu::open_device(), 3);
 }
 
+TEST_CASE("general branches and loops are right on the CPU") {
+  for (const char* name : control_networks) check_ranges(name, backend::cpu::open_device(), 8);
+}
+
+TEST_CASE("a general body refuses a size only if it runs at it") {
+  const backend::Engine engine(frontend::compile_string(R"(
+    dim n in 0..64 @tune(8)
+    dim m in 1..64 @tune(8)
+    dim rounds in 0..200000 @tune(2)
+    input x: f32[n]
+    input z: f32[m]
+    y = x
+    if n > 4 { y = x + z }
+    for i in range(rounds) { y *= z }
+    output result = y)")
+                                   .graph,
+                               backend::cpu::open_device());
+  engine.build_general();
+  const auto plan = [&](int n, int m, int rounds) {
+    return engine.plan({{"n", n}, {"m", m}, {"rounds", rounds}});
+  };
+  CHECK(plan(9, 9, 3)->general != nullptr);
+  check_at(engine, {{"n", 3}, {"m", 9}, {"rounds", 0}}, true);
+  check_at(engine, {{"n", 3}, {"m", 3}, {"rounds", 40001}}, false);
+  CHECK_THROWS_WITH_AS(plan(5, 9, 0), doctest::Contains("do not broadcast"), Error);
+  CHECK_THROWS_WITH_AS(plan(3, 9, 1), doctest::Contains("do not broadcast"), Error);
+  CHECK_THROWS_WITH_AS(plan(3, 3, 100001), doctest::Contains("this loop has 100001 rounds"), Error);
+  CHECK(engine.plans().empty());
+}
+
+TEST_CASE("no general plan waits for what the dimensions decide") {
+  const backend::Engine engine(frontend::compile_string(R"(
+    dim n in 1..64
+    input x: f32[n]
+    size, y = n, x
+    while size > 1 { size //= 2; y *= 2 }
+    output result = y)")
+                                   .graph,
+                               backend::cpu::open_device());
+  engine.build_general();
+  CHECK(steps_on(*engine.plan({{"n", 9}}), "unrolled") == 1);
+}
+
+TEST_CASE("general plans for Hopper hold the code of their bodies, which compiles with no spill") {
+  const auto plans = general_plans_for_hopper("recurrent");
+  const auto is_loop = [](const backend::PlannedStep& step) { return step.name.starts_with("loop"); };
+  const auto loop = std::ranges::find_if(plans.back()->steps, is_loop);
+  REQUIRE(loop != plans.back()->steps.end());
+  const std::vector<std::string>& sources = loop->tactic.sources;
+  const auto product = std::ranges::find_if(
+      sources, [](const std::string& source) { return source.find("gemm.cuh") != std::string::npos; });
+  REQUIRE(product != sources.end());
+  check_compiles_cleanly({*product, sources.back()});
+}
+
 TEST_CASE("general plans for Hopper use its own kernels, which compile with no spill") {
   const std::map<std::string, std::vector<std::string>> kernels{{"residual", {"wgmma", "patch", "formula"}},
                                                                 {"inverted", {"depthwise", "thin"}},
@@ -149,6 +207,13 @@ TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
       SUBCASE(name) { check_ranges(name, gpu, 12, {"netrun"}); }
     }
     SUBCASE("libraries") { check_ranges("libraries", gpu, 6); }
+  }
+
+  TEST_CASE("general branches and loops are right on the GPU") {
+    const auto gpu = backend::cuda::open_device(0);
+    for (const char* name : control_networks) {
+      SUBCASE(name) { check_ranges(name, gpu, 12); }
+    }
   }
 
   TEST_CASE("every general tactic is right") {
