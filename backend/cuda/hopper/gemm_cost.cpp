@@ -21,6 +21,10 @@ constexpr double late_weight_bytes_per_us = 5.8e6;
 /// Most steps take half, and another share leaves gaps beside them.
 constexpr double odd_share_us = 0.36;
 
+/// A long K that is split over two blocks runs as if they shared a multiprocessor, where there is room for
+/// that.
+constexpr double close_pair_slowdown = 1.7;
+
 // Bytes a clock, for one multiprocessor.
 constexpr double load_rate = 85;
 constexpr double store_rate = 50;
@@ -88,7 +92,11 @@ double clocks_for_block(const GemmProblem& problem, const GemmTiling& tiling, co
 double busy_us(const GemmProblem& problem, const GemmTiling& tiling, const Load& load) {
   const TileShape& shape = tiling.shape;
   const double elements = shape.rows() * shape.columns;
-  const double multiply = load.tile_blocks * clocks_for_block(problem, tiling, load) + tile_clocks;
+  const bool is_close_pair =
+      shape.split == 2 && tiling.share > tiling.own_places && load.tile_blocks > 2 * tiling.stages;
+  const double multiply =
+      (is_close_pair ? close_pair_slowdown : 1) * load.tile_blocks * clocks_for_block(problem, tiling, load) +
+      tile_clocks;
   const double finish =
       elements / shape.split *
       std::max(problem.element_bytes / store_rate, problem.element_operations / operation_rate);
