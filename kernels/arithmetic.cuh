@@ -132,15 +132,16 @@ __device__ inline f32 silu(f32 x) {
   return fmaf(half, quick_tanh(half), half);
 }
 
-/// 2^exponent * erfc(scale * z) for z >= 0, to within 1e-6 of 2^exponent, which is ample for 16-bit floats.
-/// The polynomial is a minimax fit to log2(erfc); a constant `scale` folds into its coefficients.
+/// 2^exponent * erfc(scale * z) for z >= 0. The polynomial is a minimax fit to log2(erfc), weighted so that
+/// GELU is within a quarter of f16's spacing, in its tail too. A constant `scale` folds into the
+/// coefficients.
 __device__ inline f32 erfc_of_positive(f32 z, f32 scale, f32 exponent) {
   const f32 square = scale * scale;
-  f32 sum = -0.00294415716F * square * square * scale;
-  sum = fmaf(sum, z, 0.0295900401F * square * square);
-  sum = fmaf(sum, z, -0.148665627F * square * scale);
-  sum = fmaf(sum, z, -0.918509365F * square);
-  sum = fmaf(sum, z, -1.62788901F * scale);
+  f32 sum = -0.00210413607F * square * square * scale;
+  sum = fmaf(sum, z, 0.0254556684F * square * square);
+  sum = fmaf(sum, z, -0.141964798F * square * scale);
+  sum = fmaf(sum, z, -0.922470047F * square);
+  sum = fmaf(sum, z, -1.62723856F * scale);
   return power_of_two(fmaf(sum, z, exponent));
 }
 

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 
@@ -55,6 +56,17 @@ def test_attention(netrun, device, dtype):
             y = F.scaled_dot_product_attention(q.double(), k.double(), v.double(), mask, scale=scale)
             cases.expect(call("attention", *operands, **named), y.to(dtype))
     cases.check(netrun, device)
+
+
+def test_gelu_of_every_f16_is_within_one_spacing(netrun, device):
+    x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    x = x[np.abs(x) < 100]
+    script = netrun.script(f"input x: f16[{len(x)}]\noutput y = gelu(x)")
+    y = netrun.evaluate(script, {"x": x}, ["y"], "--device", device)["y"]
+    exact = F.gelu(torch.from_numpy(x).double()).numpy()
+    # Even in f32, 1 + erf has an error that grows with x.
+    allowed = np.spacing(np.abs(exact).astype(np.float16)) + 2.0**-24 * np.abs(x.astype(float))
+    assert (np.abs(y - exact) <= allowed).all()
 
 
 @FLOATS
