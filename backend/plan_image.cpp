@@ -62,7 +62,6 @@ ir::Graph stripped_graph(const Plan& plan) {
   }
   ir::Graph graph = plan.graph;
   for (ir::Node& node : graph.nodes) {
-    node.layer_use = nullptr;
     auto* constant = std::get_if<ir::Constant>(&node.operation);
     if (constant == nullptr) continue;
     Tensor& tensor = constant->tensor;

@@ -103,7 +103,8 @@ def test_one_engine_runs_loops_and_stages_at_every_size(netrun, device):
         expected = {"states": model(x)[0], "positive": positive, "first": positive[0]}
         outputs = [f"--output={name}={name}.npy" for name in expected]
         arguments = *netrun.save_inputs({"x": x.numpy()}), *outputs, "--device", device, "--verbose"
-        log = netrun("a.engine", *arguments, env={"NETRUN_CACHE_DIR": str(cache)}).stderr
+        # Saving the engine once more would ready the profile's plan too.
+        log = netrun("a.engine", *arguments, env={"NETRUN_CACHE_DIR": str(cache), "NETRUN_RELOAD": ""}).stderr
         assert "the general plan around" in log and "the plan for" not in log
         for name, tensor in expected.items():
             assert relative_error(np.load(netrun.folder / f"{name}.npy"), tensor) < 2e-3, name
