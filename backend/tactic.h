@@ -51,7 +51,7 @@ using Launch = std::function<void()>;
 
 /// One way to compute one step. It does not refer to the `Step` that it was offered for.
 struct Tactic {
-  /// `netrun`, `cudnn`, `cublas` or `onednn`.
+  /// `netrun`, `cudnn`, `cublas`, `onednn` or `plugin`.
   std::string provider;
   /// Unique among the step's tactics, and the same on every build.
   std::string name;

@@ -40,7 +40,7 @@ struct BuildOptions {
   std::optional<Device> device;
   /// Replace the `@tune` values of these dimensions. Naming them all builds for one shape.
   Dims dims;
-  /// Among `netrun`, `cudnn`, `cublas` and `onednn`; empty allows all.
+  /// Among `netrun`, `cudnn`, `cublas`, `onednn` and `plugin`; empty allows all.
   std::vector<std::string> providers;
   /// Rules out the tactics that need more bytes of workspace.
   std::optional<std::size_t> max_workspace;

@@ -85,7 +85,7 @@ std::optional<Primitive> wrap(const dnnl::primitive_desc& chosen, const Descript
 std::optional<Primitive> choose(const std::function<dnnl::primitive_desc(const Description&)>& describe,
                                 const Description& plain_weights, const Primitive* like) {
   const dnnl::primitive_desc best = describe(in_any_layout(plain_weights.get_dims()));
-  const std::optional<Primitive> own = wrap(best, plain_weights);
+  std::optional<Primitive> own = wrap(best, plain_weights);
   if (!own || like == nullptr) return own;
   const Description stored = *static_cast<const Description*>(like->weights_layout.get());
   if (stored == best.weights_desc()) return own;
