@@ -49,6 +49,9 @@ include(cmake/install.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(examples/plugins)
+  # That folder is a project of its own. This target gives the linter its compile commands.
+  add_library(embedding_examples OBJECT EXCLUDE_FROM_ALL examples/embedding/from_engine.cpp examples/embedding/from_script.cpp)
+  target_link_libraries(embedding_examples PRIVATE netrun::netrun)
   enable_testing()
   add_subdirectory(tests EXCLUDE_FROM_ALL)
   add_subdirectory(bench EXCLUDE_FROM_ALL)

@@ -54,7 +54,7 @@ class DirectEpilogue {
     }
   }
 
- __device__ void await_loads() const {
+  __device__ void await_loads() const {
     if constexpr (sizeof(typename Fused::PerElement) % sizeof(u32) == 0) {
       u32 words[sizeof(elements_) / sizeof(u32)];
       memcpy(words, elements_, sizeof(words));

@@ -165,7 +165,8 @@ class GemmLoader {
       if (resident || slot < staged) {
         const Barrier stage_full = Config::kHalo ? memory_.weights_full(slot) : memory_.full(slot);
         load_weights(slot, from, resident ? memory_.weights_resident() : stage_full);
-      } else if (slot % (arguments_.row_tiles * Config::kWeightSharers) == tile.first_row / Config::kRowPitch) {
+      } else if (slot % (arguments_.row_tiles * Config::kWeightSharers) ==
+                 tile.first_row / Config::kRowPitch) {
         // The row tiles of one column tile share this work.
         prefetch_to_l2(from, Config::kWeightBytes);
       }

@@ -47,7 +47,8 @@ __device__ inline void load_matrix(u32 to, const TensorMap& map, int column, int
 }
 
 /// The same into both blocks of a cluster of two.
-__device__ inline void load_matrix_for_pair(u32 to, const TensorMap& map, int column, int row, Barrier arrived) {
+__device__ inline void load_matrix_for_pair(u32 to, const TensorMap& map, int column, int row,
+                                            Barrier arrived) {
   asm volatile(
       "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], "
       "[%1, {%3, %4}], [%2], %5;" ::"r"(to),

@@ -75,7 +75,8 @@ Lines describe(const ir::Graph& graph) {
   Lines lines;
   for (const ir::Check& check : graph.checks) lines.push_back("#> check: " + check.message);
   const bool runs = graph.inputs.empty() && graph.dimensions.empty();
-  const std::vector<Tensor> results = runs ? ir::evaluate(ir::specialize(graph, {}), {}) : std::vector<Tensor>{};
+  const std::vector<Tensor> results =
+      runs ? ir::evaluate(ir::specialize(graph, {}), {}) : std::vector<Tensor>{};
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
     const ir::Value& value = graph.values[graph.outputs[i].value];
     lines.push_back(
