@@ -16,6 +16,8 @@ constexpr double total_ms = 5000;
 constexpr int profile_rounds = 5;
 /// Beside a step this long, what its launch costs and what it overlaps with are too small to matter.
 constexpr double long_step_ms = 0.25;
+/// Noise can make a difference negative, and a time of 0 would mean that a line has no step.
+constexpr double least_step_us = 0.01;
 
 /// Microseconds for each replay. The host's delay in launching the first would blur a short timing, so that
 /// one runs before the clock starts.
@@ -37,7 +39,7 @@ std::vector<double> time_prefixes(Stream& stream, std::span<const Launch> launch
       gains.push_back(shorter ? time_difference(*longer, *shorter, replays)
                               : time_under_way(*longer, replays));
     }
-    times.push_back(std::max(0.0, median(gains)));
+    times.push_back(std::max(least_step_us, median(gains)));
     shorter = std::move(longer);
   }
   return times;
