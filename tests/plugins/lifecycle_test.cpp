@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <cstring>
 #include <thread>
 
@@ -119,6 +120,16 @@ struct Witness : Plugin {
 
 using Histories = std::vector<std::string>;
 
+/// The test below saves and loads by itself, and would count the calls that `NETRUN_RELOAD` adds.
+Engine build_without_reloading(const Network& network, const char* device) {
+  const char* found = std::getenv("NETRUN_RELOAD");
+  const std::string setting = found != nullptr ? found : "";
+  ::setenv("NETRUN_RELOAD", "", 1);
+  Engine engine = network.build(on(device));
+  ::setenv("NETRUN_RELOAD", setting.c_str(), 1);
+  return engine;
+}
+
 DEVICE_TEST(lifecycle, "a plugin's whole life is in order") {
   const Registered<Witness> registered("witness");
   const Scratch scratch;
@@ -133,7 +144,7 @@ DEVICE_TEST(lifecycle, "a plugin's whole life is in order") {
   const Network network =
       Network::from_string("input x: f32[2]\nplugin witness(x) -> y\noutput y = witness(x)");
   CHECK(journal.take_histories() == Histories{"create fields outputs destroy"});
-  std::optional<Engine> engine = network.build(on(device));
+  std::optional<Engine> engine = build_without_reloading(network, device);
   const Floats built{Witness::builds};
   Histories building = planning;
   building.insert(building.begin(), "create fields build save destroy");
