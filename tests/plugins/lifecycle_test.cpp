@@ -121,7 +121,7 @@ struct Witness : Plugin {
 using Histories = std::vector<std::string>;
 
 /// The test below saves and loads by itself, and would count the calls that `NETRUN_RELOAD` adds.
-Engine build_without_reloading(const Network& network, const char* device) {
+Engine build_without_reloading(const Network& network, const std::string& device) {
   const char* found = std::getenv("NETRUN_RELOAD");
   const std::string setting = found != nullptr ? found : "";
   ::setenv("NETRUN_RELOAD", "", 1);
