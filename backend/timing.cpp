@@ -12,10 +12,14 @@ using Clock = std::chrono::steady_clock;
 constexpr int most_groups = 15;
 constexpr int most_replays = 20;
 constexpr double group_ms = 200;
-constexpr double total_ms = 5000;
+constexpr double total_ms = 1500;
 constexpr int profile_rounds = 5;
+/// A prefix of the chain is replayed for about this long.
+constexpr double prefix_ms = 1;
 /// Beside a step this long, what its launch costs and what it overlaps with are too small to matter.
 constexpr double long_step_ms = 0.25;
+/// Beside one this short they matter so much that prefixes are timed however long that takes.
+constexpr double short_step_ms = 0.025;
 /// Noise can make a difference negative, and a time of 0 would mean that a line has no step.
 constexpr double least_step_us = 0.01;
 
@@ -27,15 +31,15 @@ double time_under_way(Recording& recording, int replays) {
 }
 
 /// Steps overlap on a GPU, so each one's time is what a prefix of the chain gains by it.
-std::vector<double> time_prefixes(Stream& stream, std::span<const Launch> launches) {
+std::vector<double> time_prefixes(Stream& stream, std::span<const Launch> launches, int rounds) {
   std::vector<double> times;
   std::unique_ptr<Recording> shorter;
   for (auto end = launches.begin(); end != launches.end();) {
     std::unique_ptr<Recording> longer = stream.record({launches.begin(), ++end});
     longer->time(1);
-    const int replays = repeats_within(1, longer->time(1), 100);
+    const int replays = repeats_within(prefix_ms, longer->time(1), 100);
     std::vector<double> gains;
-    for (int round = 0; round < profile_rounds; ++round) {
+    for (int round = 0; round < rounds; ++round) {
       gains.push_back(shorter ? time_difference(*longer, *shorter, replays)
                               : time_under_way(*longer, replays));
     }
@@ -99,7 +103,11 @@ std::vector<double> time_launches(Stream& stream, std::span<const Launch> launch
   const std::unique_ptr<Recording> chain = stream.record({launches.begin(), launches.end()});
   chain->time(1);
   const double chain_ms = chain->time(1);
-  if (chain_ms < long_step_ms * static_cast<double>(launches.size())) return time_prefixes(stream, launches);
+  const auto steps = static_cast<double>(launches.size());
+  // A round times three prefixes for each step.
+  const double round_ms = 3 * steps * std::max(prefix_ms, chain_ms / 2);
+  if (chain_ms < long_step_ms * steps && (round_ms < total_ms || chain_ms < short_step_ms * steps))
+    return time_prefixes(stream, launches, repeats_within(total_ms, round_ms, profile_rounds));
   return time_singly(stream, launches, repeats_within(total_ms, chain_ms, profile_rounds));
 }
 

@@ -47,7 +47,7 @@ def test_f32_agrees_with_pytorch(netrun, name):
 def test_f16_is_as_accurate_as_pytorch(netrun, device, name):
     model, inputs = seeded(name, models.torch_device(device))
     exact = models.run_f32(model, inputs)
-    limit = models.ERROR_LIMIT * relative_error(models.run_f16(model, inputs), exact)
+    limit = models.ERROR_LIMIT * relative_error(models.run_in(model, inputs, "f16"), exact)
     assert relative_error(run(netrun, name, model, inputs, "--device", device), exact) <= limit
 
 
