@@ -15,7 +15,8 @@ SOURCES = $(shell find api backend bench cli cmake examples frontend io ir kerne
 CONFIGURE = $(BIN)/cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O1 \
               -DCMAKE_CXX_COMPILER=$(COMPILER) -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_PREFIX_PATH=$(ENV)
 
-.PHONY: build run test-programs test test-gpu test-fetch test-threads install bench lint format env
+.PHONY: build run test-programs test test-gpu test-fetch test-threads sanitized test-sanitized fuzz \
+        install bench lint format env
 
 build: build/build.ninja
 	$(BIN)/cmake --build build -j $(JOBS) --target $(TARGET)
@@ -44,6 +45,12 @@ test-threads: | env
 	$(BIN)/cmake --build build-threads -j $(JOBS) --target embedding_test
 	OMP_NUM_THREADS=1 setarch -R build-threads/tests/embedding_test --test-case='threads:*' --test-suite-exclude=gpu
 
+sanitized: build-sanitized/build.ninja
+	$(BIN)/cmake --build build-sanitized -j $(JOBS) --target $(if $(filter all,$(TARGET)),test_programs,$(TARGET))
+
+test-sanitized: sanitized
+	$(BIN)/ctest --test-dir build-sanitized -j $(JOBS) --output-on-failure --no-tests=error
+
 install: build
 	$(BIN)/cmake --install build --prefix "$(PREFIX)"
 
@@ -68,3 +75,6 @@ env:
 
 build/build.ninja: | env
 	$(CONFIGURE) -B build
+
+build-sanitized/build.ninja: | env
+	$(CONFIGURE) -B build-sanitized -DCMAKE_CXX_COMPILER=$(BIN)/clang++-23 -DNETRUN_SANITIZE=ON

@@ -53,6 +53,9 @@ dependencies:
   - transformers
   - safetensors
   - scikit-image
+  # Sanitizers and fuzzing
+  - clang-23
+  - compiler-rt23
   # Linters
   - clang-tools
   - ruff

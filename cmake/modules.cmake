@@ -7,7 +7,8 @@ function(netrun_module name)
   endif()
   add_library(netrun_${name} SHARED ${arg_SOURCES})
   target_link_libraries(netrun_${name} PUBLIC ${arg_PUBLIC} PRIVATE netrun_options ${arg_PRIVATE})
-  target_link_options(netrun_${name} PRIVATE LINKER:--no-undefined)
+  # The sanitizers' own functions are in the program.
+  target_link_options(netrun_${name} PRIVATE $<$<NOT:$<BOOL:${NETRUN_SANITIZE}>>:LINKER:--no-undefined>)
   install(TARGETS netrun_${name})
   if(name IN_LIST NETRUN_THREAD_SANITIZER)
     # The choice among a function's clones would run before the sanitizer has started.
