@@ -5,6 +5,7 @@
 #include "frontend/recorder.h"
 #include "frontend/scalars.h"
 #include "ir/control.h"
+#include "ir/passes/control_flow.h"
 
 namespace netrun::frontend {
 

@@ -5,7 +5,6 @@
 #include "frontend/scalars.h"
 #include "ir/analysis.h"
 #include "ir/control.h"
-#include "ir/upper_bound.h"
 
 namespace netrun::frontend {
 namespace {

@@ -22,6 +22,28 @@ bool has_reduction(const Expr& root) {
   return any_node(root, [](const ExprNode& node) { return is_reduction(node.op); });
 }
 
+std::vector<Expr> reads_of(const Expr& root) {
+  std::vector<Expr> reads;
+  visit(root, [&](const Expr& node) {
+    if (node->op == Op::read) reads.push_back(node);
+  });
+  return reads;
+}
+
+std::vector<Expr> reads_of(const Expr& root, int operand) {
+  std::vector<Expr> reads = reads_of(root);
+  std::erase_if(reads, [&](const Expr& read) { return read->operand != operand; });
+  return reads;
+}
+
+std::vector<int> operands_read(const Expr& root) {
+  std::vector<int> operands;
+  for (const Expr& read : reads_of(root)) {
+    if (std::ranges::count(operands, read->operand) == 0) operands.push_back(read->operand);
+  }
+  return operands;
+}
+
 Op combining_op(Op reduction) {
   switch (reduction) {
     case Op::reduce_sum:
@@ -37,10 +59,10 @@ Op combining_op(Op reduction) {
   }
 }
 
-Shape shape_of(std::span<const Symbol> indices) {
-  Shape shape;
-  for (const Symbol& index : indices) shape.push_back(index.extent());
-  return shape;
+Op op_of(Factor::Kind kind) {
+  if (kind == Factor::Kind::floor_div) return Op::floor_divide;
+  if (kind == Factor::Kind::floor_mod) return Op::floor_modulo;
+  return kind == Factor::Kind::minimum ? Op::minimum : Op::maximum;
 }
 
 std::set<Symbol> free_symbols(const Expr& root) {

@@ -14,11 +14,16 @@ bool any_node(const Expr& root, const std::function<bool(const ExprNode&)>& test
 bool has_op(const Expr& root, Op op);
 bool has_reduction(const Expr& root);
 
+/// Each distinct read, those in a subscript before the one that they serve.
+std::vector<Expr> reads_of(const Expr& root);
+std::vector<Expr> reads_of(const Expr& root, int operand);
+/// The operands of those reads, each once.
+std::vector<int> operands_read(const Expr& root);
+
 /// The binary operation that a reduction applies.
 Op combining_op(Op reduction);
-
-/// The extents that `indices` run over.
-Shape shape_of(std::span<const Symbol> indices);
+/// The operation on i64 that a factor of this kind, which is not `symbol`, stands for.
+Op op_of(Factor::Kind kind);
 
 /// The symbols that no reduction inside `root` binds.
 std::set<Symbol> free_symbols(const Expr& root);

@@ -7,10 +7,8 @@ namespace netrun::ir {
 namespace {
 
 const Call* call_of(const Node& node, std::string_view layer, std::size_t inputs) {
-  const auto* call = node.as<Call>();
-  const bool matches =
-      call != nullptr && call->layer == layer && node.inputs.size() == inputs && node.outputs.size() == 1;
-  return matches ? call : nullptr;
+  const bool matches = is_call_of(node, layer) && node.inputs.size() == inputs && node.outputs.size() == 1;
+  return matches ? node.as<Call>() : nullptr;
 }
 
 template <class T>
@@ -69,6 +67,11 @@ void WindowExtents::resize(std::span<WindowAxis> axes, const Dims& dims) const {
     axes[i].output = outputs[i].at(dims);
     axes[i].pre_pad = pre_pads[i].at(dims);
   }
+}
+
+bool is_call_of(const Node& node, std::string_view layer) {
+  const auto* call = node.as<Call>();
+  return call != nullptr && call->layer == layer;
 }
 
 std::optional<Conv> as_conv(const Graph& graph, const Node& node) {

@@ -112,6 +112,8 @@ struct RowMoments {
   double epsilon = 0;
 };
 
+bool is_call_of(const Node& node, std::string_view layer);
+
 std::optional<Attention> as_attention(const Graph& graph, const Node& node);
 std::optional<LayerNorm> as_layer_norm(const Graph& graph, const Node& node);
 std::optional<RowStatistics> as_row_statistics(const Node& node);

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "ir/analysis.h"
-#include "ir/passes/passes.h"
 #include "ir/primitives.h"
 
 namespace netrun::ir {
@@ -22,19 +20,6 @@ auto slots_of(AnyNode& node) {
   return slots;
 }
 
-/// The values that a graph's outputs and effects need, and that none of its nodes defines.
-std::vector<ValueId> missing_values(const Graph& graph) {
-  std::set<ValueId> missing;
-  for (const Port& port : graph.outputs) missing.insert(port.value);
-  for (std::size_t position = graph.nodes.size(); position-- > 0;) {
-    const Node& node = graph.nodes[position];
-    std::size_t defined = 0;
-    for (const ValueId id : node.outputs) defined += missing.erase(id);
-    if (defined > 0 || has_effect(node)) missing.insert(node.inputs.begin(), node.inputs.end());
-  }
-  return {missing.begin(), missing.end()};
-}
-
 }  // namespace
 
 std::string endless_loop_message() {
@@ -45,12 +30,16 @@ bool is_control(const Node& node) {
   return node.as<Branch>() != nullptr || node.as<Loop>() != nullptr || node.as<Stage>() != nullptr;
 }
 
-bool has_control_flow(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    const auto* call = node.as<Call>();
-    return call != nullptr ? has_control_flow(*call->definition)
-                           : is_control(node) || node.as<Measure>() != nullptr;
+bool holds_node(const Graph& graph, const std::function<bool(const Node&)>& test) {
+  const auto holds_it = [&](const auto& inner) { return holds_node(*inner, test); };
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return test(node) || std::ranges::any_of(graphs_in(node), holds_it);
   });
+}
+
+bool has_control_flow(const Graph& graph) {
+  return holds_node(graph,
+                    [](const Node& node) { return is_control(node) || node.as<Measure>() != nullptr; });
 }
 
 bool is_fusable(const Node& node) { return node.as<Formula>() != nullptr || node.as<Call>() != nullptr; }
@@ -89,30 +78,6 @@ std::set<Symbol> measured_symbols(const Graph& graph) {
     for (const auto& inner : graphs_in(node)) symbols.merge(measured_symbols(*inner));
   }
   return symbols;
-}
-
-bool uses_any(const Shape& shape, const std::set<Symbol>& symbols) {
-  return std::ranges::any_of(shape, [&](const Extent& extent) {
-    return std::ranges::any_of(symbols, [&](const Symbol& symbol) { return extent.uses(symbol); });
-  });
-}
-
-Graph cut_body(const Graph& graph, const std::vector<bool>& chosen, std::vector<ValueId>& inputs,
-               const std::vector<ValueId>& outputs) {
-  const std::vector<bool> constant = constant_values(graph);
-  Graph body{.values = graph.values};
-  for (std::size_t position = 0; position < graph.nodes.size(); ++position) {
-    const Node& node = graph.nodes[position];
-    const bool is_given = std::ranges::count(inputs, node.outputs.front()) > 0;
-    if (chosen[position] || (constant[node.outputs.front()] && !is_given)) body.nodes.push_back(node);
-  }
-  for (const ValueId id : outputs) body.outputs.push_back({.value = id});
-  for (const ValueId id : missing_values(body)) {
-    if (std::ranges::count(inputs, id) == 0) inputs.push_back(id);
-  }
-  for (const ValueId id : inputs)
-    body.inputs.push_back({.name = fmt::format("input{}", body.inputs.size()), .value = id});
-  return remove_dead_nodes(body);
 }
 
 }  // namespace netrun::ir

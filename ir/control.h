@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <set>
 #include <string>
@@ -7,7 +8,7 @@
 
 #include "ir/graph.h"
 
-// Questions about nodes that hold graphs, and cutting such a graph out of another.
+// Questions about nodes that hold graphs.
 
 namespace netrun::ir {
 
@@ -20,7 +21,9 @@ std::string endless_loop_message();
 /// Whether the node is a branch, a loop or a stage.
 bool is_control(const Node& node);
 
-/// Whether the graph has such a node or a `Measure`, in the definitions of calls too.
+/// Whether any node passes the test, in bodies and the definitions of calls too.
+bool holds_node(const Graph& graph, const std::function<bool(const Node&)>& test);
+/// Whether the graph has a branch, a loop, a stage or a `Measure`, at any depth.
 bool has_control_flow(const Graph& graph);
 
 /// Whether a device may compute the node in one step with others.
@@ -40,14 +43,8 @@ bool has_effect(const Node& node);
 /// The symbols of the `Measure`s in a graph, at any depth.
 std::set<Symbol> measured_symbols(const Graph& graph);
 
-bool uses_any(const Shape& shape, const std::set<Symbol>& symbols);
 inline bool is_measured(const Graph& graph, const Shape& shape) {
   return uses_any(shape, measured_symbols(graph));
 }
-
-/// The graph of the nodes that `chosen` marks, with `outputs`. It has its own copy of the nodes that make the
-/// constants it needs. Whatever else it reads, and `inputs` lacks, is added to them; they become its ports.
-Graph cut_body(const Graph& graph, const std::vector<bool>& chosen, std::vector<ValueId>& inputs,
-               const std::vector<ValueId>& outputs);
 
 }  // namespace netrun::ir

@@ -138,6 +138,11 @@ bool provably_nonnegative(const Extent& extent, std::span<const Extent> facts = 
 /// Also knows that an index is below its own extent when that is symbolic.
 bool provably_less(const Extent& a, const Extent& b);
 
+/// An extent that uses none of `symbols`, and that `extent` does not exceed whatever their values are.
+Extent upper_bound(const Extent& extent, const std::set<Symbol>& symbols);
+/// False if they differ by a constant. An equality that cannot be proved is checked when shapes are set.
+bool may_equal(const Extent& a, const Extent& b);
+
 /// In script syntax.
 std::string to_string(const Extent& extent);
 
@@ -146,6 +151,12 @@ using Shape = std::vector<Extent>;
 Extent volume(const Shape& shape);
 Shape to_shape(std::span<const std::int64_t> extents);
 Shape substitute(const Shape& shape, const Substitution& values);
+bool may_equal(std::span<const Extent> a, std::span<const Extent> b);
+bool uses_any(const Shape& shape, const std::set<Symbol>& symbols);
+/// Fresh indices for a formula of this shape.
+std::vector<Symbol> make_indices(const Shape& shape);
+/// The extents that `indices` run over.
+Shape shape_of(std::span<const Symbol> indices);
 /// The values of extents that are known to be constant.
 std::vector<std::int64_t> values(const Shape& shape);
 std::vector<std::int64_t> values(const Shape& shape, const Dims& dims);

@@ -42,11 +42,16 @@ const Tensor* constant_of(const Graph& graph, ValueId value) {
   return nullptr;
 }
 
-std::vector<Symbol> make_indices(const Shape& shape) {
-  std::vector<Symbol> indices;
-  for (const Extent& extent : shape)
-    indices.push_back(Symbol::index("i" + std::to_string(indices.size()), extent));
-  return indices;
+Location place_of(const Node& node) { return node.locations.empty() ? Location{} : node.locations.front(); }
+
+Shape extents_in(const std::map<std::string, Attribute>& attributes) {
+  Shape extents;
+  for (const auto& [name, attribute] : attributes) {
+    if (const auto* extent = std::get_if<Extent>(&attribute)) extents.push_back(*extent);
+    if (const auto* shape = std::get_if<Shape>(&attribute))
+      extents.insert(extents.end(), shape->begin(), shape->end());
+  }
+  return extents;
 }
 
 bool reads_in_place(const Expr& read, const std::vector<Symbol>& indices) {

@@ -212,8 +212,11 @@ class Uses {
 /// The tensor of a value that a `Constant` defines, or null.
 const Tensor* constant_of(const Graph& graph, ValueId value);
 
-/// Fresh indices for a formula of this shape.
-std::vector<Symbol> make_indices(const Shape& shape);
+/// The place to blame for a node; it may be empty.
+Location place_of(const Node& node);
+
+/// Every extent in a call's attributes or a layer's arguments.
+Shape extents_in(const std::map<std::string, Attribute>& attributes);
 
 /// Whether `read` takes the element at `indices` themselves. An axis of extent 1 may have subscript 0.
 bool reads_in_place(const Expr& read, const std::vector<Symbol>& indices);

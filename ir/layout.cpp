@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ir/graph.h"
-
 namespace netrun::ir {
 namespace {
 

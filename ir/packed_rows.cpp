@@ -2,13 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/analysis.h"
+
 namespace netrun::ir {
 namespace {
-
-bool is_call_of(const Node& node, std::string_view layer) {
-  const auto* call = node.as<Call>();
-  return call != nullptr && call->layer == layer;
-}
 
 /// Whether each element of a formula's result lies where the one that it reads of `operand` does.
 bool keeps_places(const Graph& graph, const Node& node, int operand) {
@@ -17,13 +14,12 @@ bool keeps_places(const Graph& graph, const Node& node, int operand) {
   const Value& to = graph.values[node.outputs[0]];
   const std::vector<Extent> indices(formula.indices.begin(), formula.indices.end());
   const Extent place = element_offset(to.layout, to.shape, indices);
-  bool keeps = storage_size(from.layout, from.shape) == storage_size(to.layout, to.shape);
-  visit(formula.body, [&](const Expr& read) {
-    if (read->op != Op::read || read->operand != operand) return;
+  const auto is_at_place = [&](const Expr& read) {
     const auto subscripts = static_subscripts(read);
-    keeps = keeps && subscripts && element_offset(from.layout, from.shape, *subscripts) == place;
-  });
-  return keeps;
+    return subscripts && element_offset(from.layout, from.shape, *subscripts) == place;
+  };
+  return storage_size(from.layout, from.shape) == storage_size(to.layout, to.shape) &&
+         std::ranges::all_of(reads_of(formula.body, operand), is_at_place);
 }
 
 /// The same where only the padding of the rows may differ.
@@ -31,12 +27,9 @@ bool keeps_rows(const Graph& graph, const Node& node, int operand) {
   const Formula& formula = *node.as<Formula>();
   const Value& from = graph.values[node.inputs[operand]];
   const Value& to = graph.values[node.outputs[0]];
-  bool keeps = from.shape == to.shape && from.layout.order == to.layout.order && to.layout.vector_axis < 0;
-  visit(formula.body, [&](const Expr& read) {
-    if (read->op == Op::read && read->operand == operand)
-      keeps = keeps && reads_in_place(read, formula.indices);
-  });
-  return keeps;
+  const auto is_in_place = [&](const Expr& read) { return reads_in_place(read, formula.indices); };
+  return from.shape == to.shape && from.layout.order == to.layout.order && to.layout.vector_axis < 0 &&
+         std::ranges::all_of(reads_of(formula.body, operand), is_in_place);
 }
 
 }  // namespace

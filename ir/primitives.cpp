@@ -14,11 +14,8 @@ using Operands = std::vector<Value>;
 constexpr auto kind_names =
     std::to_array<std::string_view>({"sort", "scan", "scatter", "compaction", "nms", "assertion", "store"});
 
-/// Extents that cannot be proved equal are checked when shapes are set.
-bool may_equal(const Extent& a, const Extent& b) { return a == b || !(a - b).constant(); }
-
 bool is(const Value& value, Type type, const Shape& shape) {
-  return value.type == type && std::ranges::equal(value.shape, shape, may_equal);
+  return value.type == type && may_equal(value.shape, shape);
 }
 
 Shape with_extent(Shape shape, std::size_t axis, const Extent& extent) {
@@ -40,7 +37,7 @@ bool suits_scatter(const Operands& in, std::size_t axis) {
   const Shape shape = with_extent(in[0].shape, axis, index.shape[axis]);
   const auto is_whole_or_shared = [&](std::size_t first, std::size_t count) {
     const auto part = std::span(index.shape).subspan(first, count);
-    return std::ranges::equal(part, std::span(shape).subspan(first, count), may_equal) ||
+    return may_equal(part, std::span(shape).subspan(first, count)) ||
            std::ranges::count(part, Extent(1)) == std::ssize(part);
   };
   return is(in[2], in[0].type, shape) && is_whole_or_shared(0, axis) &&

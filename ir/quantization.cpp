@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/analysis.h"
+#include "ir/calls.h"
 
 namespace netrun::ir {
 namespace {
@@ -47,8 +48,7 @@ Type sum_type(Type operands) {
 }
 
 bool is_product(const Node& node) {
-  const auto* call = node.as<Call>();
-  return call != nullptr && (call->layer == "conv" || call->layer == "matmul") && node.inputs.size() == 2;
+  return (is_call_of(node, "conv") || is_call_of(node, "matmul")) && node.inputs.size() == 2;
 }
 
 bool is_eight_bit_product(const Graph& graph, const Node& node) {
@@ -85,7 +85,7 @@ std::vector<int> quantizable_products(const Graph& graph) {
     const std::optional<Permit> permit = permit_of(node);
     if (!permit || constant[node.inputs[0]] || !constant[node.inputs[1]]) continue;
     const Value& kernel = graph.values[node.inputs[1]];
-    const bool has_channels = node.as<Call>()->layer == "conv" || kernel.shape.size() == 2;
+    const bool has_channels = is_call_of(node, "conv") || kernel.shape.size() == 2;
     if (is_wide_float(kernel.type) && has_channels && volume(kernel.shape) != 0 &&
         (permit->is_required || is_worth_quantizing(graph, node)))
       positions.push_back(position);

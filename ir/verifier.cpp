@@ -56,11 +56,15 @@ void verify_layout(const Layout& layout, int rank) {
   }
 }
 
-bool may_be_equal(const Value& a, const Value& b) {
-  return a.type == b.type &&
-         std::equal(a.shape.begin(), a.shape.end(), b.shape.begin(), b.shape.end(),
-                    [](const Extent& x, const Extent& y) { return x == y || !(x - y).constant(); });
+void verify_port(const Port& port, const Value& value) {
+  require(!port.formats.empty(), "a port allows no format");
+  require(!port.is_broadcast || (!value.shape.empty() && value.shape[0] == 1),
+          "a broadcast port holds more than one item");
+  require(!port.contents || (is_integer(value.type) && volume(value.shape) == std::ssize(*port.contents)),
+          "a shape tensor's contents do not suit it");
 }
+
+bool may_be_equal(const Value& a, const Value& b) { return a.type == b.type && may_equal(a.shape, b.shape); }
 
 bool match(std::span<const Value> a, std::span<const Value> b) {
   return std::ranges::equal(a, b, may_be_equal);
@@ -211,17 +215,8 @@ class Verifier {
     }
     for (const Port& port : graph.outputs) require(defined.contains(port.value), "an output is not defined");
     require(defined.size() == graph.values.size(), "a value is never defined");
-    for (const auto* ports : {&graph.inputs, &graph.outputs}) {
-      for (const Port& port : *ports) {
-        const Value& value = graph.values[port.value];
-        require(!port.formats.empty(), "a port allows no format");
-        require(!port.is_broadcast || (!value.shape.empty() && value.shape[0] == 1),
-                "a broadcast port holds more than one item");
-        require(
-            !port.contents || (is_integer(value.type) && volume(value.shape) == std::ssize(*port.contents)),
-            "a shape tensor's contents do not suit it");
-      }
-    }
+    for (const Port& port : graph.inputs) verify_port(port, graph.values[port.value]);
+    for (const Port& port : graph.outputs) verify_port(port, graph.values[port.value]);
   }
 
   void verify_shape(const Shape& shape) const {
@@ -304,19 +299,13 @@ class Verifier {
     require(match(values_of(graph, node.inputs), values_of(definition, definition.inputs)) &&
                 match(values_of(graph, node.outputs), values_of(definition, definition.outputs)),
             "a call does not match the ports of its definition");
-    for (const auto& [name, attribute] : call.attributes) {
-      if (const auto* extent = std::get_if<Extent>(&attribute)) verify_shape({*extent});
-      if (const auto* shape = std::get_if<Shape>(&attribute)) verify_shape(*shape);
-    }
+    verify_shape(extents_in(call.attributes));
   }
 
   void verify_formula(const Formula& formula, std::span<const Value* const> operands,
                       const Value& output) const {
     require(
-        std::equal(formula.indices.begin(), formula.indices.end(), output.shape.begin(), output.shape.end(),
-                   [](const Symbol& index, const Extent& extent) {
-                     return index.is_index() && index.extent() == extent;
-                   }),
+        std::ranges::all_of(formula.indices, &Symbol::is_index) && shape_of(formula.indices) == output.shape,
         "a formula's indices do not span its output");
     const std::set<Symbol> indices(formula.indices.begin(), formula.indices.end());
     require(indices.size() == formula.indices.size(), "a formula repeats an index");

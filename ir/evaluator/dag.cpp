@@ -27,19 +27,6 @@ double identity_of(Op combiner, Type type) {
   }
 }
 
-Op op_of(Factor::Kind kind) {
-  switch (kind) {
-    case Factor::Kind::floor_div:
-      return Op::floor_divide;
-    case Factor::Kind::floor_mod:
-      return Op::floor_modulo;
-    case Factor::Kind::minimum:
-      return Op::minimum;
-    default:
-      return Op::maximum;
-  }
-}
-
 class Lowering {
  public:
   explicit Lowering(const Assignment& assignment) : assignment_(assignment) {}

@@ -1,6 +1,5 @@
-// The C library computes exp, erf and tanh one at a time. These have no branches, so they become vector code,
-// and are within two units in the last place. The polynomials are minimax fits over the ranges that they
-// serve.
+// The C library computes exp, erf and tanh one at a time. These have no branches, so they become vector code.
+// They are within two units in the last place, and each polynomial is a minimax fit over its range.
 
 #include "ir/evaluator/floats.h"
 

@@ -16,8 +16,7 @@ Graph recipe_for(const Graph& graph, const std::vector<WantedConstant>& wanted) 
   Graph recipe{.values = graph.values, .nodes = graph.nodes};
   std::erase_if(recipe.nodes, has_effect);
   for (const WantedConstant& constant : wanted) recipe.outputs.push_back({.value = constant.value});
-  recipe =
-      widen_floats(inline_calls(remove_dead_nodes(recipe), [](const Graph&, const Node&) { return false; }));
+  recipe = widen_floats(inline_calls(remove_dead_nodes(recipe)));
   for (Value& value : recipe.values) value.layout = {};
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     ValueId& output = recipe.outputs[i].value;

@@ -2,9 +2,14 @@
 
 #include "ir/passes/passes.h"
 
-// What `specialize` does about control flow, before and after it fixes the dimensions.
+// Cutting bodies out of graphs, and what `specialize` does about control flow.
 
 namespace netrun::ir {
+
+/// The graph of the nodes that `chosen` marks, with `outputs`. It has its own copy of the nodes that make the
+/// constants it needs. Whatever else it reads, and `inputs` lacks, is added to them; they become its ports.
+Graph cut_body(const Graph& graph, const std::vector<bool>& chosen, std::vector<ValueId>& inputs,
+               const std::vector<ValueId>& outputs);
 
 /// Moves all that depends on a `Measure` into one `Stage` at the end, in the bodies of branches and loops
 /// too. Later measures stay in the stage's body. Its results take their upper bounds as their shapes.

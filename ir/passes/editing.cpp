@@ -5,6 +5,7 @@
 
 #include "ir/analysis.h"
 #include "ir/calls.h"
+#include "ir/passes/passes.h"
 #include "ir/quantization.h"
 
 namespace netrun::ir {
@@ -55,9 +56,7 @@ void close_formula(Node& node, const Formula& formula) {
 ValueId add_formula(Graph& graph, const Formula& formula, const Node& origin) {
   Node node{.locations = origin.locations};
   close_formula(node, formula);
-  Value output{.type = formula.body->type};
-  for (const Symbol& index : formula.indices) output.shape.push_back(index.extent());
-  return graph.add_node(std::move(node), std::move(output));
+  return graph.add_node(std::move(node), {.type = formula.body->type, .shape = shape_of(formula.indices)});
 }
 
 std::optional<Projection> as_projection(const Graph& graph, const std::vector<bool>& constant,
@@ -125,9 +124,7 @@ Expr element_at(const Formula& formula, std::span<const Extent> subscripts) {
 }
 
 Formula formula_over(const std::vector<Symbol>& indices, const Expr& body) {
-  Shape shape;
-  for (const Symbol& index : indices) shape.push_back(index.extent());
-  const std::vector<Symbol> fresh = make_indices(shape);
+  const std::vector<Symbol> fresh = make_indices(shape_of(indices));
   return {fresh, element_at({indices, body}, std::vector<Extent>(fresh.begin(), fresh.end()))};
 }
 
@@ -145,29 +142,39 @@ Expr rewrite_reads(const Expr& root, const std::function<Expr(const Expr&)>& rul
     if (node->op != Op::read || made.contains(node)) return node;
     Expr replacement = rule(node);
     if (replacement == node) return node;
-    visit(replacement, [&](const Expr& part) {
-      if (part->op == Op::read) made.insert(part);
-    });
+    for (const Expr& read : reads_of(replacement)) made.insert(read);
     return replacement;
   });
 }
 
 bool reads_whole_in_place(const Graph& graph, const Expr& read, const std::vector<Symbol>& indices) {
-  if (!reads_in_place(read, indices)) return false;
-  const Shape& shape = graph.values[read->operand].shape;
-  return std::equal(shape.begin(), shape.end(), indices.begin(),
-                    [](const Extent& extent, const Symbol& index) { return extent == index.extent(); });
+  return reads_in_place(read, indices) && graph.values[read->operand].shape == shape_of(indices);
 }
 
 bool reads_only_in_place(const Graph& graph, const Node& node, ValueId value) {
   if (node.as<Formula>() == nullptr || std::ranges::count(node.inputs, value) == 0) return false;
   const Formula formula = open_formula(node);
-  bool in_place = true;
-  visit(formula.body, [&](const Expr& expr) {
-    if (expr->op == Op::read && expr->operand == value)
-      in_place = in_place && reads_whole_in_place(graph, expr, formula.indices);
+  return std::ranges::all_of(reads_of(formula.body, value), [&](const Expr& read) {
+    return reads_whole_in_place(graph, read, formula.indices);
   });
-  return in_place;
+}
+
+std::optional<int> tail_of(const Graph& graph, const Uses& uses, ValueId value) {
+  const std::vector<int>& readers = uses.consumers(value);
+  if (readers.size() != 1 || uses.is_output(value)) return std::nullopt;
+  return reads_only_in_place(graph, graph.nodes[readers[0]], value) ? std::optional(readers[0])
+                                                                    : std::nullopt;
+}
+
+std::set<const ExprNode*> shared_parts(const Expr& root) {
+  std::set<const ExprNode*> arguments;
+  std::set<const ExprNode*> shared;
+  visit(root, [&](const Expr& node) {
+    for (const Expr& argument : node->arguments) {
+      if (!arguments.insert(argument.get()).second) shared.insert(argument.get());
+    }
+  });
+  return shared;
 }
 
 bool reads_only_constants(const std::vector<bool>& constant, const Expr& expr) {
@@ -225,6 +232,12 @@ void sort_nodes(Graph& graph) {
   };
   for (int position = 0; position < static_cast<int>(placed.size()); ++position) place(position);
   graph.nodes = std::move(ordered);
+}
+
+Graph tidied(Graph edited, const Graph& original) {
+  if (edited.nodes.size() == original.nodes.size()) return remove_dead_nodes(edited);
+  sort_nodes(edited);
+  return fuse_formulas(remove_dead_nodes(edited));
 }
 
 }  // namespace netrun::ir

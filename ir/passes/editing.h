@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -65,6 +66,12 @@ bool reads_whole_in_place(const Graph& graph, const Expr& read, const std::vecto
 /// Whether `node` is a formula that reads `value`, and only ever whole and in place.
 bool reads_only_in_place(const Graph& graph, const Node& node, ValueId value);
 
+/// The position of the one formula that reads `value`, if it does so in place.
+std::optional<int> tail_of(const Graph& graph, const Uses& uses, ValueId value);
+
+/// The parts of an expression that are an argument more than once.
+std::set<const ExprNode*> shared_parts(const Expr& root);
+
 /// Whether an open expression reads nothing but constants.
 bool reads_only_constants(const std::vector<bool>& constant, const Expr& expr);
 
@@ -79,5 +86,8 @@ void merge_origin(Node& into, const Node& from);
 
 /// Restores dependency order, by moving each node that comes too late to just before its first reader.
 void sort_nodes(Graph& graph);
+
+/// Puts the nodes that a pass has appended to `original` in their places, and inlines the views it left.
+Graph tidied(Graph edited, const Graph& original);
 
 }  // namespace netrun::ir

@@ -121,12 +121,10 @@ class Folder {
       return nullptr;
     const std::set<Symbol> symbols = free_symbols(part);
     const std::vector<Symbol> indices(symbols.begin(), symbols.end());
-    Shape shape;
-    for (const Symbol& index : indices) shape.push_back(index.extent());
+    const Shape shape = shape_of(indices);
     const auto size = volume(shape).constant();
     std::int64_t sources = 0;
-    visit(part,
-          [&](const Expr& node) { sources += node->op == Op::read ? information_.at(node->operand) : 0; });
+    for (const Expr& read : reads_of(part)) sources += information_.at(read->operand);
     if (!size || *size / 2 > sources || !is_safe_anywhere(graph_, part)) return nullptr;
     const bool only_converts = part->op == Op::convert && part->arguments[0]->op == Op::read;
     const bool saves_bytes =

@@ -8,6 +8,7 @@
 
 #include "ir/analysis.h"
 #include "ir/calls.h"
+#include "ir/passes/arithmetic.h"
 #include "ir/passes/constants.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
@@ -18,13 +19,8 @@ namespace {
 /// What folding saves is a step's latency. On more elements than this, the longer tails cost as much.
 constexpr std::int64_t most_elements = std::int64_t{1} << 20;
 
-Expr wide(const Expr& value) { return convert(value, Type::f32); }
-Expr number(double value) { return literal(value, Type::f32); }
-Expr plus(const Expr& a, const Expr& b) { return binary(Op::add, a, b); }
-Expr minus(const Expr& a, const Expr& b) { return binary(Op::subtract, a, b); }
-Expr times(const Expr& a, const Expr& b) { return binary(Op::multiply, a, b); }
 Expr squared(const Expr& a) { return times(a, a); }
-Expr over(const Expr& a, std::int64_t count) { return times(a, number(1 / static_cast<double>(count))); }
+Expr over(const Expr& a, std::int64_t count) { return times(a, f32_literal(1 / static_cast<double>(count))); }
 
 Expr sum_over(const Extent& count, const std::function<Expr(const Symbol&)>& term) {
   const Symbol index = Symbol::index("k", count);
@@ -44,7 +40,7 @@ ValueId add_statistics(Graph& graph, ValueId x, const Node& origin) {
   const std::vector<Symbol> indices = make_indices(shape);
   const std::vector<Symbol> chunk(indices.begin(), indices.end() - 1);
   const auto element = [&](const Symbol& k) {
-    return wide(read(0, type, with_last(chunk, chunk.back() * statistics_chunk + k)));
+    return to_f32(read(0, type, with_last(chunk, chunk.back() * statistics_chunk + k)));
   };
   const Expr sum = sum_over(statistics_chunk, element);
   const Expr spread = sum_over(statistics_chunk, [&](const Symbol& k) {
@@ -67,10 +63,10 @@ ValueId add_moments(Graph& graph, ValueId statistics, double epsilon, const Node
   const Expr mean = over(sum_over(chunks, [&](const Symbol& chunk) { return entry(chunk, 0); }), width);
   const Expr spread = sum_over(chunks, [&](const Symbol& chunk) {
     const Expr offset = minus(over(entry(chunk, 0), statistics_chunk), mean);
-    return plus(entry(chunk, 1), times(squared(offset), number(statistics_chunk)));
+    return plus(entry(chunk, 1), times(squared(offset), f32_literal(statistics_chunk)));
   });
   const Expr scale =
-      binary(Op::divide, number(1), unary(Op::sqrt, plus(over(spread, width), number(epsilon))));
+      binary(Op::divide, f32_literal(1), unary(Op::sqrt, plus(over(spread, width), f32_literal(epsilon))));
   return add_call(graph, {.layer = "row_moments", .attributes = {{"eps", epsilon}}}, {statistics},
                   pair_formula(indices, mean, scale), origin);
 }
@@ -91,7 +87,7 @@ class Dissolver {
     const std::vector<Symbol>& at = projection.kernel.indices;
     const Extent width = at[1].extent();
     const auto weight = [&](const Symbol& k) {
-      return wide(element_at(projection.kernel, std::vector<Extent>{at[0], k}));
+      return to_f32(element_at(projection.kernel, std::vector<Extent>{at[0], k}));
     };
     const auto gained = [&](const Symbol& k) { return with_gain(weight(k), k); };
     const auto add_columns = [&](const Expr& body) {
@@ -102,14 +98,15 @@ class Dissolver {
     const Expr centred = cast(minus(gained(at[1]), read_at(means, Type::f32, {at[0]})), type_);
     const ValueId kernel = add_formula(graph_, formula_over(at, centred), origin);
     const ValueId sums = add_columns(
-        sum_over(width, [&](const Symbol& k) { return wide(read_at(kernel, type_, {at[0], k})); }));
+        sum_over(width, [&](const Symbol& k) { return to_f32(read_at(kernel, type_, {at[0], k})); }));
 
     Formula result = conversion_of(graph_, add_matmul(graph_, norm_.input, kernel, origin), Type::f32);
     const Symbol& column = result.indices.back();
     result.body = convert(normalized(result, read_at(sums, Type::f32, {column})), type_);
     if (norm_.bias) {
-      const ValueId shifts = add_columns(sum_over(
-          width, [&](const Symbol& k) { return times(weight(k), wide(read_at(*norm_.bias, type_, {k}))); }));
+      const ValueId shifts = add_columns(sum_over(width, [&](const Symbol& k) {
+        return times(weight(k), to_f32(read_at(*norm_.bias, type_, {k})));
+      }));
       result.body = plus(result.body, convert(read_at(shifts, Type::f32, {column}), type_));
     }
     close_formula(graph_.nodes[position], result);
@@ -118,7 +115,7 @@ class Dissolver {
 
   void rewrite_tail(int position) {
     Formula y = conversion_of(graph_, norm_.input, Type::f32);
-    y.body = convert(with_gain(normalized(y, number(1)), y.indices.back()), type_);
+    y.body = convert(with_gain(normalized(y, f32_literal(1)), y.indices.back()), type_);
     if (norm_.bias) y.body = plus(y.body, read_at(*norm_.bias, type_, {y.indices.back()}));
     const ValueId own = add_formula(graph_, y, origin_);
     std::ranges::replace(graph_.nodes[position].inputs, norm_.output, own);
@@ -126,7 +123,7 @@ class Dissolver {
 
  private:
   Expr with_gain(const Expr& value, const Symbol& k) const {
-    return norm_.gain ? times(value, wide(read_at(*norm_.gain, type_, {k}))) : value;
+    return norm_.gain ? times(value, to_f32(read_at(*norm_.gain, type_, {k}))) : value;
   }
 
   /// (value - mean * share) * scale
@@ -225,8 +222,7 @@ Expr with_biases_gathered(const std::vector<bool>& constant, const Expr& body) {
     Expr varying;
     Expr bias;
     const auto add_term = [&](const Expr& term) {
-      Expr& total = reads_only_constants(constant, term) ? bias : varying;
-      total = total ? plus(total, term) : term;
+      accumulate(reads_only_constants(constant, term) ? bias : varying, term);
     };
     for (const Expr& side : sum->arguments) {
       if (side->op == Op::add && reads_only_constants(constant, side->arguments[1])) {

@@ -4,6 +4,7 @@
 
 #include "ir/analysis.h"
 #include "ir/calls.h"
+#include "ir/passes/arithmetic.h"
 #include "ir/passes/constants.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
@@ -37,10 +38,11 @@ class AffineParts {
   /// `calls` are the values that may be scaled, all with `channel` as their channel index.
   AffineParts(const Graph& graph, const std::vector<bool>& constant, const Expr& body, Symbol channel,
               std::set<ValueId> calls)
-      : graph_(graph), constant_(constant), channel_(std::move(channel)), calls_(std::move(calls)) {
-    visit(body, [&](const Expr& node) {
-      for (const Expr& argument : node->arguments) ++parents_[argument.get()];
-    });
+      : graph_(graph),
+        constant_(constant),
+        channel_(std::move(channel)),
+        calls_(std::move(calls)),
+        shared_(shared_parts(body)) {
     visit(body, [&](const Expr& node) { classify(node); });
   }
 
@@ -54,7 +56,7 @@ class AffineParts {
   }
 
  private:
-  bool is_shared(const Expr& node) const { return parents_.at(node.get()) > 1; }
+  bool is_shared(const Expr& node) const { return shared_.contains(node.get()); }
   bool is_call(const Expr& node) const { return node->op == Op::read && calls_.contains(node->operand); }
 
   bool is_per_channel(const Expr& node) const {
@@ -108,7 +110,7 @@ class AffineParts {
   const std::vector<bool>& constant_;
   Symbol channel_;
   std::set<ValueId> calls_;
-  std::unordered_map<const ExprNode*, int> parents_;
+  std::set<const ExprNode*> shared_;
   std::set<const ExprNode*> varying_;
   std::set<const ExprNode*> leading_;
 };
@@ -151,9 +153,7 @@ class ScaleFolder {
   /// out, as its scaled result might not fit.
   std::map<ValueId, ScalableCall> calls_read_by(const Formula& formula) const {
     std::map<ValueId, std::vector<Expr>> reads;
-    visit(formula.body, [&](const Expr& node) {
-      if (node->op == Op::read) reads[node->operand].push_back(node);
-    });
+    for (const Expr& read : reads_of(formula.body)) reads[read->operand].push_back(read);
     std::map<ValueId, ScalableCall> calls;
     for (const auto& [value, nodes] : reads) {
       const bool fits = size_of(nodes[0]->type) >= size_of(formula.body->type);
@@ -188,9 +188,7 @@ class ScaleFolder {
     }
     const Sum sum = parts.take_apart(node);
     Expr total;
-    const auto accumulate = [](Expr& into, const Expr& term) {
-      into = into ? binary(Op::add, into, term) : term;
-    };
+
     for (const auto& [result, scale] : sum.calls) {
       if (!is_one(scale)) scale_kernel(calls_.at(result->operand), formula_over({channel}, scale));
       accumulate(total, convert(result, node->type));

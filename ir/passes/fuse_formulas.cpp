@@ -151,12 +151,10 @@ Expr inlined(const Expr& body, ValueId value, const Formula& producer) {
   return complete ? result : nullptr;
 }
 
+/// In order of their ids.
 std::set<ValueId> values_read(const Expr& body) {
-  std::set<ValueId> values;
-  visit(body, [&](const Expr& node) {
-    if (node->op == Op::read) values.insert(node->operand);
-  });
-  return values;
+  const std::vector<ValueId> values = operands_read(body);
+  return {values.begin(), values.end()};
 }
 
 class Fuser {
@@ -228,13 +226,12 @@ class Fuser {
 
   /// Whether it reads a call's result in place, so that it can be that call's epilogue.
   bool is_tail(const Formula& formula) const {
-    bool found = false;
-    visit(formula.body, [&](const Expr& node) {
-      if (!reads_whole_in_place(graph_, node, formula.indices)) return;
-      const int producer = uses_.producer(node->operand);
-      found = found || (producer >= 0 && graph_.nodes[producer].as<Call>() != nullptr);
-    });
-    return found && !has_reduction(formula.body);
+    const auto takes_result = [&](const Expr& read) {
+      const int producer = uses_.producer(read->operand);
+      return producer >= 0 && graph_.nodes[producer].as<Call>() != nullptr &&
+             reads_whole_in_place(graph_, read, formula.indices);
+    };
+    return std::ranges::any_of(reads_of(formula.body), takes_result) && !has_reduction(formula.body);
   }
 
   bool is_worth_inlining(const Formula& reader, ValueId value) const {

@@ -5,8 +5,6 @@
 namespace netrun::ir {
 namespace {
 
-using Keep = std::function<bool(const Graph&, const Node&)>;
-
 /// Appends a node of a definition, as a part of the call that it came from.
 void append_part(Graph& result, Node part, const Node& call) {
   Node origin{.locations = call.locations, .name = call.name, .metadata = call.metadata};
@@ -44,12 +42,12 @@ void append_definition(Graph& result, const Graph& definition, const Node& call)
 
 }  // namespace
 
-Graph inline_calls(const Graph& graph, const Keep& keep) {
+Graph inline_calls(const Graph& graph, const KeepCall& keep) {
   Graph result = graph;
   result.nodes.clear();
   for (const Node& node : graph.nodes) {
     const auto* call = node.as<Call>();
-    if (call == nullptr || is_opaque(node) || keep(graph, node)) {
+    if (call == nullptr || is_opaque(node) || (keep && keep(graph, node))) {
       result.nodes.push_back(node);
     } else {
       append_definition(result, inline_calls(*call->definition, keep), node);

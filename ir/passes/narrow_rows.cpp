@@ -96,8 +96,7 @@ class Narrower {
       for (const ValueId input : node.inputs) need(input, {});
       return;
     }
-    visit(formula->body, [&](const Expr& read) {
-      if (read->op != Op::read) return;
+    for (const Expr& read : reads_of(formula->body)) {
       const ValueId value = node.inputs[read->operand];
       Positions positions;
       for (std::size_t axis = 0; axis + 1 < read->arguments.size(); ++axis) {
@@ -108,7 +107,7 @@ class Narrower {
         if (extent != 1 && position >= 0 && provably_less(position, extent)) positions[axis] = position;
       }
       need(value, positions);
-    });
+    }
   }
 
   void narrow(std::size_t position) {

@@ -1,11 +1,9 @@
 #include "ir/passes/passes.h"
 #include "ir/passes/quantize.h"
-#include "ir/passes/unflatten_rows.h"
 
 namespace netrun::ir {
 
-Graph optimize(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call,
-               const ChooseProducts& choose) {
+Graph optimize(const Graph& graph, const KeepCall& keep_call, const ChooseProducts& choose) {
   // First, since a device may claim a product in 8 bits that it would not in the type that the script has.
   Graph result = inline_calls(lower_quantizers(graph), keep_call);
   result = narrow_rows(share_broadcasts(propagate_ranges(raise_calls(result, keep_call))));

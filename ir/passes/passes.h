@@ -12,6 +12,9 @@
 
 namespace netrun::ir {
 
+/// Whether a device wants this call whole.
+using KeepCall = std::function<bool(const Graph&, const Node&)>;
+
 /// Makes every extent constant, inside calls too. A value outside its dimension's range, or a failed
 /// `Check`, throws a located `Error`.
 Graph specialize(const Graph& graph, const Dims& dims);
@@ -28,8 +31,9 @@ Graph remove_dead_nodes(const Graph& graph);
 /// Drops each formula whose output equals its input in type, shape, layout and every element.
 Graph remove_copies(const Graph& graph);
 
-/// Replaces each call that `keep` does not want by its definition, recursively.
-Graph inline_calls(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep);
+/// Replaces each call that `keep` does not want by its definition, recursively. Without `keep`, only opaque
+/// plugins stay.
+Graph inline_calls(const Graph& graph, const KeepCall& keep = {});
 
 /// Does the work that depends on `@broadcast` inputs alone for one item, and repeats its result by a view.
 Graph share_broadcasts(const Graph& graph);
@@ -43,7 +47,7 @@ Graph widen_floats(const Graph& graph);
 
 /// Makes calls of attention and layer norms that are spelled out, where `keep_call` wants them, and gives
 /// masks the forms that kernels are quickest on.
-Graph raise_calls(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call);
+Graph raise_calls(const Graph& graph, const KeepCall& keep_call);
 
 /// Moves a constant scale for each output channel, such as a batch norm's, from after a convolution or
 /// matmul into its constant kernel, and gathers the constant shifts around it into one bias.
@@ -53,6 +57,10 @@ Graph fold_scales(const Graph& graph);
 /// Where only one row of a value is read, such as a classifier's first token, computes only that row, back
 /// through formulas, matmuls, layer norms and attention. It leaves views for `fuse_formulas`.
 Graph narrow_rows(const Graph& graph);
+
+/// Where the result of a plain matrix product is reshaped to several axes of rows, as after ONNX's Gemm,
+/// computes it in that shape. What follows can then be its tail. It leaves views for `fuse_formulas`.
+Graph unflatten_rows(const Graph& graph);
 
 /// Turns a convolution of few channels whose windows lie side by side, as a vision transformer's first does,
 /// into a matmul with a row for each window.
@@ -76,14 +84,13 @@ Graph fuse_formulas(const Graph& graph);
 /// Where only some tokens of a batch reach an output, as the unmasked ones reach a pooled embedding, moves
 /// those to the first rows of every tensor, and leaves the calls of `ir/packed_rows.h` to say so. It does
 /// nothing unless `keep_call` wants them. The graph is fused.
-Graph pack_tokens(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call);
+Graph pack_tokens(const Graph& graph, const KeepCall& keep_call);
 
 /// Of the products at these positions, which may run in 8 bits, returns those that should.
 using ChooseProducts = std::function<std::vector<int>(const Graph&, std::vector<int>)>;
 
 /// Inlines the calls that are not kept, then folds, quantizes and fuses. The graph is specialized or
 /// generalized. Without `choose`, every product that may run in 8 bits does.
-Graph optimize(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call,
-               const ChooseProducts& choose = {});
+Graph optimize(const Graph& graph, const KeepCall& keep_call, const ChooseProducts& choose = {});
 
 }  // namespace netrun::ir

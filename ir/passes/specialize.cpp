@@ -67,7 +67,7 @@ class Specializer {
       }
     }
     for (Node& node : result.nodes) {
-      blame(node.locations.empty() ? Location{} : node.locations[0], [&] {
+      blame(place_of(node), [&] {
         for (const ValueId output : node.outputs) apply(result.values[output]);
         if (auto* call = std::get_if<Call>(&node.operation)) apply(*call);
         if (auto* branch = std::get_if<Branch>(&node.operation)) apply(*branch);
@@ -101,8 +101,7 @@ class Specializer {
                               to_string(shape)));
     }
     value.shape = shape;
-    if (!value.measured) return;
-    value.measured = substitute(*value.measured, values_);
+    if (value.measured) value.measured = substitute(*value.measured, values_);
     volume(shape);  // Throws if it overflows.
   }
 

@@ -1,4 +1,3 @@
-#include "ir/passes/unflatten_rows.h"
 
 #include "ir/analysis.h"
 #include "ir/passes/editing.h"

@@ -223,8 +223,6 @@ std::vector<Value> ports_of(const Graph& graph, const Node& node) {
   return ports;
 }
 
-Location place_of(const Node& node) { return node.locations.empty() ? Location{} : node.locations.front(); }
-
 std::string to_string(const PluginId& id) {
   return fmt::format("plugin '{}{}{}' version {}", id.name_space, id.name_space.empty() ? "" : "::", id.name,
                      id.version);

@@ -65,9 +65,6 @@ void store_plugin(Node& node, const PluginCall& plugin);
 /// The values of a node's inputs, then those of its outputs.
 std::vector<Value> ports_of(const Graph& graph, const Node& node);
 
-/// The place to blame for a node.
-Location place_of(const Node& node);
-
 /// As `plugin 'demo::gram' version 1`.
 std::string to_string(const PluginId& id);
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/extent_builder.h"
+#include "ir/extent/builder.h"
 
 namespace netrun::backend::cuda {
 

@@ -85,14 +85,6 @@ std::int64_t stored_bytes(const ir::Value& value) {
   return storage_size(value.layout, value.shape).typical() * static_cast<std::int64_t>(size_of(value.type));
 }
 
-std::vector<ir::Expr> reads_of(const ir::Expr& expr) {
-  std::vector<ir::Expr> reads;
-  visit(expr, [&](const ir::Expr& node) {
-    if (node->op == ir::Op::read) reads.push_back(node);
-  });
-  return reads;
-}
-
 std::int64_t step_of(const Problem& problem, const ir::Expr& read, const ir::Symbol& index,
                      std::int64_t distance) {
   const ir::Value& value = problem.sources[read->operand].value;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "ir/analysis.h"
 #include "ir/graph.h"
 
 namespace netrun::backend::cuda {
@@ -43,9 +44,6 @@ std::vector<StoredAxis> stored_axes(const ir::Value& value);
 
 /// In bytes, padding included, at the typical size.
 std::int64_t stored_bytes(const ir::Value& value);
-
-/// The reads in `expr`, each once.
-std::vector<ir::Expr> reads_of(const ir::Expr& expr);
 
 /// How many elements a read moves in memory when `index` goes from 0 to `distance` and all else stays at 0,
 /// at the typical size.

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "backend/cuda/codegen/scalars.h"
-#include "ir/extent_builder.h"
+#include "ir/extent/builder.h"
 
 namespace netrun::backend::cuda {
 namespace {

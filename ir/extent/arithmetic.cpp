@@ -1,5 +1,3 @@
-#include "ir/extent.h"
-
 #include <fmt/format.h>
 #include <netrun/error.h>
 
@@ -8,7 +6,8 @@
 #include <iterator>
 #include <stdexcept>
 
-#include "ir/extent_builder.h"
+#include "ir/extent.h"
+#include "ir/extent/builder.h"
 
 namespace netrun::ir {
 namespace {

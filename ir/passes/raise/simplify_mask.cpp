@@ -5,14 +5,13 @@
 #include <cmath>
 
 #include "ir/analysis.h"
+#include "ir/passes/arithmetic.h"
 #include "ir/passes/constants.h"
 #include "ir/passes/editing.h"
-#include "ir/passes/raising.h"
+#include "ir/passes/raise/parts.h"
 
 namespace netrun::ir {
 namespace {
-
-Expr both(const Expr& a, const Expr& b) { return binary(Op::bit_and, a, b); }
 
 /// The mask over those of its indices that it uses.
 Formula compacted(const Formula& mask) {
@@ -93,7 +92,7 @@ class MaskSimplifier {
       return is_causal;
     });
     Expr rest;
-    for (const Expr& part : conjuncts) rest = rest ? both(rest, part) : part;
+    for (const Expr& part : conjuncts) accumulate(rest, part, Op::bit_and);
     return removed > 0 ? rest : mask;
   }
 

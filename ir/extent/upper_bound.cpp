@@ -1,10 +1,8 @@
 // Interval arithmetic whose ends are extents.
 
-#include "ir/upper_bound.h"
-
 #include <utility>
 
-#include "ir/control.h"
+#include "ir/extent.h"
 
 namespace netrun::ir {
 namespace {

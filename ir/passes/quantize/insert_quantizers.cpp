@@ -4,7 +4,9 @@
 #include <set>
 
 #include "ir/analysis.h"
+#include "ir/calls.h"
 #include "ir/control.h"
+#include "ir/passes/arithmetic.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/quantize.h"
 #include "ir/quantization.h"
@@ -14,10 +16,6 @@ namespace {
 
 /// Stands for the largest weight of a channel of zeros.
 constexpr double least_peak = 1e-15;
-
-bool is_call_of(const Node& node, std::string_view layer) {
-  return node.as<Call>() != nullptr && node.as<Call>()->layer == layer;
-}
 
 /// Whether it only picks elements, so that quantizing before it is the same as quantizing after it.
 bool only_picks(const Node& node) {
@@ -247,10 +245,7 @@ class Inserter {
     const Symbol channel = Symbol::index("c", old_.values[node.inputs[1]].shape[channel_axis(product)]);
     const std::vector<int> summands = summands_with(product);
     Expr peak;
-    for (const int summand : summands) {
-      const Expr own = scaled_peak(summand, channel);
-      peak = peak ? binary(Op::maximum, peak, own) : own;
-    }
+    for (const int summand : summands) accumulate(peak, scaled_peak(summand, channel), Op::maximum);
     const Expr largest_code = literal(type_of(product) == Type::i8 ? 127 : 448, Type::f32);
     const ValueId scales = add_formula(graph_, {{channel}, binary(Op::divide, peak, largest_code)}, node);
     for (const int summand : summands) sum_scales_.emplace(summand, scales);

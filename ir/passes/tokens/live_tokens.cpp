@@ -1,13 +1,14 @@
 // Needs flow backwards from the outputs. A node that works a row at a time passes its own need on. Any other
 // needs all that it reads, unless a condition on the token guards the read, as a mask does.
 
-#include "ir/passes/live_tokens.h"
+#include "ir/passes/tokens/live_tokens.h"
 
 #include <algorithm>
 #include <ranges>
 #include <set>
 
 #include "ir/analysis.h"
+#include "ir/passes/arithmetic.h"
 #include "ir/passes/editing.h"
 
 namespace netrun::ir {
@@ -187,18 +188,15 @@ class Search {
   }
 
   void need_all_reads(const Expr& expr) {
-    visit(expr, [&](const Expr& part) {
-      if (part->op == Op::read) need_whole(part->operand);
-    });
+    for (const ValueId value : operands_read(expr)) need_whole(value);
   }
 
   void work_whole(const Node& node) {
     if (node.as<Formula>() != nullptr) {
       const Expr body = open_formula(node).body;
       const auto guards = find_guards(body);
-      visit(body, [&](const Expr& read) {
-        if (read->op == Op::read) need_rows_where(read->operand, {}, condition_for(read, guards.at(read)));
-      });
+      for (const Expr& read : reads_of(body))
+        need_rows_where(read->operand, {}, condition_for(read, guards.at(read)));
     } else if (const std::optional<Attention> attention = as_attention(graph_, node)) {
       const Expr keys = attention->causal ? nullptr : visible_keys(*attention);
       need_rows_where(attention->keys, attention_axes, keys);
@@ -223,7 +221,7 @@ class Search {
       const Expr condition = as_condition(guard);
       if (!is_about_token(condition, *sentence, *token)) continue;
       const Expr own = substitute(condition, {{*sentence, live_.indices[0]}, {*token, live_.indices[1]}});
-      all = all ? binary(Op::bit_and, all, own) : own;
+      accumulate(all, own, Op::bit_and);
     }
     return all;
   }

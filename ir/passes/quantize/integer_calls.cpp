@@ -1,4 +1,4 @@
-#include "ir/passes/integer_calls.h"
+#include "ir/passes/quantize/integer_calls.h"
 
 #include <cmath>
 

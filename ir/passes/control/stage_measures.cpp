@@ -6,7 +6,6 @@
 #include "ir/analysis.h"
 #include "ir/control.h"
 #include "ir/passes/control_flow.h"
-#include "ir/upper_bound.h"
 
 namespace netrun::ir {
 namespace {
@@ -25,12 +24,7 @@ bool uses(const Graph& graph, const Node& node, const Symbols& symbols) {
   const auto add = [&](const Shape& more) { extents.insert(extents.end(), more.begin(), more.end()); };
   for (const ValueId id : node.outputs) add(graph.values[id].shape);
   if (const auto* loop = node.as<Loop>()) add({loop->count.value_or(0)});
-  if (const auto* call = node.as<Call>()) {
-    for (const auto& [name, attribute] : call->attributes) {
-      if (const auto* extent = std::get_if<Extent>(&attribute)) add({*extent});
-      if (const auto* shape = std::get_if<Shape>(&attribute)) add(*shape);
-    }
-  }
+  if (const auto* call = node.as<Call>()) add(extents_in(call->attributes));
   const auto* formula = node.as<Formula>();
   const auto* branch = node.as<Branch>();
   return uses_any(extents, symbols) || (formula != nullptr && uses(formula->body, symbols)) ||
@@ -77,8 +71,7 @@ class Stager {
     symbols_.insert(measure->symbol);
     if (waits) return;
     counts_.push_back(node.inputs[0]);
-    dimensions_.push_back({.symbol = measure->symbol,
-                           .location = node.locations.empty() ? Location{} : node.locations.front()});
+    dimensions_.push_back({.symbol = measure->symbol, .location = place_of(node)});
   }
 
   void move_into_stage() {

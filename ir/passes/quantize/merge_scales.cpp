@@ -1,6 +1,6 @@
 // A tail bounds the speed of an 8-bit product, so all its scales become one multiply-add for each channel:
-//   round(relu(sums * a[c] + b[c] + residual * r) / s)  becomes  round(relu(sums * A[c] + B[c] + residual *
-//   R)).
+//   round(relu(sums * a[c] + b[c] + residual * r) / s)
+//   becomes round(relu(sums * A[c] + B[c] + residual * R)).
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +9,7 @@
 
 #include "ir/analysis.h"
 #include "ir/elements.h"
+#include "ir/passes/arithmetic.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/quantize.h"
 #include "ir/quantization.h"
@@ -16,9 +17,7 @@
 namespace netrun::ir {
 namespace {
 
-Expr number(double value) { return literal(value, Type::f32); }
-Expr plus(const Expr& a, const Expr& b) { return a ? binary(Op::add, a, b) : b; }
-Expr times(const Expr& a, const Expr& b) { return binary(Op::multiply, convert(a, Type::f32), b); }
+Expr scaled(const Expr& value, const Expr& scale) { return times(to_f32(value), scale); }
 
 /// Scaled terms and a shift, in f32. Scales and the shift read only constants.
 struct Affine {
@@ -66,18 +65,14 @@ class ScaleMerger {
  public:
   ScaleMerger(const Graph& graph, const std::vector<bool>& constant, const std::set<ValueId>& sums,
               const Expr& body)
-      : graph_(graph), constant_(constant), sums_(sums) {
-    visit(body, [&](const Expr& node) {
-      for (const Expr& argument : node->arguments) ++parents_[argument.get()];
-    });
-  }
+      : graph_(graph), constant_(constant), sums_(sums), shared_(shared_parts(body)) {}
 
   Expr merged(const Expr& node) {
     if (const auto found = done_.find(node); found != done_.end()) return found->second;
     Expr result;
     if (const std::optional<Quantization> quantization = as_quantization(node)) {
       result = quantized(*quantization);
-    } else if (const Affine affine = take_apart(node, number(1)); !affine.sums.empty()) {
+    } else if (const Affine affine = take_apart(node, f32_literal(1)); !affine.sums.empty()) {
       result = convert(assembled(affine), node->type);
     } else {
       result = map_arguments(node, [&](const Expr& argument) { return merged(argument); });
@@ -90,10 +85,7 @@ class ScaleMerger {
   bool is_constant(const Expr& node) const {
     return reads_only_constants(constant_, node) && is_safe_anywhere(graph_, node);
   }
-  bool is_shared(const Expr& node) const {
-    const auto found = parents_.find(node.get());
-    return found != parents_.end() && found->second > 1;
-  }
+  bool is_shared(const Expr& node) const { return shared_.contains(node.get()); }
 
   Expr quantized(Quantization quantization) {
     const Expr value = skip_float_conversions(quantization.value);
@@ -113,10 +105,10 @@ class ScaleMerger {
       quantization.value = merged(value);
       return quantization.expression();
     }
-    Affine affine = take_apart(value, number(quantization.factor()), !is_shared(value));
+    Affine affine = take_apart(value, f32_literal(quantization.factor()), !is_shared(value));
     // Adding an odd number before rounding would send ties the other way.
     if (quantization.zero != 0 && std::fmod(quantization.zero, 2) == 0)
-      affine.shift = plus(affine.shift, number(std::exchange(quantization.zero, 0)));
+      accumulate(affine.shift, f32_literal(std::exchange(quantization.zero, 0)));
     return Quantization{.value = assembled(affine), .type = quantization.type, .zero = quantization.zero}
         .expression();
   }
@@ -138,7 +130,7 @@ class ScaleMerger {
     const Expr& read = node->op == Op::convert ? arguments[0] : node;
     if (is_sums(*read)) return affine.add_sums(read, scale);
     if (is_constant(node)) {
-      affine.shift = plus(affine.shift, times(node, scale));
+      accumulate(affine.shift, scaled(node, scale));
     } else if (may_open && skip_float_conversions(node) != node) {
       descend(arguments[0], scale);
     } else if (may_open && (node->op == Op::add || node->op == Op::subtract)) {
@@ -147,7 +139,7 @@ class ScaleMerger {
     } else if (may_open && node->op == Op::multiply &&
                (is_constant(arguments[1]) || is_constant(arguments[0]))) {
       const int side = is_constant(arguments[1]) ? 1 : 0;
-      descend(arguments[1 - side], times(arguments[side], scale));
+      descend(arguments[1 - side], scaled(arguments[side], scale));
     } else if (may_open && node->op == Op::divide && is_constant(arguments[1])) {
       descend(arguments[0], binary(Op::divide, scale, convert(arguments[1], Type::f32)));
     } else {
@@ -160,27 +152,27 @@ class ScaleMerger {
     const auto& [value, scale] = term;
     const bool clamps = (value->op == Op::maximum || value->op == Op::minimum) &&
                         value->arguments[1]->op == Op::literal && !is_shared(value);
-    if (!clamps || scale->op != Op::literal || scale->number <= 0) return times(merged(value), scale);
+    if (!clamps || scale->op != Op::literal || scale->number <= 0) return scaled(merged(value), scale);
     const Expr& inner = value->arguments[0];
     return binary(value->op, assembled(take_apart(inner, scale, !is_shared(inner))),
-                  times(value->arguments[1], scale));
+                  scaled(value->arguments[1], scale));
   }
 
   /// The shift joins the first term, so that each term is one multiply-add.
   Expr assembled(const Affine& affine) {
     std::vector<Expr> terms;
-    for (const auto& [sums, scale] : affine.sums) terms.push_back(times(sums, scale));
+    for (const auto& [sums, scale] : affine.sums) terms.push_back(scaled(sums, scale));
     for (const Affine::Term& term : affine.others) terms.push_back(scaled_term(term));
     if (affine.shift) terms.insert(terms.begin() + (terms.empty() ? 0 : 1), affine.shift);
     Expr total;
-    for (const Expr& term : terms) total = plus(total, term);
+    for (const Expr& term : terms) accumulate(total, term);
     return total;
   }
 
   const Graph& graph_;
   const std::vector<bool>& constant_;
   const std::set<ValueId>& sums_;
-  std::unordered_map<const ExprNode*, int> parents_;
+  std::set<const ExprNode*> shared_;
   std::unordered_map<Expr, Expr> done_;
 };
 

@@ -4,16 +4,14 @@
 #include "ir/calls.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
-#include "ir/passes/raising.h"
+#include "ir/passes/raise/parts.h"
 
 namespace netrun::ir {
 namespace {
 
-using Keep = std::function<bool(const Graph&, const Node&)>;
-
 class Raiser {
  public:
-  Raiser(const Graph& graph, const Keep& keep)
+  Raiser(const Graph& graph, const KeepCall& keep)
       : old_(graph), expansion_(graph), keep_(keep), graph_(graph), needed_(graph.values.size()) {}
 
   /// From the end, so that a norm is found with its gain and bias before it is found without.
@@ -123,7 +121,7 @@ class Raiser {
 
   const Graph& old_;
   Expansion expansion_;
-  const Keep& keep_;
+  const KeepCall& keep_;
   Graph graph_;
   std::vector<bool> needed_;
   std::vector<std::pair<Formula, ValueId>> masks_;
@@ -131,6 +129,6 @@ class Raiser {
 
 }  // namespace
 
-Graph raise_calls(const Graph& graph, const Keep& keep_call) { return Raiser(graph, keep_call).run(); }
+Graph raise_calls(const Graph& graph, const KeepCall& keep_call) { return Raiser(graph, keep_call).run(); }
 
 }  // namespace netrun::ir

@@ -1,12 +1,11 @@
-// Finds (x - mean(x)) / sqrt(mean((x - mean(x)) ** 2) + eps) [* gain] [+ bias], with its factors in any
-// order.
+// Finds (x - mean(x)) / sqrt(mean((x - mean(x)) ** 2) + eps) [* gain] [+ bias], in any order of factors.
 
 #include <algorithm>
 #include <cmath>
 
 #include "ir/analysis.h"
 #include "ir/passes/editing.h"
-#include "ir/passes/raising.h"
+#include "ir/passes/raise/parts.h"
 
 namespace netrun::ir {
 namespace {

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/extent_builder.h"
+#include "ir/extent/builder.h"
 
 namespace netrun::ir {
 namespace {

@@ -4,10 +4,11 @@
 #include <map>
 
 #include "ir/analysis.h"
+#include "ir/calls.h"
 #include "ir/passes/constants.h"
 #include "ir/passes/editing.h"
-#include "ir/passes/integer_calls.h"
 #include "ir/passes/quantize.h"
+#include "ir/passes/quantize/integer_calls.h"
 #include "ir/quantization.h"
 
 namespace netrun::ir {
@@ -104,7 +105,7 @@ class Lowerer {
       std::optional<Formula> formula;
       if (node.as<Formula>() != nullptr) formula = reading_codes(open_formula(node));
       if (is_product(node)) formula = lowered_product(node);
-      if (node.as<Call>() != nullptr && node.as<Call>()->layer == "max_pool") formula = lowered_pool(node);
+      if (is_call_of(node, "max_pool")) formula = lowered_pool(node);
       if (!formula) continue;
       close_formula(graph_.nodes[position], *formula);
       note_codes(node, *formula);
@@ -218,7 +219,7 @@ class Lowerer {
 
     const ValueId input = stored_codes(node.inputs[0], *x, node);
     const ValueId kernel = add_formula(graph_, formula_over(w->indices, w->codes), node);
-    const bool is_conv = node.as<Call>()->layer == "conv";
+    const bool is_conv = is_call_of(node, "conv");
     const Expr padding = is_zero(x->zero) ? nullptr : cast(x->zero, x->codes->type);
     const ValueId sums = is_conv ? add_conv_like(graph_, node, input, kernel, padding)
                                  : add_matmul(graph_, input, kernel, node);

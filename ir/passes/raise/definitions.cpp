@@ -6,7 +6,7 @@
 
 #include "ir/analysis.h"
 #include "ir/passes/editing.h"
-#include "ir/passes/raising.h"
+#include "ir/passes/raise/parts.h"
 
 namespace netrun::ir {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ir/passes/expansion.h"
+#include "ir/passes/raise/expansion.h"
 
 // The parts of `raise_calls`.
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "ir/extent_builder.h"
+#include "ir/extent/builder.h"
 
 namespace netrun::ir {
 namespace {
@@ -203,6 +203,8 @@ bool provably_less(const Extent& a, const Extent& b) {
     return a.bounds().max < b.bounds().min;  // The difference overflowed.
   }
 }
+
+bool may_equal(const Extent& a, const Extent& b) { return a == b || !(a - b).constant(); }
 
 Extent minimum(const Extent& a, const Extent& b) { return extremum(Kind::minimum, a, b); }
 Extent maximum(const Extent& a, const Extent& b) { return extremum(Kind::maximum, a, b); }

@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 
-#include "ir/extent_builder.h"
+#include "ir/extent/builder.h"
 
 namespace netrun::ir {
 namespace {

@@ -1,4 +1,4 @@
-#include "ir/passes/expansion.h"
+#include "ir/passes/raise/expansion.h"
 
 #include <algorithm>
 #include <cmath>

@@ -9,21 +9,16 @@
 
 #include "ir/analysis.h"
 #include "ir/packed_rows.h"
+#include "ir/passes/arithmetic.h"
 #include "ir/passes/editing.h"
-#include "ir/passes/live_tokens.h"
 #include "ir/passes/passes.h"
+#include "ir/passes/tokens/live_tokens.h"
 
 namespace netrun::ir {
 namespace {
 
 /// Numbering the tokens takes a few short steps, which fewer rows would not repay.
 constexpr std::int64_t least_rows = 4096;
-
-Expr wide(const Expr& number) { return convert(number, Type::i64); }
-Expr plus(const Expr& a, const Expr& b) { return binary(Op::add, a, b); }
-Expr minus(const Expr& a, const Expr& b) { return binary(Op::subtract, a, b); }
-Expr below(const Expr& a, const Expr& b) { return binary(Op::less, a, b); }
-Expr at_most(const Expr& a, const Expr& b) { return binary(Op::less_equal, a, b); }
 
 Expr read_from(const Graph& graph, ValueId value, std::vector<Expr> subscripts) {
   return read(value, graph.values[value].type, graph.values[value].shape, std::move(subscripts));
@@ -45,19 +40,16 @@ Expr sum_below(const Extent& count, const std::function<Expr(const Extent&)>& te
 Expr with_data(const Extent& extent, const std::map<Symbol, Expr>& data) {
   const auto is_used = [&](const auto& entry) { return extent.uses(entry.first); };
   if (std::ranges::none_of(data, is_used)) return integer(extent);
-  static const std::map<Factor::Kind, Op> operations{{Factor::Kind::floor_div, Op::floor_divide},
-                                                     {Factor::Kind::floor_mod, Op::floor_modulo},
-                                                     {Factor::Kind::minimum, Op::minimum},
-                                                     {Factor::Kind::maximum, Op::maximum}};
+
   const auto value_of = [&](const Factor& factor) {
     if (factor.symbol)
       return data.contains(*factor.symbol) ? data.at(*factor.symbol) : integer(*factor.symbol);
-    return binary(operations.at(factor.kind), with_data(factor.left, data), with_data(factor.right, data));
+    return binary(op_of(factor.kind), with_data(factor.left, data), with_data(factor.right, data));
   };
   Expr sum = integer(extent.offset());
   for (const Term& term : extent.terms()) {
     Expr product = integer(term.coefficient);
-    for (const Factor& factor : term.factors) product = binary(Op::multiply, product, value_of(factor));
+    for (const Factor& factor : term.factors) product = times(product, value_of(factor));
     sum = plus(sum, product);
   }
   return sum;
@@ -68,7 +60,7 @@ class Rows {
  public:
   Rows(Graph& graph, ValueId starts, const Shape& size) : graph_(graph), starts_(starts), size_(size) {}
 
-  Expr start(const Expr& sentence) const { return wide(read_from(graph_, starts_, {sentence})); }
+  Expr start(const Expr& sentence) const { return to_i64(read_from(graph_, starts_, {sentence})); }
   Expr number(const Symbol& outer, const Symbol& inner) const { return integer(outer * size_[1] + inner); }
   Expr is_live(const Expr& row) const { return below(row, start(integer(size_[0]))); }
 
@@ -128,7 +120,7 @@ Graph packed_attention_definition(const Graph& outer, Node call, const std::vect
 
   const std::vector<Symbol> at = make_indices(result.shape);
   const Expr row = rows.number(at[0], at[2]);
-  const Expr sentence = wide(read_at(rows.add_sentences({}), Type::i32, {at[0], at[2]}));
+  const Expr sentence = to_i64(read_at(rows.add_sentences({}), Type::i32, {at[0], at[2]}));
   const Expr element = read_from(
       graph, attended, {sentence, integer(at[1]), minus(row, rows.start(sentence)), integer(at[3])});
   const Formula packed{at, select(rows.is_live(row), element, literal(0, result.type))};
@@ -185,7 +177,7 @@ class Packer {
     sentences_ = rows().add_sentences(origin_);
     graph_.values[sentences_].name = "sentences";
     tokens_ = add_table("tokens", size_, [&](const auto& at) {
-      const Expr sentence = wide(read_at(sentences_, Type::i32, at));
+      const Expr sentence = to_i64(read_at(sentences_, Type::i32, at));
       const Expr before = convert(minus(rows().number(at[0], at[1]), rows().start(sentence)), Type::i32);
       return sum_below(size_[1] - 1, [&](const Extent& token) {
         return at_most(read_from(graph_, ranks, {sentence, integer(token)}), before);
@@ -201,8 +193,8 @@ class Packer {
   /// An open formula for each packed row, from one for each token.
   Formula gathered(const Formula& formula, TokenAxes axes) const {
     const std::vector<Symbol> row{formula.indices[axes.batch], formula.indices[axes.token]};
-    const std::map<Symbol, Expr> data{{row[0], wide(read_at(sentences_, Type::i32, row))},
-                                      {row[1], wide(read_at(tokens_, Type::i32, row))}};
+    const std::map<Symbol, Expr> data{{row[0], to_i64(read_at(sentences_, Type::i32, row))},
+                                      {row[1], to_i64(read_at(tokens_, Type::i32, row))}};
     std::map<Expr, Expr> done;
     const std::function<Expr(const Expr&)> move = [&](const Expr& part) -> Expr {
       if (part->op == Op::read && is_packed(part->operand)) return part;
@@ -228,7 +220,7 @@ class Packer {
   ValueId unpacked(ValueId value, const Node& reader) {
     const TokenAxes axes = live_.values.at(value);
     const std::vector<Symbol> at = make_indices(graph_.values[value].shape);
-    const Expr row = wide(read_at(places_, Type::i32, {at[axes.batch], at[axes.token]}));
+    const Expr row = to_i64(read_at(places_, Type::i32, {at[axes.batch], at[axes.token]}));
     const Expr element = rows().read_row(value, axes, at, row);
     return add_formula(graph_, {at, select(at_most(integer(0), row), element, literal(0, element->type))},
                        reader);
@@ -259,7 +251,7 @@ class Packer {
   void add_live_rows(ValueId input, ValueId output, const Node& origin) {
     const Type type = graph_.values[input].type;
     const std::vector<Symbol> at = make_indices(graph_.values[input].shape);
-    const Expr is_live = below(rows().number(at[0], at[1]), wide(read(1, Type::i32, Shape{size_[0]})));
+    const Expr is_live = below(rows().number(at[0], at[1]), to_i64(read(1, Type::i32, Shape{size_[0]})));
     add_call(graph_, {.layer = "live_rows"}, {input, starts_},
              {at, select(is_live, read_at(0, type, at), literal(0, type))}, {.locations = origin.locations});
     graph_.nodes.back().outputs = {output};
@@ -308,7 +300,7 @@ class Packer {
 
 }  // namespace
 
-Graph pack_tokens(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep_call) {
+Graph pack_tokens(const Graph& graph, const KeepCall& keep_call) {
   std::optional<LiveTokens> live = find_live_tokens(graph);
   if (!live) return graph;
   const Shape size = shape_of(live->indices);

@@ -18,6 +18,29 @@ Shape substitute(const Shape& shape, const Substitution& values) {
   return result;
 }
 
+bool may_equal(std::span<const Extent> a, std::span<const Extent> b) {
+  return std::ranges::equal(a, b, [](const Extent& x, const Extent& y) { return may_equal(x, y); });
+}
+
+bool uses_any(const Shape& shape, const std::set<Symbol>& symbols) {
+  return std::ranges::any_of(shape, [&](const Extent& extent) {
+    return std::ranges::any_of(symbols, [&](const Symbol& symbol) { return extent.uses(symbol); });
+  });
+}
+
+std::vector<Symbol> make_indices(const Shape& shape) {
+  std::vector<Symbol> indices;
+  for (const Extent& extent : shape)
+    indices.push_back(Symbol::index("i" + std::to_string(indices.size()), extent));
+  return indices;
+}
+
+Shape shape_of(std::span<const Symbol> indices) {
+  Shape shape;
+  for (const Symbol& index : indices) shape.push_back(index.extent());
+  return shape;
+}
+
 std::vector<std::int64_t> values(const Shape& shape) {
   std::vector<std::int64_t> result;
   for (const Extent& extent : shape) result.push_back(extent.value());

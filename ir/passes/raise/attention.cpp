@@ -7,7 +7,7 @@
 #include "ir/analysis.h"
 #include "ir/calls.h"
 #include "ir/passes/editing.h"
-#include "ir/passes/raising.h"
+#include "ir/passes/raise/parts.h"
 
 namespace netrun::ir {
 namespace {

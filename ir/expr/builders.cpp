@@ -1,7 +1,5 @@
 // The builders of expressions, and what each one simplifies.
 
-#include "ir/expr.h"
-
 #include <fmt/format.h>
 #include <netrun/error.h>
 
@@ -10,6 +8,7 @@
 #include <limits>
 #include <stdexcept>
 
+#include "ir/expr.h"
 #include "ir/guards.h"
 
 namespace netrun::ir {
