@@ -63,13 +63,13 @@ class ViewChecker {
       return;
     }
     const auto start = reinterpret_cast<std::uintptr_t>(view.data);
-    const Span span{&port, start, start + info.bytes};
+    const Span span{&port, std::ssize(addresses_), start, start + info.bytes};
     if (port.alias) {
       if (view.data != addresses_[*port.alias].data)
         refuse(port, "must be that of the input that it updates");
-    } else if (is_output) {
-      check_apart(span);
+      std::erase_if(spans_, [&](const Span& other) { return other.position == *port.alias; });
     }
+    if (is_output) check_apart(span);
     spans_.push_back(span);
     addresses_.push_back({.data = view.data, .is_copied = on_host});
   }
@@ -82,6 +82,7 @@ class ViewChecker {
  private:
   struct Span {
     const ir::Port* port = nullptr;
+    std::ptrdiff_t position = 0;
     std::uintptr_t start = 0;
     std::uintptr_t end = 0;
   };

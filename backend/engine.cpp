@@ -211,11 +211,15 @@ std::shared_ptr<const Plan> Engine::plan_to_verify(const ir::Dims& dims) const {
   if (images_.empty()) return stored;
   const Engine lowering_again(choices(), device_);
   Plan whole = *lowering_again.plan(dims);
-  const auto identity = [](const PlannedStep& step) { return std::tie(step.name, step.tactic.name); };
+  const auto identity = [](const PlannedStep& step) {
+    return std::tie(step.name, step.tactic.name, step.tactic.workspace);
+  };
   if (std::ranges::equal(whole.steps, stored->steps, {}, identity, identity)) {
-    // What is checked is then the file's own packed weights.
-    for (std::size_t i = 0; i < whole.steps.size(); ++i)
+    // Only the regions are new. What runs is what any other run would use.
+    for (std::size_t i = 0; i < whole.steps.size(); ++i) {
+      whole.steps[i].tactic = stored->steps[i].tactic;
       whole.steps[i].constants = stored->steps[i].constants;
+    }
   }
   return std::make_shared<const Plan>(std::move(whole));
 }
@@ -243,7 +247,10 @@ std::shared_ptr<const Plan> Engine::fit(const ir::Dims& dims) const {
   if (!general || find(dims, false) || find_record(required_, dims) || find_record(stored_, dims))
     return nullptr;
   try {
-    return std::make_shared<const Plan>(general->fit(dims));
+    auto plan = std::make_shared<const Plan>(general->fit(dims));
+    // Workspace grows with the shape.
+    const auto is_admitted = [&](const PlannedStep& step) { return is_allowed(step.tactic, options_); };
+    return std::ranges::all_of(plan->steps, is_admitted) ? plan : nullptr;
   } catch (const Unsupported&) {
     return nullptr;
   }
@@ -342,6 +349,7 @@ void Engine::save(const std::filesystem::path& path) const {
 }
 
 void Engine::save_tactics(const std::filesystem::path& path) const {
+  load_plans();
   const std::vector<std::shared_ptr<const Plan>> all = plans();
   std::vector<TimedPlan> timed;
   for (const auto& plan : all) timed.push_back({plan.get(), measure_steps(plan, options_)});

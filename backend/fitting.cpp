@@ -24,19 +24,31 @@ bool writes_nothing(const ir::Graph& region, const ir::Dims& dims) {
          });
 }
 
-bool is_same(const Packing& a, const Packing& b) {
-  return a.recipe == b.recipe &&
-         std::ranges::equal(a.sources, b.sources, [](const Tensor& x, const Tensor& y) {
-           return x.type() == y.type() && x.shape() == y.shape() &&
-                  (x.data() == y.data() || std::memcmp(x.data(), y.data(), x.bytes()) == 0);
+/// Then its elements say nothing, and only its address tells it from others.
+bool may_be_omitted(const ir::Graph& region, const Tensor& tensor) {
+  return tensor.bytes() >= least_omitted_bytes &&
+         std::ranges::any_of(region.nodes, [&](const ir::Node& node) {
+           return node.as<ir::Constant>() != nullptr &&
+                  node.as<ir::Constant>()->tensor.data() == tensor.data();
          });
 }
 
+/// What a provider derives from constants, such as a bias, has a new address in each offer.
+bool is_same(const ir::Graph& region, const Packing& a, const Packing& b) {
+  const auto is_same_tensor = [&](const Tensor& x, const Tensor& y) {
+    if (x.type() != y.type() || x.shape() != y.shape()) return false;
+    return x.data() == y.data() || (!may_be_omitted(region, x) && !may_be_omitted(region, y) &&
+                                    std::memcmp(x.data(), y.data(), x.bytes()) == 0);
+  };
+  return a.recipe == b.recipe && std::ranges::equal(a.sources, b.sources, is_same_tensor);
+}
+
 /// Makes `tactic` find its constants among those of `packed`.
-Tactic with_constants_of(const std::vector<Packing>& packed, Tactic tactic) {
+Tactic with_constants_of(const ir::Graph& region, const std::vector<Packing>& packed, Tactic tactic) {
   std::vector<std::size_t> positions;
   for (const Packing& wanted : tactic.constants) {
-    const auto found = std::ranges::find_if(packed, [&](const Packing& one) { return is_same(one, wanted); });
+    const auto found =
+        std::ranges::find_if(packed, [&](const Packing& one) { return is_same(region, one, wanted); });
     if (found == packed.end()) throw Unsupported("it needs its weights in another form at this size");
     positions.push_back(found - packed.begin());
   }
@@ -139,7 +151,7 @@ std::vector<Tactic> offer_by_shape(const Step& step, const Provider& provider) {
     tactic.is_general = true;
     tactic.resize = [general, provider, name = tactic.name, packed = tactic.constants](const ir::Dims& dims) {
       for (Tactic& offered : provider(fit_step(*general, dims))) {
-        if (offered.name == name) return with_constants_of(packed, std::move(offered));
+        if (offered.name == name) return with_constants_of(general->region, packed, std::move(offered));
       }
       throw Unsupported(fmt::format("'{}' is not on offer at this size", name));
     };

@@ -10,6 +10,9 @@
 
 namespace netrun::backend {
 
+/// In a step from an engine file, a constant of this size may hold zeros, since it is stored packed.
+inline constexpr std::size_t least_omitted_bytes = 32768;
+
 /// `step` with constant extents.
 Step fit_step(const Step& step, const ir::Dims& dims);
 

@@ -20,6 +20,7 @@
 #include "backend/cache.h"
 #include "backend/control/control.h"
 #include "backend/early_offers.h"
+#include "backend/fitting.h"
 #include "backend/operands.h"
 #include "backend/regions.h"
 #include "ir/control.h"
@@ -29,8 +30,6 @@
 namespace netrun::backend {
 namespace {
 
-/// Providers may look at the values of smaller constants when they make their offers.
-constexpr std::size_t least_omitted_bytes = 32768;
 constexpr std::string_view zeros = "zeros";
 
 std::span<const std::byte> bytes_of(const Tensor& tensor) { return {tensor.data(), tensor.bytes()}; }
@@ -115,6 +114,8 @@ struct Image {
 
   Tensor graph;
   std::vector<Tensor> constants;
+  /// The data of those that were not stored.
+  std::set<const std::byte*> blanks;
   std::vector<Step> steps;
   std::string code;
 };
@@ -140,11 +141,24 @@ Image parse_image(const std::string& text, const FileData& data) {
     if (kind == "graph") image.graph = find(checksum);
     if (kind == "code") image.code = checksum;
     if (kind == "packed" && !image.steps.empty()) image.steps.back().packed.push_back(find(checksum));
-    if (kind == "constant")
-      image.constants.push_back(
-          tensor_of_type(type, checksum == zeros ? std::nullopt : std::optional(find(checksum))));
+    if (kind != "constant") continue;
+    image.constants.push_back(
+        tensor_of_type(type, checksum == zeros ? std::nullopt : std::optional(find(checksum))));
+    if (checksum == zeros) image.blanks.insert(image.constants.back().data());
   }
   return image;
+}
+
+/// Equal constants are stored once, and so are the zeros that stand in for unequal ones. Tactics tell those
+/// apart by their addresses.
+ir::Graph graph_of(const Image& image) {
+  ir::Graph graph = ir::deserialize(bytes_of(image.graph), image.constants);
+  for (ir::Node& node : graph.nodes) {
+    auto* constant = std::get_if<ir::Constant>(&node.operation);
+    if (constant != nullptr && image.blanks.contains(constant->tensor.data()))
+      constant->tensor = Tensor(constant->tensor.type(), constant->tensor.shape());
+  }
+  return graph;
 }
 
 /// A stored graph lacks the typical values that the symbols of a general plan carry.
@@ -215,8 +229,7 @@ void ImageWriter::pack(std::span<const Tactic* const> tactics) {
 std::optional<RestoredPlan> restore_image(const std::string& text, const FileData& data,
                                           const PlanRecord& record, Device& device) {
   const Image image = parse_image(text, data);
-  RestoredPlan plan{
-      .graph = with_typical_values(ir::deserialize(bytes_of(image.graph), image.constants), record.dims)};
+  RestoredPlan plan{.graph = with_typical_values(graph_of(image), record.dims)};
   const auto is_sound = [&](const Image::Step& step) {
     return !step.nodes.empty() && std::ranges::min(step.nodes) >= 0 &&
            std::ranges::max(step.nodes) < std::ssize(plan.graph.nodes);

@@ -51,6 +51,21 @@ DEVICE_TEST(updates_host_buffer, "an aliased output updates the host's buffer in
   CHECK(engine.inspect().arena_bytes == 0);
 }
 
+TEST_CASE("an input that is updated in place shares its buffer with no other") {
+  Context context = context_for(R"(input cache: f32[4]
+input other: f32[4]
+updated = put(cache, 0, 7)
+output stored = updated @alias(cache)
+output change = updated - other
+)",
+                                Device::open("cpu"));
+  const Tensor cache = floats({1, 2, 3, 4});
+  const Tensor change = floats({0, 0, 0, 0});
+  CHECK_ERROR(context.prepare({{"cache", view_of(cache)}, {"other", view_of(cache)}},
+                              {{"stored", view_of(cache)}, {"change", view_of(change)}}),
+              "overlaps that of 'other'");
+}
+
 DEVICE_TEST(reads_old_values,
             "steps see the old value of an aliased input, in whatever order they are written") {
   Context context = context_for(R"(input a: f32[2]

@@ -47,6 +47,29 @@ DEVICE_TEST(loads_images,
   CHECK((contents_of(scratch / "first.engine") == contents_of(scratch / "second.engine")));
 }
 
+DEVICE_TEST(tells_constants_apart,
+            "a loaded general plan tells apart the large constants that it stores packed") {
+  const Scratch scratch;
+  const Network network = Network::from_string(R"(dim batch in 1..8 @tune(2)
+input x: f32[batch, 8192]
+weights w = random
+output logits = x * param(w.gain, [8192]) + param(w.shift, [8192])
+)");
+  const BuildOptions options = untuned(Device::open(device_name));
+  const Engine built = network.build(options);
+  built.save(scratch / "wide.engine");
+  const Tensors inputs = network.random_inputs({{"batch", 5}});
+  CHECK(same_bits(logits(Engine::load(scratch / "wide.engine", options), inputs), logits(built, inputs)));
+}
+
+TEST_CASE("a loaded engine saves the tactics of plans that it has not run") {
+  const Scratch scratch;
+  const BuildOptions options = untuned(Device::open("cpu"));
+  Network::from_string(small_network).build(options).save(scratch / "small.engine");
+  Engine::load(scratch / "small.engine", options).save_tactics(scratch / "tactics.yaml");
+  CHECK(contents_of(scratch / "tactics.yaml").find("dims: {batch: 2}") != std::string::npos);
+}
+
 DEVICE_TEST(refits, "a refitted engine equals one that is built from the new weights") {
   const Scratch scratch;
   const Device device = Device::open(device_name);
@@ -166,6 +189,20 @@ TEST_CASE("a limit on workspace rules out the tactics that need more") {
   REQUIRE(unlimited > 0);
   options.max_workspace = unlimited - 1;
   CHECK(largest_offered() < unlimited);
+}
+
+TEST_CASE("a limit on workspace holds at every size of a general plan") {
+  const Network network = Network::from_string(R"(dim n in 1..1000 @tune(1)
+input a: f16[n, 64]
+weights w = random
+output y = matmul(a, param(w.b, [64, 64]))
+)");
+  BuildOptions options = untuned(Device::open("cpu"));
+  const auto needed = [&] { return network.build(options).inspect({{"n", 1000}}).steps.at(0).workspace; };
+  const std::size_t unlimited = needed();
+  REQUIRE(unlimited > 0);
+  options.max_workspace = unlimited - 1;
+  CHECK(needed() < unlimited);
 }
 
 TEST_CASE("the timing cache lies where the host says, or nowhere") {
