@@ -122,13 +122,13 @@ void Context::prepare(const TensorViews& inputs, const TensorViews& outputs, con
   state_->ready_for = State::Readiness::enqueue;
 }
 
-void Context::enqueue(void* stream) {
+bool Context::enqueue(void* stream) {
   const Turn turn(state_->busy);
   if (state_->ready_for != State::Readiness::enqueue)
     throw Error("no buffers are prepared: call `prepare` first, and again after `run`");
   if (stream != nullptr && !state_->engine->device()->ordinal())
     throw Error("the engine runs on the CPU, which takes no stream");
-  state_->session.enqueue(stream);
+  return state_->session.enqueue(stream);
 }
 
 void Context::check() {

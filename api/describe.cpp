@@ -7,6 +7,8 @@
 
 #include "backend/fitting.h"
 #include "backend/floor.h"
+#include "ir/analysis.h"
+#include "ir/plugin/call.h"
 
 namespace netrun::api {
 namespace {
@@ -33,7 +35,8 @@ TensorInfo describe_value(const ir::Graph& graph, ir::ValueId id) {
                   .strides = storage.strides,
                   .vectorized_dim = storage.vectorized_dim,
                   .components_per_element = storage.components_per_element,
-                  .bytes = storage.bytes};
+                  .bytes = storage.bytes,
+                  .has_extent_from_data = value.measured.has_value()};
   if (value.range) info.range = {value.range->min, value.range->max};
   return info;
 }
@@ -44,6 +47,7 @@ TensorInfo describe_port(const ir::Graph& graph, std::span<const ir::Node> nodes
   info.format = to_string(port.formats.front());
   info.is_shape_tensor = port.contents.has_value();
   info.is_broadcast = port.is_broadcast;
+  if (port.alias) info.alias = graph.inputs[*port.alias].name;
   const auto touches = [&](auto side) {
     return std::ranges::any_of(
         nodes, [&](const ir::Node& node) { return std::ranges::count(node.*side, port.value) > 0; });
@@ -61,6 +65,16 @@ TensorInfo describe_tensor(const ir::Graph& graph, ir::ValueId id) {
     if (port != ports->end()) return describe_port(graph, graph.nodes, *port);
   }
   return describe_value(graph, id);
+}
+
+bool can_fault(const ir::Node& node) {
+  if (const auto* formula = node.as<ir::Formula>()) return ir::has_op(formula->body, ir::Op::checked_index);
+  if (const auto* call = node.as<ir::Call>())
+    return ir::is_plugin(node) || std::ranges::any_of(call->definition->nodes, can_fault);
+  using enum ir::Primitive::Kind;
+  if (const auto* primitive = node.as<ir::Primitive>())
+    return primitive->kind == scatter || primitive->kind == assertion;
+  return node.as<ir::Constant>() == nullptr;
 }
 
 SourceLine source_line(const Diagnostic& at) { return {at.file, at.line, at.source_line}; }
@@ -129,8 +143,8 @@ StepInfo describe_step(const ir::Graph& lowered, const backend::Step& step, cons
 }
 
 Ports describe_ports(const backend::Plan& plan) {
-  Ports ports{.dims = plan.dims};
   const std::vector<ir::Node>& nodes = (plan.general ? *plan.general : plan).graph.nodes;
+  Ports ports{.dims = plan.dims, .can_fault = std::ranges::any_of(nodes, can_fault)};
   for (const ir::Port& port : plan.graph.inputs)
     ports.inputs.push_back(describe_port(plan.graph, nodes, port));
   for (const ir::Port& port : plan.graph.outputs)

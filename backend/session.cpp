@@ -103,9 +103,11 @@ const Execution* Session::find_sibling(const Plan& plan, const Buffer& arena) co
   return nullptr;
 }
 
-void Session::enqueue(void* host_stream) {
+bool Session::enqueue(void* host_stream) {
   unchecked_.insert(current_);
-  if (current_->enqueue(host_stream)) keep_for_host_graph();
+  const bool is_captured = current_->enqueue(host_stream);
+  if (is_captured) keep_for_host_graph();
+  return is_captured;
 }
 
 void Session::keep_for_host_graph() {

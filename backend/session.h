@@ -33,8 +33,8 @@ class Session {
   /// `addresses` has the inputs and then the outputs, or is empty if the session is to hold them all. The
   /// result is valid until the next call.
   Execution& bind(const std::shared_ptr<const Plan>& plan, const std::vector<Address>& addresses = {});
-  /// Starts the execution that was bound last, on a stream of the host's.
-  void enqueue(void* host_stream);
+  /// Starts the execution that was bound last, on a stream of the host's. Returns whether that captured it.
+  bool enqueue(void* host_stream);
   /// Waits, and throws a fault of what was enqueued since the last call.
   void check();
 

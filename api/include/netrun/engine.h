@@ -29,6 +29,8 @@ struct Ports {
   Dims dims;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  /// Whether the inputs' values can make a run fail, as an index or an assertion can.
+  bool can_fault = false;
 };
 
 /// A network that is built for a device. Cheap to copy, and shared by threads.
@@ -91,8 +93,8 @@ class Context {
   void prepare(const TensorViews& inputs, const TensorViews& outputs, const Dims& given = {});
   /// Starts a run on the prepared buffers, in the order of `stream`: a `cudaStream_t`, which may be
   /// capturing. It neither allocates nor waits, unless control flow or an extent depends on data. On the CPU,
-  /// the stream is null and the run is over on return.
-  void enqueue(void* stream = nullptr);
+  /// the stream is null and the run is over on return. Returns whether the run was captured.
+  bool enqueue(void* stream = nullptr);
   /// Waits for what was enqueued, and throws a fault that it met, such as an index out of range.
   void check();
   /// An output's shape in the latest run. One that depends on data lies row-major at the start of a buffer

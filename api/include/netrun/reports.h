@@ -66,6 +66,10 @@ struct TensorInfo {
   bool is_execution_tensor = true;
   /// One stored item serves the whole batch.
   bool is_broadcast = false;
+  /// `shape` is only an upper bound.
+  bool has_extent_from_data = false;
+  /// Of an output with `@alias`: the input in whose buffer it lies.
+  std::optional<std::string> alias;
   std::optional<DynamicRange> range;
 };
 
