@@ -60,6 +60,10 @@ bool share_call(Node& node, const Items& items) {
   // Its code was written for the shapes that the script gives it.
   if (is_plugin(node)) return false;
   auto& call = std::get<Call>(node.operation);
+  // One that works along the batch, as a softmax may, has results that are alike but follow its size.
+  if (const auto axis = call.attributes.find("axis");
+      axis != call.attributes.end() && axis->second == Attribute(Extent(0)))
+    return false;
   Graph definition = *call.definition;
   const ValueId whole = definition.inputs[0].value;
   const ValueId item = add_item_of(definition, whole);

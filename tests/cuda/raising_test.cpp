@@ -66,6 +66,8 @@ TEST_CASE("what only resembles attention is left alone") {
   CHECK(attention_on("softmax(products * bias)") == "none");
   CHECK(attention_on("softmax(tanh(products))") == "none");
   CHECK(attention_on("softmax(-products)") == "none");
+  CHECK(attention_on("softmax(sqrt(products * products))") == "none");
+  CHECK(attention_on("softmax(where(past, products, -1.0e4) / 5000)") == "none");
   CHECK(attention_on("softmax(where(past, products, -3))") == "none");
 }
 
@@ -107,6 +109,8 @@ TEST_CASE("what only resembles a layer norm is left alone") {
   CHECK(norm_in("output y = d / sqrt(sum(d ** 2, axes = 1, keep = true) / 23 + 1e-5)") == 0);
   CHECK(norm_in("output y = d / (sqrt(average(d ** 2)) + 1e-5)") == 0);
   CHECK(norm_in("output y = d / sqrt(average(x ** 2) + 1e-5)") == 0);
+  CHECK(norm_in("output y = sqrt(d * d / (average(d * d) + 1e-5))") == 0);
+  CHECK(norm_in("output y = sqrt(d * d) * rsqrt(average(d * d) + 1e-5)") == 0);
   CHECK(norm_in("c = x - average(other)\noutput y = c / sqrt(average(c ** 2) + 1e-5)") == 0);
   CHECK(norm_in("c = x - mean(x, axes = 0)\noutput y = c / sqrt(mean(c ** 2, axes = 0) + 1e-5)") == 0);
 }

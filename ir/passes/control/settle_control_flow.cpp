@@ -72,9 +72,12 @@ Countdown countdown_of(const Node& node, const Loop& loop) {
   return countdown;
 }
 
-/// How often a conditional loop runs, if no data has a say in that.
+/// How often a conditional loop runs, if no data and no dimension has a say in that.
 std::optional<std::int64_t> count_rounds(const Graph& graph, const Node& node, const Loop& loop) {
   const Countdown countdown = countdown_of(node, loop);
+  const auto is_ranged = [&](const Node& part) { return uses_dimensions(countdown.body, part); };
+  if (loop.count.value_or(0).uses_dimensions() || std::ranges::any_of(countdown.body.nodes, is_ranged))
+    return std::nullopt;
   std::optional<std::vector<Tensor>> state = constants_of(graph, countdown.sources);
   if (!state) return std::nullopt;
   state->emplace_back();

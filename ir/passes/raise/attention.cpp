@@ -16,6 +16,9 @@ constexpr int deepest_scores = 8;
 /// Any real score is lost when it is added to this.
 constexpr double absorbing_fill = -1e30;
 
+/// A fill that a small scale has brought above this hides nothing.
+constexpr double weakest_fill = -256;
+
 /// scale * product + mask
 struct Scores {
   /// A read of a matmul's result.
@@ -25,6 +28,8 @@ struct Scores {
   Expr mask;
   /// The mask has `absorbing_fill` in place of a smaller fill, which further terms would tell apart.
   bool is_refilled = false;
+  /// The greatest fill, as scaled since.
+  double fill = -HUGE_VAL;
 };
 
 bool uses(const Expr& expr, const Symbol& index) { return free_symbols(expr).contains(index); }
@@ -55,7 +60,7 @@ class AttentionFinder {
   std::optional<AttentionParts> find() const {
     const Expr exponent = softmax_argument(entry(last_.a, item_, query(), key()));
     const std::optional<Scores> scores = exponent ? find_scores(exponent, 0) : std::nullopt;
-    if (!scores) return std::nullopt;
+    if (!scores || scores->fill > weakest_fill) return std::nullopt;
     const Matmul first = *as_matmul(graph_, *expansion_.producer(scores->product->operand));
     Shape item = *static_subscripts(scores->product);
     const Extent column = item.back();
@@ -162,6 +167,7 @@ class AttentionFinder {
                                                             : find_sum(part, depth + 1);
     if (!scores) return std::nullopt;
     scores->scale *= product.scale;
+    scores->fill *= product.scale;
     if (scores->mask) scores->mask = binary(Op::multiply, scores->mask, literal(product.scale, Type::f32));
     return scores;
   }
@@ -197,6 +203,7 @@ class AttentionFinder {
       scores->mask =
           side == 1 ? select(choice->arguments[0], kept, hidden) : select(choice->arguments[0], hidden, kept);
       scores->is_refilled = *fill > absorbing_fill;
+      scores->fill = std::max(scores->fill, *fill);
       return scores;
     }
     return std::nullopt;

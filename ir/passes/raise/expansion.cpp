@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/analysis.h"
+#include "ir/elements.h"
 #include "ir/passes/editing.h"
 
 namespace netrun::ir {
@@ -12,6 +13,8 @@ namespace {
 // Sharing can make the expansion of a few formulas as large as it likes.
 constexpr int deepest_product = 6;
 constexpr int most_definitions = 64;
+
+bool is_whole(double number) { return number == std::round(number); }
 
 Expr unconverted(Expr expr) {
   while (expr->op == Op::convert && is_float(expr->type) && is_float(expr->arguments[0]->type))
@@ -78,45 +81,59 @@ Monomial Expansion::monomial(const Expr& expr) const {
   return product;
 }
 
+/// The exponent is a whole number.
 void Expansion::collect(const Expr& expr, double exponent, int depth, Monomial& product) const {
   const Expr part = opened(expr);
-  const std::vector<Expr>& arguments = part->arguments;
-  const auto descend = [&](const Expr& inner, double power) {
-    collect(inner, exponent * power, depth + 1, product);
-  };
-  const auto multiply = [&](double factor) { product.scale *= std::pow(factor, exponent); };
-  if (part->op == Op::literal) return multiply(part->number);
-  if (part->op == Op::integer && part->extent.constant())
-    return multiply(static_cast<double>(part->extent.value()));
-  const Node* source = part->op == Op::read ? producer(part->operand) : nullptr;
-  if (const auto* constant = source == nullptr ? nullptr : source->as<Constant>();
-      constant && constant->tensor.size() == 1)
-    return multiply(constant->tensor.to(Type::f64).elements<double>()[0]);
-  if (depth < deepest_product && is_float(part->type)) {
-    if (part->op == Op::multiply || part->op == Op::divide) {
-      descend(arguments[0], 1);
-      return descend(arguments[1], part->op == Op::divide ? -1 : 1);
-    }
-    if (part->op == Op::negate && exponent == std::round(exponent)) {
-      multiply(-1);
-      return descend(arguments[0], 1);
-    }
-    // A root of a square is not what was squared.
-    const auto power = part->op == Op::sqrt    ? 0.5
-                       : part->op == Op::power ? number(arguments[1])
-                                               : std::nullopt;
-    if (power && exponent == std::round(exponent)) return descend(arguments[0], *power);
-    if (const auto value =
-            part->op == Op::convert || part->op == Op::cast ? number(arguments[0]) : std::nullopt)
-      return multiply(*value);
+  if (const std::optional<double> value = plain_number(part)) {
+    product.scale *= std::pow(*value, exponent);
+    return;
   }
-  const auto known =
-      std::ranges::find_if(product.powers, [&](const auto& power) { return same(power.base, part); });
+  if (depth < deepest_product && is_float(part->type) && take_apart(*part, exponent, depth + 1, product))
+    return;
+  // x / x is not 1 where x is 0.
+  const auto known = std::ranges::find_if(product.powers, [&](const Monomial::Power& power) {
+    return (power.exponent < 0) == (exponent < 0) && same(power.base, part);
+  });
   if (known != product.powers.end()) {
     known->exponent += exponent;
   } else {
     product.powers.push_back({.base = part, .stored = stored(expr), .exponent = exponent});
   }
+}
+
+bool Expansion::take_apart(const ExprNode& part, double exponent, int depth, Monomial& product) const {
+  const std::vector<Expr>& arguments = part.arguments;
+  if (part.op == Op::multiply || part.op == Op::divide || part.op == Op::negate) {
+    collect(arguments[0], exponent, depth, product);
+    collect(part.op == Op::negate ? literal(-1, part.type) : arguments[1],
+            part.op == Op::divide ? -exponent : exponent, depth, product);
+    return true;
+  }
+  const auto power = part.op == Op::sqrt ? 0.5 : part.op == Op::power ? number(arguments[1]) : std::nullopt;
+  if (!power) return false;
+  if (is_whole(*power)) {
+    collect(arguments[0], exponent * *power, depth, product);
+  } else if (const std::optional<double> value = number(arguments[0])) {
+    product.scale *= std::pow(std::pow(*value, *power), exponent);
+  } else {
+    // Neither the root of a square nor the square of a root is what it began with.
+    if (is_whole(exponent * *power)) return false;
+    product.powers.push_back({opened(arguments[0]), stored(arguments[0]), exponent * *power});
+  }
+  return true;
+}
+
+std::optional<double> Expansion::plain_number(const Expr& part) const {
+  if (part->op == Op::literal) return part->number;
+  if (part->op == Op::integer) return part->extent.constant();
+  if (is_float(part->type) && (part->op == Op::convert || part->op == Op::cast)) {
+    const std::optional<double> value = number(part->arguments[0]);
+    return value && part->op == Op::cast ? rounded_to(part->type, *value) : value;
+  }
+  const Node* source = part->op == Op::read ? producer(part->operand) : nullptr;
+  const Constant* constant = source != nullptr ? source->as<Constant>() : nullptr;
+  if (constant == nullptr || constant->tensor.size() != 1) return std::nullopt;
+  return constant->tensor.to(Type::f64).elements<double>()[0];
 }
 
 }  // namespace netrun::ir

@@ -21,7 +21,7 @@ struct Monomial {
   };
 
   double scale = 1;
-  /// Their bases differ.
+  /// Repeated factors are joined, but not roots, and none cancels another.
   std::vector<Power> powers;
 };
 
@@ -49,6 +49,10 @@ class Expansion {
   /// Null unless `expr` reads a formula at static subscripts.
   Expr definition(const Expr& expr) const;
   void collect(const Expr& expr, double exponent, int depth, Monomial& product) const;
+  /// Collects the factors of an opened product, quotient or power. False for anything else.
+  bool take_apart(const ExprNode& part, double exponent, int depth, Monomial& product) const;
+  /// The value of an opened number, perhaps in another type.
+  std::optional<double> plain_number(const Expr& part) const;
 
   const Graph& graph_;
   Uses uses_;
