@@ -3,6 +3,8 @@
 #include <numeric>
 #include <optional>
 
+#include "ir/slices.h"
+
 namespace netrun::backend {
 namespace {
 
@@ -25,27 +27,58 @@ std::optional<ir::ValueId> copied_input(const ir::Graph& graph, const ir::Node& 
   return same ? std::optional(input) : std::nullopt;
 }
 
+/// Follows the layouts that `place_concatenations` gave. Returns which values it has settled.
+std::vector<bool> add_slices(const ir::Graph& graph, Aliases& aliases) {
+  std::vector<bool> is_settled(graph.values.size());
+  const auto is_slice = [&](ir::ValueId value) { return ir::is_slice(graph.values[value].layout); };
+  const auto put = [&](ir::ValueId value, ir::ValueId within, std::int64_t channel) {
+    aliases.owners[value] = aliases.owners[within];
+    aliases.offsets[value] = aliases.offsets[within] + channel * size_of(graph.values[value].type);
+    is_settled[value] = true;
+  };
+  for (const ir::Node& node : graph.nodes) {
+    if (!ir::is_concatenation(node) || is_slice(node.outputs[0]) || !is_slice(node.inputs[0])) continue;
+    is_settled[node.outputs[0]] = aliases.is_view[node.outputs[0]] = true;
+    for (std::int64_t channel = 0; const ir::ValueId part : node.inputs) {
+      put(part, node.outputs[0], channel);
+      channel += graph.values[part].shape[1].value();
+    }
+  }
+  // Any other slice is a narrower concatenation of those parts, or a run of their channels.
+  for (const ir::Node& node : graph.nodes) {
+    if (node.outputs.empty() || is_settled[node.outputs[0]] || !is_slice(node.outputs[0])) continue;
+    const std::vector<ir::ChannelRun> runs = ir::channel_runs(graph, node);
+    if ((runs.size() != 1 && !ir::is_concatenation(node)) || !is_settled[node.inputs[0]]) continue;
+    put(node.outputs[0], node.inputs[0], runs.empty() ? 0 : runs[0].first);
+    aliases.is_view[node.outputs[0]] = true;
+  }
+  return is_settled;
+}
+
 }  // namespace
 
-std::vector<ir::ValueId> find_owners(const ir::Graph& graph) {
-  std::vector<ir::ValueId> owners(graph.values.size());
-  std::iota(owners.begin(), owners.end(), 0);
-  std::vector<bool> is_constant(graph.values.size());
-  std::vector<bool> holds_port(graph.values.size());
+Aliases find_aliases(const ir::Graph& graph) {
+  const std::size_t count = graph.values.size();
+  Aliases aliases{std::vector<ir::ValueId>(count), std::vector<std::size_t>(count), std::vector<bool>(count)};
+  std::iota(aliases.owners.begin(), aliases.owners.end(), 0);
+  // Constants lie nowhere, and a concatenation has to stay in the arena.
+  std::vector<bool> is_settled = add_slices(graph, aliases);
+  std::vector<bool> holds_port(count);
   for (const ir::Port& port : graph.inputs) holds_port[port.value] = true;
   for (const ir::Port& port : graph.outputs) holds_port[port.value] = true;
 
   for (const ir::Node& node : graph.nodes) {
-    if (node.as<ir::Constant>() != nullptr) is_constant[node.outputs.front()] = true;
+    if (node.as<ir::Constant>() != nullptr) is_settled[node.outputs.front()] = true;
     const auto input = copied_input(graph, node);
-    if (!input || is_constant[*input]) continue;
+    if (!input || is_settled[*input] || is_settled[node.outputs.front()]) continue;
     const ir::ValueId output = node.outputs.front();
-    const ir::ValueId owner = owners[*input];
+    const ir::ValueId owner = aliases.owners[*input];
     if (holds_port[owner] && holds_port[output]) continue;
-    owners[output] = owner;
+    aliases.owners[output] = owner;
+    aliases.is_view[output] = true;
     if (holds_port[output]) holds_port[owner] = true;
   }
-  return owners;
+  return aliases;
 }
 
 }  // namespace netrun::backend

@@ -55,6 +55,7 @@ class Merger {
         device_(device),
         providers_(providers),
         regions_(graph),
+        aliases_(find_aliases(graph)),
         root_of_(graph.nodes.size(), -1) {}
 
   Alternatives run() && {
@@ -100,9 +101,8 @@ class Merger {
   }
 
   void add_single_nodes() {
-    const std::vector<ir::ValueId> owners = find_owners(graph_);
     const auto needs_writing = [&](ir::ValueId value) {
-      return owners[value] == value && ir::volume(graph_.values[value].shape) != 0;
+      return !aliases_.is_view[value] && ir::volume(graph_.values[value].shape) != 0;
     };
     std::vector<int> nodes;
     for (int i = 0; const ir::Node& node : graph_.nodes) {
@@ -144,6 +144,17 @@ class Merger {
            (ir::has_reduction(formula->body) || std::ranges::any_of(graph_.nodes[node].inputs, is_mapped));
   }
 
+  /// Whether `reader` may also reach a result of `producer` by another name, which only memory connects.
+  bool reads_through_view(int reader, int producer) const {
+    const std::vector<ir::ValueId>& results = drafts_[producer].unit.step.outputs;
+    return std::ranges::any_of(drafts_[reader].unit.step.inputs, [&](ir::ValueId input) {
+      const auto shares = [&](ir::ValueId result) {
+        return aliases_.owners[result] == aliases_.owners[input];
+      };
+      return aliases_.is_view[input] && std::ranges::any_of(results, shares);
+    });
+  }
+
   std::vector<Pair> pairs() const {
     std::vector<Pair> pairs;
     for (const int producer : roots()) {
@@ -155,7 +166,8 @@ class Merger {
       if (readers.size() == 1 && *readers.begin() >= 0) pairs.emplace_back(producer, *readers.begin());
       int next = drafts_[producer].nodes.back() + 1;
       while (next < std::ssize(root_of_) && root_of_[next] < 0) ++next;
-      if (readers.size() > 1 && is_by_product(next) && readers.contains(root_of_[next]))
+      if (readers.size() > 1 && is_by_product(next) && readers.contains(root_of_[next]) &&
+          !reads_through_view(root_of_[next], producer))
         pairs.emplace_back(producer, root_of_[next]);
     }
     const auto is_fusable = [&](int unit) {
@@ -208,6 +220,7 @@ class Merger {
   const Device& device_;
   std::span<const std::string> providers_;
   Regions regions_;
+  Aliases aliases_;
   std::vector<Draft> drafts_;
   /// By node; -1 for one that does not run.
   std::vector<int> root_of_;

@@ -106,7 +106,7 @@ std::vector<Access> accesses_of(std::span<const PlannedStep> steps) {
 }
 
 Fitter::Fitter(Plan general)
-    : general_(std::make_shared<const Plan>(std::move(general))), owners_(find_owners(general_->graph)) {}
+    : general_(std::make_shared<const Plan>(std::move(general))), aliases_(find_aliases(general_->graph)) {}
 
 Plan Fitter::fit(const ir::Dims& dims) const {
   const ir::Graph& graph = general_->graph;
@@ -129,7 +129,7 @@ Plan Fitter::fit(const ir::Dims& dims) const {
                           std::move(tactic),
                           step.constants});
   }
-  plan.memory = plan_memory(plan.graph, accesses_of(plan.steps), owners_);
+  plan.memory = plan_memory(plan.graph, accesses_of(plan.steps), aliases_);
   return plan;
 }
 

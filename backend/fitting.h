@@ -34,7 +34,7 @@ class Fitter {
 
  private:
   std::shared_ptr<const Plan> general_;
-  std::vector<ir::ValueId> owners_;
+  Aliases aliases_;
 };
 
 /// A fitted plan with the nodes and regions that it left out, to be described rather than run.

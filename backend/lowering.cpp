@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "backend/concatenations.h"
 #include "backend/plugin_lowering.h"
 #include "backend/updates.h"
 #include "ir/control.h"
@@ -97,6 +98,7 @@ class LayoutChooser {
     }
     lay_out_outputs();
     add_stores(graph_);
+    place_concatenations(graph_);
     return std::move(graph_);
   }
 

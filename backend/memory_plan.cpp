@@ -5,7 +5,6 @@
 #include <map>
 #include <numeric>
 
-#include "backend/aliases.h"
 #include "backend/plan.h"
 #include "backend/updates.h"
 
@@ -75,12 +74,11 @@ Arena pack_blocks(std::span<const Block> blocks) {
 }
 
 MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses) {
-  return plan_memory(graph, accesses, find_owners(graph));
+  return plan_memory(graph, accesses, find_aliases(graph));
 }
 
-MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses,
-                       std::span<const ir::ValueId> view_owners) {
-  std::vector<ir::ValueId> owners(view_owners.begin(), view_owners.end());
+MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses, const Aliases& aliases) {
+  std::vector<ir::ValueId> owners = aliases.owners;
   share_updated(graph, accesses, owners);
   MemoryPlan plan{.places = std::vector<Place>(graph.values.size())};
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
@@ -113,7 +111,10 @@ MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses,
 
   const Arena arena = pack_blocks(blocks);
   for (const auto& [owner, block] : block_of) plan.places[owner] = {Place::Kind::arena, arena.offsets[block]};
-  for (std::size_t value = 0; value < owners.size(); ++value) plan.places[value] = plan.places[owners[value]];
+  for (std::size_t value = 0; value < owners.size(); ++value) {
+    plan.places[value] = plan.places[owners[value]];
+    plan.places[value].position += aliases.offsets[value];
+  }
   plan.workspaces.assign(arena.offsets.begin(), arena.offsets.begin() + std::ssize(accesses));
   plan.arena_bytes = arena.bytes;
   plan.peak_bytes = arena.peak_bytes;

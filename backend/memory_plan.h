@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "backend/aliases.h"
 #include "backend/step.h"
 
 namespace netrun::backend {
@@ -72,8 +73,7 @@ struct MemoryPlan {
 
 /// `graph` is lowered, and `accesses` are in the order of a run.
 MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses);
-/// The same with the result of `find_owners`, for which the graph needs no nodes.
-MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses,
-                       std::span<const ir::ValueId> owners);
+/// The same with the result of `find_aliases`, for which the graph needs no nodes.
+MemoryPlan plan_memory(const ir::Graph& graph, std::span<const Access> accesses, const Aliases& aliases);
 
 }  // namespace netrun::backend

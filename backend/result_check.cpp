@@ -10,6 +10,7 @@
 #include "backend/reference.h"
 #include "backend/sample.h"
 #include "ir/parallel.h"
+#include "ir/slices.h"
 
 namespace netrun::backend {
 namespace {
@@ -31,7 +32,7 @@ class Checker {
 
   Result run(std::span<const Pick> picks) {
     // Otherwise a tactic that wrote nothing would pass on the results of the one before it.
-    for (const ir::ValueId value : step_.outputs) rig_.memory().fill(value, poison);
+    for (std::size_t i = 0; i < samples_.size(); ++i) spoil(i);
     for (const Pick pick : picks) rig_.launch(pick)();
     clear_dead_rows(step_.region, step_.inputs, step_.outputs, rig_.memory(), rig_.stream());
     Result result;
@@ -75,6 +76,13 @@ class Checker {
 
  private:
   const ir::Value& output(std::size_t i) const { return step_.region.values[step_.region.outputs[i].value]; }
+
+  /// A slice lies among tensors that later steps need, so only its first pixel is spoilt.
+  void spoil(std::size_t i) const {
+    if (!ir::is_slice(output(i).layout)) return rig_.memory().fill(step_.outputs[i], poison);
+    const std::size_t bytes = output(i).shape[1].value() * size_of(output(i).type);
+    rig_.stream().fill(rig_.memory().address(step_.outputs[i]), poison, bytes);
+  }
 
   Rig& rig_;
   const Step& step_;

@@ -31,7 +31,7 @@ bool is_aliased(const ir::Graph& graph, std::size_t input) {
 void add_stores(ir::Graph& graph) {
   const auto has_alias = [](const ir::Port& port) { return port.alias.has_value(); };
   if (std::ranges::none_of(graph.outputs, has_alias)) return;
-  const std::vector<ir::ValueId> owners = find_owners(graph);
+  const std::vector<ir::ValueId> owners = find_aliases(graph).owners;
   // What lies in an input might be written over by another store, as when two inputs swap.
   for (ir::Port& port : graph.outputs) {
     if (port.alias && is_port(graph.inputs, owners, owners[port.value])) port.value = add_store(graph, port);

@@ -17,7 +17,7 @@ bool is_aliased(const ir::Graph& graph, std::size_t input);
 void add_stores(ir::Graph& graph);
 
 /// Makes a step's output lie in the input that it updates, wherever nothing reads that input afterwards. An
-/// input of the network is written over only on the way to its own `store`. `owners` is from `find_owners`.
+/// input of the network is written over only on the way to its own `store`. `owners` is from `find_aliases`.
 void share_updated(const ir::Graph& graph, std::span<const Access> accesses,
                    std::vector<ir::ValueId>& owners);
 

@@ -13,6 +13,7 @@
 #include "backend/fitting.h"
 #include "frontend/editor/text.h"
 #include "io/weight_names.h"
+#include "ir/slices.h"
 
 namespace netrun::report {
 namespace {
@@ -132,19 +133,33 @@ std::string likeness_of(const backend::Step& step, const OutlinedStep& outlined)
   return likeness;
 }
 
-/// Finds the steps and inputs behind each tensor, through the views that take no step.
-void connect(const backend::Plan& plan, const std::vector<ir::ValueId>& owners, Outline& outline) {
-  std::map<ir::ValueId, Feed> writers;
-  const auto add_feed = [&](std::vector<Feed>& feeds, ir::ValueId value, const TensorInfo& tensor) {
-    if (const auto writer = writers.find(owners[value]); writer != writers.end())
-      feeds.push_back({writer->second.from, writer->second.is_input, tensor});
+/// Whether two values of one owner have any element in common.
+bool overlap(const ir::Graph& graph, const backend::Aliases& aliases, ir::ValueId a, ir::ValueId b) {
+  const auto end_of = [&](ir::ValueId id) {
+    const ir::Value& value = graph.values[id];
+    return ir::is_slice(value.layout) ? aliases.offsets[id] + value.shape[1].value() * size_of(value.type)
+                                      : SIZE_MAX;
   };
-  for (int i = 0; const ir::Port& port : plan.graph.inputs) writers[owners[port.value]] = {i++, true};
+  return aliases.offsets[a] < end_of(b) && aliases.offsets[b] < end_of(a);
+}
+
+/// Finds the steps and inputs behind each tensor, through the views that take no step.
+void connect(const backend::Plan& plan, const backend::Aliases& aliases, Outline& outline) {
+  std::map<ir::ValueId, std::vector<std::pair<ir::ValueId, Feed>>> writers;
+  const auto add_feed = [&](std::vector<Feed>& feeds, ir::ValueId value, const TensorInfo& tensor) {
+    for (const auto& [written, writer] : writers[aliases.owners[value]]) {
+      if (overlap(plan.graph, aliases, value, written))
+        feeds.push_back({writer.from, writer.is_input, tensor});
+    }
+  };
+  for (int i = 0; const ir::Port& port : plan.graph.inputs)
+    writers[aliases.owners[port.value]].push_back({port.value, {i++, true}});
   for (int i = 0; i < std::ssize(plan.steps); ++i) {
     OutlinedStep& step = outline.steps[i];
     for (std::size_t k = 0; k < step.step.inputs.size(); ++k)
       add_feed(step.feeds, plan.steps[i].inputs[k], step.step.inputs[k]);
-    for (const ir::ValueId value : plan.steps[i].outputs) writers[owners[value]] = {i, false};
+    for (const ir::ValueId value : plan.steps[i].outputs)
+      writers[aliases.owners[value]].push_back({value, {i, false}});
   }
   for (std::size_t k = 0; k < plan.graph.outputs.size(); ++k)
     add_feed(outline.results.emplace_back(), plan.graph.outputs[k].value, outline.inspection.outputs[k]);
@@ -162,7 +177,7 @@ std::vector<Tenancy> list_arena(const backend::Plan& plan, const std::vector<ir:
         const auto [entry, is_new] = positions.emplace(owners[values[k]], arena.size());
         if (is_new) {
           const std::string name = fmt::format("{} from {}", spell_tensor(tensors[k]), steps[i].name);
-          arena.push_back({name, place.position, tensors[k].bytes, i});
+          arena.push_back({name, plan.memory.places[owners[values[k]]].position, tensors[k].bytes, i});
         }
         arena[entry->second].last = i;
       }
@@ -193,7 +208,7 @@ Outline outline(const Engine& engine, const Dims& given, const Profile& profile)
   const Engine::State& state = Engine::State::of(engine);
   std::shared_ptr<const backend::Plan> plan = state.plan(backend::resolve_dims(state.graph(), {}, given));
   // A fitted plan has the views of the general plan that it came from.
-  const std::vector<ir::ValueId> owners = backend::find_owners((plan->general ? plan->general : plan)->graph);
+  const backend::Aliases aliases = backend::find_aliases((plan->general ? plan->general : plan)->graph);
   if (plan->general) plan = std::make_shared<backend::Plan>(backend::in_detail(*plan));
 
   Outline result{engine.device_name(), plan->dims, api::describe_plan(*plan)};
@@ -204,8 +219,8 @@ Outline outline(const Engine& engine, const Dims& given, const Profile& profile)
         {{result.inspection.steps[i]}, script.operations_of(step), calls_of(step), scope_of(step)});
     result.steps.back().likeness = likeness_of(step, result.steps.back());
   }
-  connect(*plan, owners, result);
-  result.arena = list_arena(*plan, owners, result.inspection.steps);
+  connect(*plan, aliases, result);
+  result.arena = list_arena(*plan, aliases.owners, result.inspection.steps);
   result.listings = std::move(script).take_listings(profile);
   add_times(profile, result);
   return result;

@@ -66,6 +66,18 @@ Graph unflatten_rows(const Graph& graph);
 /// into a matmul with a row for each window.
 Graph flatten_patches(const Graph& graph);
 
+/// Gives a 1-D or 3-D convolution of few channels more channels and fewer taps, by copying each window's
+/// cells along some axes side by side.
+Graph gather_taps(const Graph& graph);
+
+/// Makes "concat" calls, as in `ir/slices.h`, of the concatenations between convolutions that `keep_call`
+/// wants. They would otherwise dissolve into their readers, so this comes before `fuse_formulas`.
+Graph keep_concatenations(const Graph& graph, const KeepCall& keep_call);
+
+/// Where a formula reads a product's result transposed, computes it in the product's own order, so that it
+/// can be the tail, and transposes that by a view. The graph is fused.
+Graph orient_tails(const Graph& graph);
+
 /// Makes one matmul, with one bias, of those that multiply one input by constants, as the projections before
 /// attention do. It leaves those whose readers could run as their tails. `fold_scales` comes first.
 Graph merge_matmuls(const Graph& graph);

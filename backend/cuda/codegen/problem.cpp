@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "ir/passes/passes.h"
+#include "ir/slices.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -59,7 +60,7 @@ Problem substitute(const Problem& problem, ir::Substitution dimensions) {
 }
 
 std::vector<StoredAxis> stored_axes(const ir::Value& value) {
-  const ir::Layout& layout = value.layout;
+  const ir::Layout layout = compact(value.layout);
   const std::vector<ir::Extent> strides = vector_strides(layout, value.shape);
   const int lanes = layout.vector_axis < 0 ? 1 : layout.lanes;
   const int rank = static_cast<int>(value.shape.size());
@@ -82,7 +83,8 @@ std::vector<StoredAxis> stored_axes(const ir::Value& value) {
 }
 
 std::int64_t stored_bytes(const ir::Value& value) {
-  return storage_size(value.layout, value.shape).typical() * static_cast<std::int64_t>(size_of(value.type));
+  return storage_size(compact(value.layout), value.shape).typical() *
+         static_cast<std::int64_t>(size_of(value.type));
 }
 
 std::int64_t step_of(const Problem& problem, const ir::Expr& read, const ir::Symbol& index,

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "backend/cuda/codegen/reductions.h"
+#include "ir/slices.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -54,7 +55,7 @@ class Proposer {
   Proposer(const Problem& problem, const Target& target)
       : problem_(problem),
         cuts_(find_cuts(problem)),
-        storage_(storage_size(problem.output.layout, problem.output.shape)),
+        storage_(storage_size(compact(problem.output.layout), problem.output.shape)),
         outputs_(std::max<std::int64_t>(storage_.typical(), 1)),
         enough_threads_(std::int64_t{1024} * target.multiprocessors) {}
 

@@ -9,6 +9,7 @@
 #include "backend/cuda/codegen/scalars.h"
 #include "ir/analysis.h"
 #include "ir/passes/editing.h"
+#include "ir/slices.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -82,7 +83,7 @@ std::optional<Split> separate(const Problem& problem, const Expr& reduction, con
   subscripts[slide.axis] = slide.cell - first;
   const Expr inside = binary(Op::bit_and, below(first - 1, slide.cell), below(slide.cell, end));
   return Split{{indices, reduce(reduction->op, others, term_at(Extent(indices[slide.axis]) + first))},
-               input.shape.size() == indices.size() ? input.layout : problem.output.layout,
+               compact(input.shape.size() == indices.size() ? input.layout : problem.output.layout),
                [=](const auto& read) {
                  return reduce(reduction->op, {slide.tap}, select(inside, read(subscripts), identity));
                }};

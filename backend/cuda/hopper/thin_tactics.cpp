@@ -8,6 +8,7 @@
 #include "backend/cuda/hopper/chain.h"
 #include "backend/cuda/hopper/family.h"
 #include "backend/cuda/hopper/occupancy.h"
+#include "ir/slices.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -55,7 +56,7 @@ bool reads_whole_rows(const ir::Graph& region, const Product& source) {
   const ir::Value& rows = region.values[source.output];
   return std::ranges::any_of(source.tail.operands, [&](ir::ValueId operand) {
     const ir::Value& value = region.values[operand];
-    return value.shape == rows.shape && ir::same_storage(value.layout, rows.layout, rows.shape);
+    return value.shape == rows.shape && ir::same_storage(compact(value.layout), rows.layout, rows.shape);
   });
 }
 
