@@ -52,6 +52,7 @@ endforeach()
 include(cmake/install.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(python)
   add_subdirectory(examples/plugins)
   # That folder is a project of its own. This target gives the linter its compile commands.
   add_library(embedding_examples OBJECT EXCLUDE_FROM_ALL examples/embedding/from_engine.cpp examples/embedding/from_script.cpp)

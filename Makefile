@@ -10,7 +10,7 @@ TARGET ?= all
 PREFIX ?= $(HOME)/.local
 JOBS ?= $(shell nproc)
 PHOTO ?= $(ENV)/lib/python3.12/site-packages/matplotlib/mpl-data/sample_data/grace_hopper.jpg
-SOURCES = $(shell find api backend bench cli cmake examples frontend io ir kernels tests \
+SOURCES = $(shell find api backend bench cli cmake examples frontend io ir kernels python tests \
                        -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 CONFIGURE = $(BIN)/cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O1 \
               -DCMAKE_CXX_COMPILER=$(COMPILER) -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_PREFIX_PATH=$(ENV)

@@ -1,0 +1,13 @@
+# Makes `build/python/netrun` a package that Python can import: the extension, and links to the sources.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/netrun)
+add_subdirectory(binding)
+set_target_properties(netrun_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+target_compile_options(netrun_python PRIVATE -Wall -Wextra -Werror -Wno-missing-field-initializers)
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/netrun netrun/*)
+list(REMOVE_ITEM names __pycache__)
+foreach(name ${names})
+  file(RELATIVE_PATH source ${package} ${CMAKE_CURRENT_SOURCE_DIR}/netrun/${name})
+  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+endforeach()

@@ -1,0 +1,78 @@
+"""From a PyTorch module to an engine, through ONNX."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from netrun._engine import Engine
+from netrun._loading import Options, load, make_request
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def from_torch(
+    module: Any, example_inputs: Any, *, dynamic_shapes: Any = None, **options: Unpack[Options]
+) -> Engine:
+    """Exports a `torch.nn.Module` as it runs in `eval` mode, and builds that.
+
+    `example_inputs` is a tensor, a tuple of arguments or a mapping of keywords. `dynamic_shapes` is as for
+    `torch.export`: the limits of each `Dim` become its `bounds`, and the examples give the sizes to tune for.
+    """
+    import torch
+
+    make_request(options)  # Finds a misspelt option before the slow export.
+    args, kwargs = split_arguments(example_inputs)
+    with evaluating(module):
+        program = torch.onnx.export(
+            module, args, kwargs=kwargs, dynamic_shapes=dynamic_shapes, dynamo=True, verbose=False
+        )
+    assert program is not None
+    sizes, bounds = find_dimensions(program)
+    options["dims"] = sizes | dict(options.get("dims") or {})
+    options["bounds"] = bounds | dict(options.get("bounds") or {})
+    gpus = [value.device for value in (*args, *kwargs.values()) if getattr(value, "is_cuda", False)]
+    if gpus and not options.get("device"):
+        options["device"] = str(gpus[0])
+    with tempfile.TemporaryDirectory(prefix="netrun-") as folder:
+        path = Path(folder) / f"{type(module).__name__}.onnx"
+        program.save(path)
+        return load(path, **options)
+
+
+def split_arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if isinstance(inputs, Mapping):
+        return (), dict(inputs)
+    return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {}
+
+
+@contextlib.contextmanager
+def evaluating(module: Any) -> Iterator[None]:
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        yield
+    finally:
+        for part, mode in modes:
+            part.training = mode
+
+
+def find_dimensions(program: Any) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
+    """The example's size for each open dimension, and the limits of those that have both, by ONNX name."""
+    exported = program.exported_program
+    values = {node.name: node.meta.get("val") for node in exported.graph.nodes}
+    sizes, bounds = {}, {}
+    for port in program.model.graph.inputs:
+        for declared, size in zip(port.shape, getattr(values.get(port.name), "shape", ()), strict=False):
+            # An axis may also be a number, or an expression in other axes.
+            if not (name := str(declared)).isidentifier():
+                continue
+            sizes[name] = int(size.node.hint)
+            limits = exported.range_constraints.get(size.node.expr)
+            if limits is not None and limits.upper.is_Integer:
+                bounds[name] = (max(int(limits.lower), 1), int(limits.upper))
+    return sizes, bounds
