@@ -67,7 +67,7 @@ bool is_checkpoint(const std::string& source) {
          extension == ".safetensors" || extension == ".json" || extension == ".npz" || extension == ".wts";
 }
 
-Tensors load_checkpoint(const std::string& source) { return io::read_checkpoint(source, "").tensors; }
+Tensors load_checkpoint(const std::string& source) { return io::read_checkpoint(source).tensors; }
 
 std::vector<WeightTree> arrange_weights(const Tensors& tensors) {
   Scope root;

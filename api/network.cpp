@@ -35,13 +35,21 @@ struct Network::State {
 
 namespace {
 
+io::Confinement confinement_of(const ScriptOptions& options) {
+  std::optional<std::vector<std::string>> readable = options.readable;
+  // The importer's script imports it.
+  if (readable && !options.onnx.layers.empty()) readable->push_back(options.onnx.layers);
+  return io::Confinement(readable);
+}
+
 frontend::Options frontend_options(const ScriptOptions& options) {
   if (options.weights && options.weight_tensors) throw Error("give `weights` or `weight_tensors`, not both");
   return {.settings = options.settings,
           .weights = options.weights,
           .weight_tensors = options.weight_tensors,
           .precision = options.precision,
-          .seed = options.seed};
+          .seed = options.seed,
+          .confinement = confinement_of(options)};
 }
 
 backend::EngineFile read_engine(const std::filesystem::path& path, const ScriptOptions& options) {
@@ -49,6 +57,9 @@ backend::EngineFile read_engine(const std::filesystem::path& path, const ScriptO
     throw Error(fmt::format("'{}' is an engine, whose settings and precision were fixed when it was built",
                             path.string()));
   }
+  if (options.readable)
+    throw Error(
+        fmt::format("'{}' is an engine, which holds compiled code and cannot be confined", path.string()));
   return backend::read_engine_file(path);
 }
 

@@ -13,7 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-onnx::Imported run_importer(const fs::path& model, const fs::path& script, const OnnxOptions& options) {
+onnx::Imported run_importer(const fs::path& model, const fs::path& script, const OnnxOptions& options,
+                            const io::Confinement& confinement) {
   static const auto entry_point = [] {
     void* module = dlopen(NETRUN_ONNX_MODULE, RTLD_NOW);
     void* symbol = module == nullptr ? nullptr : dlsym(module, "netrun_import_onnx");
@@ -21,7 +22,7 @@ onnx::Imported run_importer(const fs::path& model, const fs::path& script, const
     return reinterpret_cast<decltype(&netrun_import_onnx)>(symbol);
   }();
   onnx::Imported imported;
-  entry_point(model, script, options, imported);
+  entry_point(model, script, options, confinement, imported);
   return imported;
 }
 
@@ -38,7 +39,7 @@ void check_destination(const fs::path& script, const OnnxOptions& options) {
 frontend::Compiled api::compile_onnx(const fs::path& model, const OnnxOptions& onnx,
                                      frontend::Options options) {
   const fs::path script = model.string() + ".net";
-  onnx::Imported imported = run_importer(model, script, onnx);
+  onnx::Imported imported = run_importer(model, script, onnx, options.confinement);
   if (!options.weights && !options.weight_tensors && !imported.weights.empty())
     options.weight_tensors = std::move(imported.weights);
   return frontend::compile_string(std::move(imported.script), options, script);
@@ -66,9 +67,10 @@ void api::refuse_onnx_options(const OnnxOptions& onnx) {
 
 bool is_onnx_file(const fs::path& path) { return io::lowercase_extension(path) == ".onnx"; }
 
-std::vector<fs::path> import_onnx(const fs::path& model, const fs::path& script, const OnnxOptions& options) {
+std::vector<fs::path> import_onnx(const fs::path& model, const fs::path& script, const OnnxOptions& options,
+                                  const std::optional<std::vector<std::string>>& readable) {
   check_destination(script, options);
-  const onnx::Imported imported = run_importer(model, script, options);
+  const onnx::Imported imported = run_importer(model, script, options, io::Confinement(readable));
   std::vector<fs::path> written{script};
   if (!imported.weights.empty())
     io::write_safetensors(written.emplace_back(onnx::weights_path(script)), imported.weights);

@@ -4,15 +4,14 @@
 
 #include "backend/refit.h"
 #include "frontend/weights.h"
-#include "io/hub.h"
-#include "io/safetensors.h"
+#include "io/checkpoint.h"
 
 namespace netrun::api {
 namespace {
 
 Tensors read_weights(const ScriptOptions& options, const Tensors& old) {
   if (options.weight_tensors) return *options.weight_tensors;
-  if (options.weights != "random") return io::read_safetensors(io::locate(*options.weights, ""));
+  if (options.weights != "random") return io::read_checkpoint(*options.weights).tensors;
   Tensors weights = old;
   for (auto& [name, tensor] : weights) {
     if (is_float(tensor.type()))

@@ -106,6 +106,7 @@ class Parser {
     for (const std::string& word : settings_) {
       add_assignment(arguments_.script.settings, word, "--set", std::identity());
     }
+    if (!readable_.empty()) arguments_.script.readable = readable_;
     if (arguments_.command == Command::inspect && is_checkpoint(arguments_.file))
       refuse_options_for_weights();
     share_with_importer(arguments_);
@@ -168,6 +169,8 @@ class Parser {
         ->option_text("FILE");
     app.add_flag("--keep-names", arguments_.script.onnx.keep_names, "Keeps every ONNX tensor under its name");
     add_repeated(app, "--plugin", arguments_.plugins, "LIBRARY", "Loads the plugins of a shared library");
+    add_repeated(app, "--allow-read", readable_, "PATH",
+                 "Confines FILE to these folders, files and hf://owner");
     return app;
   }
 
@@ -357,6 +360,7 @@ class Parser {
   Arguments arguments_;
   Words dims_;
   Words settings_;
+  Words readable_;
 };
 
 }  // namespace

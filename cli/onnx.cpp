@@ -35,7 +35,8 @@ void import_model(const Arguments& arguments) {
                                            : std::filesystem::path(arguments.engine);
   if (arguments.engine.empty() && std::filesystem::exists(script))
     throw UsageError(fmt::format("'{}' exists; name it after -o to replace it", script.string()));
-  for (const std::filesystem::path& path : import_onnx(arguments.file, script, arguments.script.onnx))
+  for (const std::filesystem::path& path :
+       import_onnx(arguments.file, script, arguments.script.onnx, arguments.script.readable))
     fmt::print("Wrote {}\n", path.string());
 }
 

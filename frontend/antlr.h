@@ -16,9 +16,6 @@ namespace netrun::frontend {
 using Tokens = std::vector<std::unique_ptr<antlr4::Token>>;
 using SyntaxReporter = std::function<void(syntax::Position, const Failure&)>;
 
-/// Parsing and evaluating recurse as deep as the text nests, so this bounds the stack.
-constexpr int max_nesting = 400;
-
 inline syntax::Position position_of(const antlr4::Token* token) {
   return {static_cast<int>(token->getLine()), static_cast<int>(token->getCharPositionInLine()) + 1};
 }

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "frontend/interpreter.h"
-#include "io/hub.h"
 #include "io/labels.h"
 #include "ir/quantization.h"
 
@@ -148,7 +147,7 @@ ir::Port Interpreter::make_port(const std::string& name, const TensorValue& tens
     attempt(labels->at, [&] {
       const std::string source = to_text(labels->arguments[0]);
       if (is_watched() && io::needs_download(source, "config.json")) return;
-      port.labels = io::read_labels(io::locate(source, folder(), "config.json"));
+      port.labels = io::read_labels(locator().locate(source, "config.json"));
       const auto problem = [&] {
         return failure(message::label_count, port.labels.size(), describe(tensor));
       };

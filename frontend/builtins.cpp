@@ -7,6 +7,7 @@
 #include "frontend/primitives.h"
 #include "frontend/scalars.h"
 #include "frontend/weights.h"
+#include "ir/limits.h"
 
 namespace netrun::frontend {
 namespace {
@@ -37,15 +38,16 @@ Value range(Recorder& /*recorder*/, const Values& in) {
   const std::int64_t step = in[2].is<None>() ? 1 : bound(in[2]);
   if (step == 0) fail(message::zero_step);
   const std::int64_t count = ir::ceil_div(Extent(stop) - start, step).value();
-  if (count > static_cast<std::int64_t>(max_length)) fail(message::too_large);
+  check_length(std::max<std::int64_t>(count, 0));
   Values items;
   for (std::int64_t i = 0; i < count; ++i) items.emplace_back(Extent(start + i * step));
   return List(std::move(items));
 }
 
 Value zip(Recorder& /*recorder*/, const Values& in) {
-  std::size_t count = in.empty() ? 0 : max_length;
+  std::size_t count = in.empty() ? 0 : limits::length;
   for (const Value& list : in) count = std::min(count, as_list(list, "each argument of zip").size());
+  check_length(count * in.size());
   Values rows;
   for (std::size_t i = 0; i < count; ++i) {
     Values row;
@@ -57,8 +59,10 @@ Value zip(Recorder& /*recorder*/, const Values& in) {
 
 Value text(Recorder& /*recorder*/, const Values& in) {
   std::string result;
-  for (const Value& value : in) result += to_text(value);
-  if (result.size() > max_length) fail(message::too_large);
+  for (const Value& value : in) {
+    result += to_text(value);
+    check_length(result.size());
+  }
   return result;
 }
 
@@ -293,7 +297,7 @@ TensorValue make_tensor(Recorder& recorder, const Value& elements, std::optional
     shape.push_back(count_of(list->items().size()));
     list = list->items().empty() ? nullptr : list->items()[0].as<List>();
   }
-  if (ir::volume(shape).value() > static_cast<std::int64_t>(max_length)) fail(message::too_large);
+  check_length(ir::volume(shape).value());
   Values flat;
   flatten(elements, shape, 0, flat);
   if (!type) type = flat.empty() ? Type::f32 : settled(recorder, common_typing(recorder, flat));

@@ -4,7 +4,6 @@
 #include "frontend/parser.h"
 #include "frontend/scalars.h"
 #include "io/file.h"
-#include "io/hub.h"
 #include "ir/control.h"
 
 namespace netrun::frontend {
@@ -101,6 +100,7 @@ void Interpreter::declare_input(const syntax::Input& form, const Attributes& att
   if (any_poison(parts)) return assign(form.name.text, Poison{});
   const TensorValue declared{.type = as_type(parts[0], "an input's type"),
                              .shape = as_shape(parts[1], "an input's shape")};
+  check_storable(declared.type, declared.shape);
   for (const ir::Extent& extent : declared.shape) recorder_.require_extent(extent);
   ir::volume(declared.shape);  // Throws if it overflows.
   ir::Port port = make_port(form.name.text, declared, attributes);
@@ -128,6 +128,7 @@ void Interpreter::declare_output(const syntax::Output& form, const Attributes& a
   if (form.pattern.type) tensor = recorder_.stored_as(tensor, as_type(parts[1], "an output's type"));
   match({.shape = form.pattern.shape}, tensor, fmt::format("the output '{}'", form.name.text), false);
   const TensorValue stored = recorder_.stored(tensor);
+  check_storable(stored.type, stored.shape);
   ir::Port port = make_port(form.name.text, stored, attributes);
   port.value = stored.id;
   if (stored.shape.size() <= 1) port.contents = stored.contents;
@@ -157,8 +158,9 @@ void Interpreter::declare_weights(const syntax::Weights& form, const Attributes&
                                    "'netrun check' downloads them"});
       weights_.push_back({WeightSet(std::nullopt), place});
     } else {
-      weights_.push_back(
-          {WeightSet(source, io::read_checkpoint(source, options_.weights ? "" : folder())), place});
+      // The host's own choice is not confined.
+      const io::Locator from = options_.weights ? io::Locator() : locator();
+      weights_.push_back({WeightSet(source, io::read_checkpoint(source, from)), place});
     }
   });
   if (!loaded) return assign(form.name.text, Poison{});
@@ -182,11 +184,11 @@ void Interpreter::set_precision(const std::string& name) {
 
 void Interpreter::import_file(const syntax::Import& form) {
   const std::filesystem::path path = (folder() / form.path.text).lexically_normal();
-  std::string text = io::read_text(path);
+  options_.confinement.check_path(path);
   std::error_code unresolved;
   const auto known = files_by_path_.find(std::filesystem::weakly_canonical(path, unresolved));
   const std::string prefix = frame_->file->setting_prefix + (form.alias ? form.alias->text + '.' : "");
-  const File& file = known != files_by_path_.end() ? *known->second : load(std::move(text), path, prefix);
+  const File& file = known != files_by_path_.end() ? *known->second : load(io::read_text(path), path, prefix);
   if (!file.finished) fail(message::import_cycle, form.path.text);
 
   if (form.alias) return publish(form.alias->text, Module{&file});
@@ -201,5 +203,7 @@ void Interpreter::import_file(const syntax::Import& form) {
 std::filesystem::path Interpreter::folder() const {
   return std::filesystem::path(frame_->file->source->path).parent_path();
 }
+
+io::Locator Interpreter::locator() const { return io::Locator(folder(), options_.confinement); }
 
 }  // namespace netrun::frontend

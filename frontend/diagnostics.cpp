@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "ir/limits.h"
+
 namespace netrun::frontend {
 namespace {
 
@@ -42,10 +44,14 @@ void fail(Failure failure, std::string hint, std::string cause) {
 }
 
 std::string suggest(std::string_view name, const std::vector<std::string>& candidates) {
+  // The search takes the product of two lengths, and nobody types a longer name.
+  constexpr std::size_t longest_name = 100;
+  if (name.size() > longest_name) return {};
   // A third of the letters may be wrong.
   std::size_t limit = std::max<std::size_t>(1, 2 * (name.size() / 3));
   std::string best;
   for (const std::string& candidate : candidates) {
+    if (candidate.size() > name.size() + limit) continue;
     const std::size_t cost = distance(name, candidate);
     if (cost == 0 || cost > limit) continue;
     best = fmt::format("did you mean '{}'?", candidate);
@@ -55,9 +61,14 @@ std::string suggest(std::string_view name, const std::vector<std::string>& candi
 }
 
 void Diagnostics::error(const ir::Location& where, const Failure& failure) {
-  has_errors_ = true;
+  if (is_full()) return;
+  ++errors_;
   add(where, failure, Diagnostic::Severity::error);
+  if (is_full())
+    add({where.source}, frontend::failure(message::many_errors, errors_), Diagnostic::Severity::error);
 }
+
+bool Diagnostics::is_full() const { return errors_ >= limits::errors; }
 
 void Diagnostics::warning(const ir::Location& where, const Failure& failure) {
   add(where, failure, Diagnostic::Severity::warning);

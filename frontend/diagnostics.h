@@ -45,7 +45,9 @@ class Diagnostics {
   void error(const ir::Location& where, const Failure& failure);
   void warning(const ir::Location& where, const Failure& failure);
 
-  bool has_errors() const { return has_errors_; }
+  bool has_errors() const { return errors_ > 0; }
+  /// At `limits::errors`. It then takes no more.
+  bool is_full() const;
   const std::vector<Diagnostic>& all() const { return all_; }
 
  private:
@@ -53,7 +55,7 @@ class Diagnostics {
 
   std::vector<Diagnostic> all_;
   std::set<std::string> seen_;
-  bool has_errors_ = false;
+  int errors_ = 0;
 };
 
 }  // namespace netrun::frontend

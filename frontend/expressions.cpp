@@ -11,7 +11,10 @@ using Kind = syntax::Expression::Kind;
 
 Value Interpreter::evaluate(const Expression& expression) {
   Value result = Poison{};
-  attempt(expression.at, [&] { result = compute(expression); });
+  attempt(expression.at, [&] {
+    result = compute(expression);
+    charge(result);
+  });
   if (is_watched()) watcher_->evaluated(*frame_->file, expression, result);
   return result;
 }
@@ -70,6 +73,8 @@ void Interpreter::append(const Expression& element, Values& values) {
     return;
   }
   const Values& items = as_list(value, "what follows '*'");
+  check_length(values.size() + items.size());
+  charge_items(value.as<List>()->bulk());
   values.insert(values.end(), items.begin(), items.end());
 }
 
@@ -86,7 +91,7 @@ Value Interpreter::list(const Expression& expression) {
 bool Interpreter::comprehend(const Expression& expression, std::size_t clause, Values& values) {
   if (clause == expression.children.size()) {
     append(expression.children[0], values);
-    if (values.size() > max_length) fail(message::too_large);
+    check_length(values.size());
     return values.empty() || !values.back().is<Poison>();
   }
   const Expression& current = expression.children[clause];

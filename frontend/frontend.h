@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "io/confinement.h"
 #include "ir/graph.h"
 
 namespace netrun::frontend {
@@ -25,6 +26,8 @@ struct Options {
   std::optional<std::string> precision;
   /// Of `random` weights.
   std::uint64_t seed = 0;
+  /// Of the files that the script itself names.
+  io::Confinement confinement{};
 };
 
 struct Compiled {

@@ -30,6 +30,10 @@ ir::Shape launch_extents(const Value& value, const std::string& name) {
 }  // namespace
 
 void PluginRecorder::add_kernel(const syntax::Kernel& kernel) {
+  if (interpreter_.options_.confinement.is_active()) {
+    interpreter_.attempt(kernel.at, [] { fail(message::confined_cuda); });
+    throw Abandoned{};
+  }
   ir::InlineKernel result{.text = kernel.text.text,
                           .path = interpreter_.frame_->file->source->path,
                           .line = kernel.text.at.line,

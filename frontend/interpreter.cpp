@@ -4,6 +4,7 @@
 
 #include "frontend/builtins.h"
 #include "frontend/parser.h"
+#include "ir/limits.h"
 #include "ir/passes/passes.h"
 
 namespace netrun::frontend {
@@ -78,11 +79,10 @@ ir::Location Interpreter::location(syntax::Position at) const {
 }
 
 bool Interpreter::attempt(syntax::Position at, const std::function<void()>& action) {
-  constexpr int max_depth = 600;
-  constexpr std::int64_t max_steps = 20'000'000;
   const Override deeper(depth_, depth_ + 1);
-  if (depth_ > max_depth) abort(failure(message::endless_calls));
-  if (++steps_ > max_steps) abort(failure(message::endless_loop, max_steps));
+  if (diagnostics_.is_full()) throw Abort{};
+  if (depth_ > limits::call_depth) abort(failure(message::endless_calls));
+  charge_steps(1);
   if (frame_->file == nullptr) {
     action();
     return true;
@@ -102,6 +102,25 @@ bool Interpreter::attempt(syntax::Position at, const std::function<void()>& acti
       diagnostics_.error(where(), {place + first.message, first.notes.empty() ? "" : first.notes[0]});
   }
   return false;
+}
+
+void Interpreter::charge(const Value& value) {
+  // Whatever takes the value may well go through it, at about this many items in the time of a step.
+  constexpr std::size_t items_per_step = 16;
+  const std::size_t bulk = bulk_of(value) - 1;
+  charge_steps(static_cast<std::int64_t>(bulk / items_per_step));
+  if (const auto* list = value.as<List>(); list == nullptr || !list->is_shared()) charge_items(bulk);
+}
+
+void Interpreter::charge_steps(std::int64_t count) {
+  steps_ += count;
+  if (steps_ > limits::steps) abort(failure(message::endless_loop, limits::steps, "steps"));
+}
+
+void Interpreter::charge_items(std::size_t count) {
+  items_ += count;
+  if (items_ > limits::items)
+    abort(failure(message::past_limit, "the total length of the script's lists", limits::items, "items"));
 }
 
 void Interpreter::abort(const Failure& failure) {

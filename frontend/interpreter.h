@@ -141,6 +141,10 @@ class Interpreter {
   ir::Location location(syntax::Position at) const;
   /// Runs `action` at a place in the user's file and reports its failure; in the library, that propagates.
   bool attempt(syntax::Position at, const std::function<void()>& action);
+  /// These count what evaluation costs, and end it at the limits. `charge` is for each value that it gives.
+  void charge(const Value& value);
+  void charge_steps(std::int64_t count);
+  void charge_items(std::size_t count);
   [[noreturn]] void abort(const Failure& failure);
   File& load(std::string text, const std::filesystem::path& path, std::string setting_prefix);
   void check_usage();
@@ -188,6 +192,8 @@ class Interpreter {
   void set_precision(const std::string& name);
   void import_file(const syntax::Import& form);
   std::filesystem::path folder() const;
+  /// For the paths and addresses in the current file.
+  io::Locator locator() const;
 
   // attributes.cpp
   Attributes read_attributes(const Statement& statement);
@@ -245,6 +251,7 @@ class Interpreter {
   bool quiet_ = false;
   int depth_ = 0;
   std::int64_t steps_ = 0;
+  std::size_t items_ = 0;
 };
 
 }  // namespace netrun::frontend

@@ -79,9 +79,6 @@ constexpr Text unpack_count = "cannot unpack {} values into {} names";
 constexpr Text stray_return = "'return' belongs inside a layer";
 constexpr Text missing_return = "the layer '{}' ends without returning a value";
 constexpr Text failed_assertion = "this assertion does not hold";
-constexpr Text endless_loop = "gave up after {} steps; does this loop ever end?";
-constexpr Text endless_calls = "calls are nested too deeply; does a layer call itself without end?";
-constexpr Text too_large = "the result is too large to work out at build time";
 constexpr Text not_callable = "{} cannot be called";
 constexpr Text extra_arguments = "'{}' takes at most {} arguments, but was given {}";
 constexpr Text unknown_keyword = "'{}' has no parameter '{}'";
@@ -91,6 +88,13 @@ constexpr Text positional_axes = "'{}' takes its axes by name only";
 constexpr Text pattern_form = "a pattern lists its extents one by one";
 constexpr Text pattern_type = "{} must have the type {}, but is {}";
 constexpr Text pattern_shape = "{} must have the shape {}, but is {}";
+
+// Limits.
+constexpr Text endless_loop = "gave up after {} {}; does this loop ever end?";
+constexpr Text endless_calls = "calls are nested too deeply; does a layer call itself without end?";
+constexpr Text past_limit = "{} is past the limit of {} {}";
+constexpr Text many_errors = "stopping here, since an error has occurred {} times";
+constexpr Text confined_cuda = "a confined script cannot hold CUDA text, which could read any file or memory";
 
 // Control flow and extents that only the run decides.
 constexpr Text conditional_declaration =

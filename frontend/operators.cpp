@@ -4,6 +4,7 @@
 #include <map>
 
 #include "frontend/scalars.h"
+#include "ir/limits.h"
 
 namespace netrun::frontend {
 namespace {
@@ -40,17 +41,20 @@ Value contains(Recorder& recorder, const Value& whole, const Value& part) {
 
 template <class Sequence>
 Sequence joined(Sequence a, const Sequence& b) {
-  if (a.size() + b.size() > max_length) fail(message::too_large);
+  check_length(a.size() + b.size());
   a.insert(a.end(), b.begin(), b.end());
   return a;
 }
 
+/// `length` is that of `part`, as `check_length` counts it.
 template <class Sequence>
-Sequence repeated(const Sequence& part, const Value& times) {
+Sequence repeated(const Sequence& part, std::size_t length, const Value& times) {
+  const std::int64_t count =
+      std::clamp<std::int64_t>(as_integer(times, "a repeat count"), 0, limits::length + 1);
+  check_length(count * length);
   Sequence result;
-  for (auto left = as_integer(times, "a repeat count"); left > 0 && !part.empty(); --left) {
-    result = joined(std::move(result), part);
-  }
+  for (auto left = count; left > 0 && length > 0; --left)
+    result.insert(result.end(), part.begin(), part.end());
   return result;
 }
 
@@ -59,8 +63,9 @@ std::optional<Value> on_sequences(const std::string& op, const Value& a, const V
   const auto* text = a.as<std::string>();
   if (op == "+" && list != nullptr && b.is<List>()) return List(joined(list->items(), b.as<List>()->items()));
   if (op == "+" && text != nullptr && b.is<std::string>()) return joined(*text, *b.as<std::string>());
-  if (op == "*" && list != nullptr && b.is<ir::Extent>()) return List(repeated(list->items(), b));
-  if (op == "*" && text != nullptr && b.is<ir::Extent>()) return repeated(*text, b);
+  if (op == "*" && list != nullptr && b.is<ir::Extent>())
+    return List(repeated(list->items(), list->bulk(), b));
+  if (op == "*" && text != nullptr && b.is<ir::Extent>()) return repeated(*text, text->size(), b);
   if (op == "*" && a.is<ir::Extent>() && (b.is<List>() || b.is<std::string>())) return on_sequences(op, b, a);
   return std::nullopt;
 }

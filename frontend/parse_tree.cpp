@@ -2,6 +2,7 @@
 #include <charconv>
 
 #include "frontend/antlr.h"
+#include "ir/limits.h"
 
 namespace netrun::frontend {
 namespace {
@@ -259,7 +260,7 @@ class Converter {
 
   /// A chain of `links` operators, pipes or suffixes makes a tree that deep without any brackets.
   bool is_shallow(std::size_t links, const Context* context) {
-    if (depth_ + links <= max_nesting) return true;
+    if (depth_ + links <= limits::nesting) return true;
     if (!std::exchange(too_deep_, true)) report_(start_of(context), failure(message::too_deep));
     return false;
   }
@@ -272,7 +273,10 @@ class Converter {
   }
 
   Expression operation(P::OperationContext* context) {
-    if (!is_shallow(1, context)) return {};
+    // The middle of a chain of comparisons is converted twice, so chains within chains double at each level.
+    if (++operations_ == limits::tokens)
+      report_(start_of(context), failure(message::past_limit, "this file", limits::tokens, "tokens"));
+    if (operations_ >= limits::tokens || !is_shallow(1, context)) return {};
     ++depth_;
     Expression result = shallow_operation(context);
     --depth_;
@@ -456,6 +460,7 @@ class Converter {
   const SyntaxReporter& report_;
   std::size_t depth_ = 0;
   bool too_deep_ = false;
+  std::size_t operations_ = 0;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "frontend/antlr.h"
 #include "frontend/lexemes.h"
+#include "ir/limits.h"
 
 namespace netrun::frontend {
 namespace {
@@ -162,7 +163,7 @@ class BoundedParser : public NetParser {
 
  private:
   void check(antlr4::ParserRuleContext* context) {
-    if (context->depth() > max_nesting) throw TooDeep{position_of(getCurrentToken())};
+    if (context->depth() > limits::nesting) throw TooDeep{position_of(getCurrentToken())};
   }
 };
 

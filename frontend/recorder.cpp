@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "frontend/scalars.h"
+#include "ir/limits.h"
 #include "ir/quantization.h"
 
 namespace netrun::frontend {
 namespace {
-
-constexpr std::size_t max_nodes = 200'000;
 
 /// The values that `expr` reads, each once.
 std::vector<ir::ValueId> values_read(const ir::Expr& expr) {
@@ -292,7 +291,9 @@ TensorValue Recorder::with_contents(TensorValue tensor) const {
 }
 
 ir::ValueId Recorder::add_node(ir::Node node, ir::Value output) {
-  if (graph().nodes.size() >= max_nodes) fail(message::too_large);
+  if (graph().nodes.size() >= limits::operations)
+    fail(message::past_limit, "the network", limits::operations, "operations");
+  check_axes(output.shape);
   for (const ir::Extent& extent : output.shape) require_extent(extent);
   ir::volume(output.shape);  // Throws if it overflows.
   Draft& draft = drafts_.back();

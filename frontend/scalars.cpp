@@ -5,21 +5,20 @@
 
 #include "frontend/numbers.h"
 #include "ir/elements.h"
+#include "ir/limits.h"
 
 namespace netrun::frontend {
 namespace {
 
 using ir::Op;
 
-/// Expressions are walked recursively, so a loop must not pile up operations without limit.
-constexpr int max_height = 1000;
-
 Scalar over(const Values& operands, ir::Expr expr, Origin origin) {
   int height = 0;
   for (const Value& operand : operands) {
     if (const auto* scalar = operand.as<Scalar>()) height = std::max(height, scalar->height);
   }
-  if (height >= max_height) fail(message::too_large);
+  if (height >= limits::formula_depth)
+    fail(message::past_limit, "this formula", limits::formula_depth, "operations in a row");
   return {std::move(expr), origin, height + 1};
 }
 

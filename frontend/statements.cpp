@@ -1,11 +1,10 @@
 #include "frontend/control_flow.h"
 #include "frontend/interpreter.h"
 #include "frontend/scalars.h"
+#include "ir/limits.h"
 
 namespace netrun::frontend {
 namespace {
-
-constexpr int max_while_rounds = 10'000;
 
 const syntax::Name* declared_name(const syntax::Statement::Form& form) {
   return std::visit(
@@ -101,6 +100,7 @@ Interpreter::Flow Interpreter::loop(const syntax::For& form) {
   if (source.is<Poison>()) return skip(form.body);
   TemporaryNames names(*frame_->variables);
   for (const Value& item : as_list(source, "what 'for' runs over")) {
+    charge_steps(1);
     unpack(form.targets, item, [&](const std::string& name, const Value& value) { names.bind(name, value); });
     if (execute(form.body) == Flow::leave) return Flow::leave;
   }
@@ -108,14 +108,14 @@ Interpreter::Flow Interpreter::loop(const syntax::For& form) {
 }
 
 Interpreter::Flow Interpreter::loop(const syntax::While& form) {
-  for (int round = 0; round < max_while_rounds; ++round) {
+  for (int round = 0; round < limits::while_rounds; ++round) {
     const Value goes_on = decide(form.condition);
     if (goes_on.is<Poison>()) return skip(form.body);
     if (!goes_on.is<bool>()) LoopRecorder(*this, form.body, &form.condition).run();
     if (truth_of(goes_on) != true) return Flow::next;
     if (execute(form.body) == Flow::leave) return Flow::leave;
   }
-  abort(failure(message::endless_loop, max_while_rounds));
+  abort(failure(message::endless_loop, limits::while_rounds, "rounds"));
 }
 
 Interpreter::Flow Interpreter::check(const syntax::Assert& form) {

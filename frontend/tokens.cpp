@@ -1,6 +1,9 @@
+#include <algorithm>
+#include <array>
 #include <set>
 
 #include "frontend/antlr.h"
+#include "ir/limits.h"
 
 namespace netrun::frontend {
 namespace {
@@ -29,10 +32,13 @@ bool continues_line(const Token& first) {
          (text == "@" && first.getCharPositionInLine() > 0);
 }
 
+bool has_curly_quote(std::string_view text) {
+  const auto is_in_text = [&](std::string_view quote) { return text.find(quote) != std::string_view::npos; };
+  return std::ranges::any_of(std::array{"\u201c", "\u201d", "\u2018", "\u2019"}, is_in_text);
+}
+
 Failure describe_stray(const std::string& character) {
-  if (character == "\u201c" || character == "\u201d" || character == "\u2018" || character == "\u2019") {
-    return failure(message::curly_quote);
-  }
+  if (has_curly_quote(character)) return failure(message::curly_quote);
   if (character == "'") return failure(message::single_quote);
   if (character == "\u00a0" || character == "\u202f") return failure(message::odd_space, "a no-break space");
   if (character == "\u200b" || character == "\ufeff")
@@ -49,6 +55,12 @@ Failure describe_stray(const std::string& character) {
   return stray;
 }
 
+Failure describe_open_string(const std::string& text) {
+  Failure open = failure(message::open_string);
+  if (has_curly_quote(text)) open.hint = "a curly quote does not close it; use a straight double quote";
+  return open;
+}
+
 /// Returns whether all tokens are sound. One report a line is enough, as quotes come in pairs.
 bool check_characters(const Tokens& tokens, const SyntaxReporter& report) {
   std::size_t reported_line = 0;
@@ -56,7 +68,7 @@ bool check_characters(const Tokens& tokens, const SyntaxReporter& report) {
     const bool stray = token->getType() == NetParser::STRAY;
     if ((!stray && token->getType() != NetParser::OPEN_STRING) || token->getLine() == reported_line) continue;
     report(position_of(token.get()),
-           stray ? describe_stray(token->getText()) : failure(message::open_string));
+           stray ? describe_stray(token->getText()) : describe_open_string(token->getText()));
     reported_line = token->getLine();
   }
   return reported_line == 0;
@@ -114,7 +126,14 @@ void end_statement(Tokens& tokens, Token& place) {
 
 Tokens read_tokens(antlr4::TokenSource& lexer, const SyntaxReporter& report) {
   Tokens raw;
-  while (raw.empty() || raw.back()->getType() != Token::EOF) raw.push_back(lexer.nextToken());
+  while (raw.empty() || raw.back()->getType() != Token::EOF) {
+    if (raw.size() > limits::tokens) {
+      report(position_of(raw.back().get()),
+             failure(message::past_limit, "this file", limits::tokens, "tokens"));
+      return {};
+    }
+    raw.push_back(lexer.nextToken());
+  }
   if (!check_characters(raw, report)) return {};
 
   Tokens tokens;

@@ -4,11 +4,11 @@
 #include <array>
 
 #include "frontend/builtins.h"
+#include "ir/limits.h"
 
 namespace netrun::frontend {
 namespace {
 
-constexpr int max_list_depth = 32;
 constexpr std::size_t max_described = 100;
 
 void append_text(std::string& text, const Value& value, std::size_t limit) {
@@ -73,8 +73,37 @@ std::string_view to_string(PadMode mode) {
 List::List(Values items) : items_(std::make_shared<const Values>(std::move(items))) {
   for (const Value& item : *items_) {
     if (const List* inner = item.as<List>()) depth_ = std::max(depth_, inner->depth_ + 1);
+    bulk_ += bulk_of(item);
   }
-  if (depth_ > max_list_depth || items_->size() > max_length) fail(message::too_large);
+  if (depth_ > limits::list_depth) fail(message::past_limit, "this list", limits::list_depth, "levels");
+  check_length(bulk_);
+}
+
+std::size_t bulk_of(const Value& value) {
+  if (const auto* list = value.as<List>()) return 1 + list->bulk();
+  std::size_t bytes = 0;
+  if (const auto* text = value.as<std::string>()) bytes = text->size();
+  if (const auto* scope = value.as<Scope>()) bytes = scope->path.size();
+  if (const auto* tensor = value.as<TensorValue>()) bytes = tensor->shape.size() * sizeof(ir::Extent);
+  return 1 + (bytes / sizeof(Value));
+}
+
+void check_length(std::size_t length) {
+  if (length > limits::length) fail(message::past_limit, "the length of the result", limits::length, "items");
+}
+
+void check_axes(const ir::Shape& shape) {
+  if (shape.size() > limits::axes) fail(message::past_limit, "this shape", limits::axes, "axes");
+}
+
+void check_storable(Type type, const ir::Shape& shape) {
+  check_axes(shape);
+  auto bytes = static_cast<double>(size_of(type));
+  for (const ir::Extent& extent : shape)
+    bytes *= static_cast<double>(std::max<std::int64_t>(extent.bounds().min, 0));
+  if (bytes > static_cast<double>(limits::tensor_bytes))
+    fail(message::past_limit, describe(TensorValue{.type = type, .shape = shape}), limits::tensor_bytes,
+         "bytes");
 }
 
 bool any_poison(const Values& values) {
@@ -96,7 +125,7 @@ std::string to_text(const Value& value) {
     return digits.find_first_not_of("-0123456789") == std::string::npos ? digits + ".0" : digits;
   }
   if (const auto* text = value.as<std::string>()) return *text;
-  if (value.is<List>()) return quoted_text(value, max_length);
+  if (value.is<List>()) return quoted_text(value, limits::length);
   if (const auto* type = value.as<Type>()) return std::string(to_string(*type));
   if (const auto* format = value.as<Format>()) return std::string(to_string(*format));
   if (const auto* mode = value.as<PadMode>()) return std::string(to_string(*mode));

@@ -66,10 +66,15 @@ class List {
  public:
   explicit List(Values items);
   const Values& items() const { return *items_; }
+  /// The sum of `bulk_of` over the items.
+  std::size_t bulk() const { return bulk_; }
+  /// Whether another value holds these same items.
+  bool is_shared() const { return items_.use_count() > 1; }
 
  private:
   std::shared_ptr<const Values> items_;
   int depth_ = 1;
+  std::size_t bulk_ = 0;
 };
 
 struct Layer {
@@ -104,8 +109,14 @@ struct Value : std::variant<None, Poison, bool, ir::Extent, double, std::string,
   }
 };
 
-/// Bounds the lists, strings and literal tensors that a script can build.
-constexpr std::size_t max_length = 1'000'000;
+/// Roughly the memory that a value takes, in items of a list. A list counts all the values in it.
+std::size_t bulk_of(const Value& value);
+/// Fails if a list of this bulk, or a string of this many bytes, is past `limits::length`.
+void check_length(std::size_t length);
+/// Fails if the shape has too many axes.
+void check_axes(const ir::Shape& shape);
+/// The same, and if a tensor that has to be stored would be too large at even its least size.
+void check_storable(Type type, const ir::Shape& shape);
 
 bool any_poison(const Values& values);
 Value to_list(const ir::Shape& shape);

@@ -88,6 +88,7 @@ std::optional<Failure> WeightSet::unread() const {
 
 Tensor WeightSet::make_up(const std::string& path, const std::optional<ir::Shape>& shape) const {
   if (!shape) fail(message::random_shape, path);
+  check_storable(Type::f32, *shape);
   std::vector<std::int64_t> extents;
   for (const ir::Extent& extent : *shape) {
     extents.push_back(as_integer(extent, "each extent of a random weight"));

@@ -3,10 +3,7 @@
 #include <fmt/format.h>
 #include <netrun/error.h>
 
-#include <algorithm>
-
 #include "io/file.h"
-#include "io/hub.h"
 #include "io/npz.h"
 #include "io/safetensors.h"
 #include "io/wts.h"
@@ -17,12 +14,12 @@ namespace {
 namespace fs = std::filesystem;
 
 /// The shards are the index's neighbours, and each is fetched as it is.
-Tensors read_shards(const std::string& index, const fs::path& folder) {
+Tensors read_shards(const std::string& index, const Locator& locator) {
   const std::string place = index.substr(0, index.rfind('/') + 1);
   std::map<std::string, Tensors> shards;
   Tensors tensors;
-  for (const auto& [name, file] : read_shard_index(locate(index, folder))) {
-    if (!shards.contains(file)) shards[file] = read_safetensors(locate(place + file, folder));
+  for (const auto& [name, file] : read_shard_index(locator.locate(index))) {
+    if (!shards.contains(file)) shards[file] = read_safetensors(locator.locate(place + file));
     if (!shards[file].contains(name))
       throw Error(fmt::format("'{}' puts {:?} in '{}', which does not hold it", index, name, file));
     tensors[name] = shards[file][name];
@@ -30,41 +27,36 @@ Tensors read_shards(const std::string& index, const fs::path& folder) {
   return tensors;
 }
 
-bool is_collection(const std::string& reference, const fs::path& folder) {
-  std::error_code ignored;
-  return is_repository(reference) || fs::is_directory(folder / reference, ignored);
-}
-
-bool can_locate(const std::string& reference, const fs::path& folder) {
+bool can_locate(const std::string& reference, const Locator& locator) {
   try {
-    locate(reference, folder);
+    locator.locate(reference);
     return true;
   } catch (const Error&) {
     return false;
   }
 }
 
-Tensors read_collection(const std::string& reference, const fs::path& folder) {
-  const std::string whole = (fs::path(reference) / "model.safetensors").string();
+Tensors read_collection(const std::string& reference, const Locator& locator) {
+  const std::string whole = (fs::path(reference) / default_weights).string();
   const std::string index = whole + ".index.json";
-  if (!is_at_hand(whole, folder) && is_at_hand(index, folder)) return read_shards(index, folder);
+  if (!locator.is_at_hand(whole) && locator.is_at_hand(index)) return read_shards(index, locator);
   fs::path file;
   try {
-    file = locate(whole, folder);
+    file = locator.locate(whole);
   } catch (const Error&) {
-    if (!can_locate(index, folder)) throw;
-    return read_shards(index, folder);
+    if (!can_locate(index, locator)) throw;
+    return read_shards(index, locator);
   }
   return read_safetensors(file);
 }
 
 }  // namespace
 
-Checkpoint read_checkpoint(const std::string& reference, const fs::path& folder) {
-  if (is_collection(reference, folder)) return {read_collection(reference, folder)};
+Checkpoint read_checkpoint(const std::string& reference, const Locator& locator) {
+  if (locator.is_collection(reference)) return {read_collection(reference, locator)};
   const std::string extension = lowercase_extension(reference);
-  if (extension == ".json") return {read_shards(reference, folder)};
-  const fs::path file = locate(reference, folder);
+  if (extension == ".json") return {read_shards(reference, locator)};
+  const fs::path file = locator.locate(reference);
   if (extension == ".wts") return {read_wts(file), true};
   return {extension == ".npz" ? read_npz(file) : read_safetensors(file)};
 }

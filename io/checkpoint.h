@@ -2,8 +2,9 @@
 
 #include <netrun/tensor.h>
 
-#include <filesystem>
 #include <string>
+
+#include "io/locator.h"
 
 namespace netrun::io {
 
@@ -13,8 +14,8 @@ struct Checkpoint {
   bool is_flat = false;
 };
 
-/// Reads `.safetensors`, the `.json` index of their shards, `.npz` or `.wts`. `reference` is as for `locate`;
-/// a folder or a repository stands for its `model.safetensors` or the index of that.
-Checkpoint read_checkpoint(const std::string& reference, const std::filesystem::path& folder);
+/// Reads `.safetensors`, the `.json` index of their shards, `.npz` or `.wts`. A folder or a repository stands
+/// for its `model.safetensors` or the index of that.
+Checkpoint read_checkpoint(const std::string& reference, const Locator& locator = Locator());
 
 }  // namespace netrun::io

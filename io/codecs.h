@@ -20,7 +20,7 @@ struct Picture {
 Picture decode_jpeg(std::string_view file);
 Picture decode_png(std::string_view file);
 
-/// Refuses a size that only a damaged header would give.
+/// Refuses more than `limits::pixels`.
 Tensor allocate_pixels(std::int64_t height, std::int64_t width);
 
 }  // namespace netrun::io

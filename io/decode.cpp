@@ -1,15 +1,21 @@
 #include "io/decode.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
 #include <utility>
+
+#include "ir/limits.h"
 
 namespace netrun::io {
 
 static_assert(std::endian::native == std::endian::little, "tensors view little-endian files in place");
 
 std::optional<std::size_t> bytes_of(Type type, const std::vector<std::int64_t>& shape) {
+  if (shape.size() > limits::axes)
+    throw Error(fmt::format("it has a tensor of {} axes, and the limit is {}", shape.size(), limits::axes));
   // An empty tensor's other extents must not overflow either, since strides multiply them.
   auto bytes = static_cast<std::int64_t>(size_of(type));
   for (const std::int64_t extent : shape) {

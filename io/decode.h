@@ -22,7 +22,8 @@ auto decode_file(const std::filesystem::path& path, Decode decode) {
   }
 }
 
-/// Nothing if an extent is negative or the product overflows, as in a damaged header.
+/// Nothing if an extent is negative or the product overflows, as in a damaged header. Too many axes are an
+/// `Error`.
 std::optional<std::size_t> bytes_of(Type type, const std::vector<std::int64_t>& shape);
 
 /// The tensor whose elements the caller has checked to lie in `file` from `offset`. It views them if they are

@@ -9,11 +9,13 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <locale>
 #include <random>
 #include <system_error>
 
 #include "io/descriptor.h"
+#include "ir/limits.h"
 
 namespace netrun::io {
 namespace {
@@ -26,14 +28,28 @@ using Parts = std::span<const std::span<const std::byte>>;
       fmt::format("cannot {} '{}': {}", action, path.string(), std::generic_category().message(code)));
 }
 
-MappedFile read_to_end(const Descriptor& file, const fs::path& path) {
-  const auto contents = std::make_shared<std::string>();
-  std::array<char, 1 << 16> block{};
-  while (const ssize_t count = ::read(file.get(), block.data(), block.size())) {
+Error too_long(const std::string& name, std::size_t most_bytes) {
+  return Error(fmt::format("cannot read '{}': it is longer than the limit of {} bytes", name, most_bytes));
+}
+
+MappedFile read_to_end(const Descriptor& file, const fs::path& path, std::size_t most_bytes) {
+  // Large blocks grow by `realloc` without a copy, so a pipe takes its own size in memory and no more.
+  std::unique_ptr<std::byte, decltype(&std::free)> data(nullptr, std::free);
+  std::size_t size = 0;
+  for (std::size_t room = 0; size <= most_bytes;) {
+    if (size == room) {
+      room = std::min((2 * room) + 4096, most_bytes + 1);
+      std::byte* old = data.release();
+      void* grown = std::realloc(old, room);
+      data.reset(grown != nullptr ? static_cast<std::byte*>(grown) : old);
+      if (grown == nullptr) fail("read", path, ENOMEM);
+    }
+    const ssize_t count = ::read(file.get(), data.get() + size, room - size);
+    if (count == 0) return {std::move(data), size};
     if (count < 0 && errno != EINTR) fail("read", path);
-    if (count > 0) contents->append(block.data(), count);
+    if (count > 0) size += count;
   }
-  return {{contents, reinterpret_cast<std::byte*>(contents->data())}, contents->size()};
+  throw too_long(path.string(), most_bytes);
 }
 
 std::size_t valid_utf8_prefix(std::string_view text) {
@@ -70,25 +86,51 @@ fs::path destination_of(const fs::path& path) {
   return destination;
 }
 
+/// Fills a file that has no name until it is whole, so that not even a killed process leaves a piece. Where
+/// the file system has no such files, as on NFS, it is called `draft` from the start.
+void write_draft(const fs::path& draft, const fs::path& destination, Parts parts, const fs::path& path) {
+  const Descriptor nameless(::open(draft.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
+  const std::string handle = fmt::format("/proc/self/fd/{}", nameless.get());
+  const bool is_nameless = ::access(handle.c_str(), F_OK) == 0;
+  const Descriptor named(is_nameless ? -1
+                                     : ::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  const Descriptor& file = is_nameless ? nameless : named;
+  if (!file.is_open()) fail("write", path);
+  if (struct stat old{}; ::stat(destination.c_str(), &old) == 0) ::fchmod(file.get(), old.st_mode);
+  write_parts(file, parts, path);
+  if (::fsync(file.get()) != 0) fail("write", path);
+  if (is_nameless && ::linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, draft.c_str(), AT_SYMLINK_FOLLOW) != 0)
+    fail("write", path);
+}
+
 }  // namespace
 
-MappedFile map_file(const fs::path& path) {
+MappedFile map_file(const fs::path& path, std::optional<std::size_t> most_bytes) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
   if (!file.is_open() || ::fstat(file.get(), &status) != 0) fail("read", path);
-  if (!S_ISREG(status.st_mode) || status.st_size == 0) return read_to_end(file, path);
+  if (!S_ISREG(status.st_mode) || status.st_size == 0)
+    return read_to_end(file, path, most_bytes.value_or(limits::pipe_bytes));
 
   const auto size = static_cast<std::size_t>(status.st_size);
+  if (size > most_bytes.value_or(size)) throw too_long(path.string(), *most_bytes);
   void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.get(), 0);
   if (address == MAP_FAILED) fail("read", path);
   return {{static_cast<std::byte*>(address), [size](std::byte* data) { ::munmap(data, size); }}, size};
 }
 
-std::string read_text(const fs::path& path) { return clean_text(map_file(path).text(), path.string()); }
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view mark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(mark) ? mark.size() : 0);
+}
+
+std::string read_text(const fs::path& path) {
+  return clean_text(map_file(path, limits::text_bytes).text(), path.string());
+}
 
 std::string clean_text(std::string_view text, const std::string& name) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  if (text.size() > limits::text_bytes) throw too_long(name, limits::text_bytes);
+  text = without_byte_order_mark(text);
   if (text.find('\0') != std::string_view::npos) {
     throw Error(fmt::format("'{}' is not UTF-8 text: it is UTF-16 or binary; save it as UTF-8", name));
   }
@@ -115,12 +157,9 @@ void write_file(const fs::path& path, Parts parts) {
   const fs::path destination = destination_of(path);
   std::random_device random;
   const fs::path draft = destination.parent_path() / fmt::format(".netrun-{:08x}{:08x}", random(), random());
-  const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file.is_open()) fail("write", path);
   try {
-    if (struct stat old{}; ::stat(destination.c_str(), &old) == 0) ::fchmod(file.get(), old.st_mode);
-    write_parts(file, parts, path);
-    if (::fsync(file.get()) != 0 || ::rename(draft.c_str(), destination.c_str()) != 0) fail("write", path);
+    write_draft(draft, destination, parts, path);
+    if (::rename(draft.c_str(), destination.c_str()) != 0) fail("write", path);
   } catch (...) {
     ::unlink(draft.c_str());
     throw;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,8 +23,10 @@ struct MappedFile {
   std::shared_ptr<std::byte> at(std::size_t offset) const { return {data, data.get() + offset}; }
 };
 
-/// A pipe is read to its end instead.
-MappedFile map_file(const std::filesystem::path& path);
+/// A pipe is read to its end instead, up to `limits::pipe_bytes` unless `most_bytes` is given.
+MappedFile map_file(const std::filesystem::path& path, std::optional<std::size_t> most_bytes = {});
+
+std::string_view without_byte_order_mark(std::string_view text);
 
 /// The text as valid UTF-8, with no byte order mark and with `\n` for each CRLF or CR. UTF-16 and other
 /// encodings are errors.

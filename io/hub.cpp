@@ -15,15 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view scheme = "hf://";
-
-struct HubFile {
-  std::string owner;
-  std::string name;
-  std::string revision = "main";
-  std::string file;
-};
-
 /// Whether `text` names something inside a folder and cannot be read as an option.
 bool is_inner_path(const std::string& text) {
   const std::string enclosed = "/" + text + "/";
@@ -44,9 +35,49 @@ bool is_commit(std::string_view text) {
   return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-HubFile parse(std::string_view reference, std::string_view default_file) {
+std::optional<fs::path> folder_from(const char* variable) {
+  const char* value = std::getenv(variable);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  const std::string_view folder = value;
+  const char* home = std::getenv("HOME");
+  return folder.starts_with("~/") && home != nullptr ? fs::path(home) / folder.substr(2) : fs::path(folder);
+}
+
+fs::path cache_folder() {
+  if (const auto folder = folder_from("HF_HUB_CACHE")) return *folder;
+  if (const auto folder = folder_from("HF_HOME")) return *folder / "hub";
+  if (const auto folder = folder_from("XDG_CACHE_HOME")) return *folder / "huggingface/hub";
+  if (const auto folder = folder_from("HOME")) return *folder / ".cache/huggingface/hub";
+  throw Error("cannot find the Hugging Face cache: set HF_HOME or HOME");
+}
+
+fs::path find_client(const HubFile& wanted) {
+  if (const auto program = find_program("hf")) return *program;
+  if (std::error_code ignored; fs::is_regular_file(NETRUN_HF_PROGRAM, ignored)) return NETRUN_HF_PROGRAM;
+  throw Error(
+      fmt::format("'hf://{}/{}' is not in the Hugging Face cache, and the `hf` program that downloads it is "
+                  "not installed; `pip install huggingface_hub` installs it",
+                  wanted.repository(), wanted.file));
+}
+
+/// The client's own summary if it gave one, otherwise the last line of its traceback.
+std::string cause_of_failure(const std::string& messages) {
+  constexpr std::string_view summary = "Error: ";
+  std::string cause = "`hf download` failed";
+  std::istringstream lines(messages);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(summary)) return line.substr(summary.size());
+    if (!line.empty()) cause = line;
+  }
+  return cause;
+}
+
+}  // namespace
+
+std::optional<HubFile> parse_hub_address(std::string_view reference, std::string_view default_file) {
+  if (!reference.starts_with(hub_scheme)) return std::nullopt;
   HubFile wanted{.file = std::string(default_file)};
-  std::istringstream parts{std::string(reference.substr(scheme.size()))};
+  std::istringstream parts{std::string(reference.substr(hub_scheme.size()))};
   std::getline(parts, wanted.owner, '/');
   std::getline(parts, wanted.name, '/');
   if (std::string file; std::getline(parts, file, '\n')) wanted.file = file;
@@ -66,24 +97,8 @@ HubFile parse(std::string_view reference, std::string_view default_file) {
   return wanted;
 }
 
-std::optional<fs::path> folder_from(const char* variable) {
-  const char* value = std::getenv(variable);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  const std::string_view folder = value;
-  const char* home = std::getenv("HOME");
-  return folder.starts_with("~/") && home != nullptr ? fs::path(home) / folder.substr(2) : fs::path(folder);
-}
-
-fs::path cache_folder() {
-  if (const auto folder = folder_from("HF_HUB_CACHE")) return *folder;
-  if (const auto folder = folder_from("HF_HOME")) return *folder / "hub";
-  if (const auto folder = folder_from("XDG_CACHE_HOME")) return *folder / "huggingface/hub";
-  if (const auto folder = folder_from("HOME")) return *folder / ".cache/huggingface/hub";
-  throw Error("cannot find the Hugging Face cache: set HF_HOME or HOME");
-}
-
-std::optional<fs::path> find_cached(const HubFile& wanted, const fs::path& cache) {
-  const fs::path repository = cache / fmt::format("models--{}--{}", wanted.owner, wanted.name);
+std::optional<fs::path> find_cached(const HubFile& wanted) {
+  const fs::path repository = cache_folder() / fmt::format("models--{}--{}", wanted.owner, wanted.name);
   std::error_code ignored;
   std::string commit = wanted.revision;
   if (const fs::path ref = repository / "refs" / wanted.revision; fs::is_regular_file(ref, ignored)) {
@@ -94,63 +109,16 @@ std::optional<fs::path> find_cached(const HubFile& wanted, const fs::path& cache
   return std::nullopt;
 }
 
-fs::path find_client(std::string_view reference) {
-  if (const auto program = find_program("hf")) return *program;
-  if (std::error_code ignored; fs::is_regular_file(NETRUN_HF_PROGRAM, ignored)) return NETRUN_HF_PROGRAM;
-  throw Error(
-      fmt::format("'{}' is not in the Hugging Face cache, and the `hf` program that downloads it is "
-                  "not installed; `pip install huggingface_hub` installs it",
-                  reference));
-}
-
-/// The client's own summary if it gave one, otherwise the last line of its traceback.
-std::string cause_of_failure(const std::string& messages) {
-  constexpr std::string_view summary = "Error: ";
-  std::string cause = "`hf download` failed";
-  std::istringstream lines(messages);
-  for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with(summary)) return line.substr(summary.size());
-    if (!line.empty()) cause = line;
-  }
-  return cause;
-}
-
-}  // namespace
-
-fs::path locate(std::string_view reference, const fs::path& folder, std::string_view default_file) {
-  if (!reference.starts_with(scheme)) return folder / reference;
-  const HubFile wanted = parse(reference, default_file);
-  const fs::path cache = cache_folder();
-  if (const auto file = find_cached(wanted, cache)) return *file;
-
-  const std::string repository = wanted.owner + "/" + wanted.name;
+fs::path download(const HubFile& wanted) {
+  const std::string cache = cache_folder().string();
   const Outcome outcome =
-      run_program({find_client(reference).string(), "download", "--revision=" + wanted.revision,
-                   "--cache-dir=" + cache.string(), "--", repository, wanted.file},
+      run_program({find_client(wanted).string(), "download", "--revision=" + wanted.revision,
+                   "--cache-dir=" + cache, "--", wanted.repository(), wanted.file},
                   {"NO_COLOR=1", "HF_HUB_DISABLE_UPDATE_CHECK=1"});
-  if (const auto file = find_cached(wanted, cache)) return *file;
-  const std::string cause = outcome.succeeded
-                                ? fmt::format("`hf download` did not put it in '{}'", cache.string())
-                                : cause_of_failure(outcome.messages);
-  throw Error(fmt::format("cannot download {} from hf://{}: {}", wanted.file, repository, cause));
-}
-
-bool is_repository(std::string_view reference) {
-  constexpr std::string_view unnamed = "*";
-  return reference.starts_with(scheme) && parse(reference, unnamed).file == unnamed;
-}
-
-bool is_at_hand(std::string_view reference, const fs::path& folder) {
-  if (reference.starts_with(scheme)) return find_cached(parse(reference, {}), cache_folder()).has_value();
-  std::error_code ignored;
-  return fs::exists(folder / reference, ignored);
-}
-
-bool needs_download(std::string_view reference, std::string_view default_file) {
-  if (!reference.starts_with(scheme)) return false;
-  const fs::path cache = cache_folder();
-  return !find_cached(parse(reference, default_file), cache) &&
-         !find_cached(parse(reference, std::string(default_file) + ".index.json"), cache);
+  if (const auto file = find_cached(wanted)) return *file;
+  const std::string cause = outcome.succeeded ? fmt::format("`hf download` did not put it in '{}'", cache)
+                                              : cause_of_failure(outcome.messages);
+  throw Error(fmt::format("cannot download {} from hf://{}: {}", wanted.file, wanted.repository(), cause));
 }
 
 }  // namespace netrun::io

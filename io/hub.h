@@ -1,23 +1,32 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
+#include <string>
 #include <string_view>
+
+// The Hugging Face hub, through its standard cache and its own client.
 
 namespace netrun::io {
 
-/// The local file that `reference` names. A plain path is taken relative to `folder`.
-/// `hf://owner/name[@revision][/file]` is looked up in the Hugging Face cache; on a miss, `hf download`
-/// fetches it and shows its progress on standard error.
-std::filesystem::path locate(std::string_view reference, const std::filesystem::path& folder,
-                             std::string_view default_file = "model.safetensors");
+inline constexpr std::string_view hub_scheme = "hf://";
 
-/// Whether `reference` is an `hf://` address that names no file.
-bool is_repository(std::string_view reference);
+struct HubFile {
+  std::string owner;
+  std::string name;
+  std::string revision = "main";
+  std::string file;
 
-/// Whether the file that `reference` names is there without a download.
-bool is_at_hand(std::string_view reference, const std::filesystem::path& folder);
+  std::string repository() const { return owner + '/' + name; }
+};
 
-/// Whether `locate` would download. The index of a file's shards stands for the file.
-bool needs_download(std::string_view reference, std::string_view default_file = "model.safetensors");
+/// Reads `hf://owner/name[@revision][/file]`, and refuses names that could leave the cache or be taken for
+/// options. Nothing if `reference` does not start with the scheme.
+std::optional<HubFile> parse_hub_address(std::string_view reference, std::string_view default_file);
+
+std::optional<std::filesystem::path> find_cached(const HubFile& wanted);
+
+/// Runs `hf download`, which shows its progress on standard error.
+std::filesystem::path download(const HubFile& wanted);
 
 }  // namespace netrun::io

@@ -6,6 +6,7 @@
 
 #include "io/codecs.h"
 #include "io/decode.h"
+#include "ir/limits.h"
 
 namespace netrun::io {
 namespace {
@@ -60,8 +61,9 @@ Picture decode_picture(std::string_view file) {
 }  // namespace
 
 Tensor allocate_pixels(std::int64_t height, std::int64_t width) {
-  constexpr std::int64_t most_pixels = std::int64_t{1} << 29;
-  if (height * width > most_pixels) throw Error(fmt::format("{} x {} pixels are too many", width, height));
+  if (height * width > limits::pixels)
+    throw Error(
+        fmt::format("its {} x {} pixels are more than the limit of {}", width, height, limits::pixels));
   return {Type::u8, {height, width, 3}};
 }
 

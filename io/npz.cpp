@@ -85,13 +85,14 @@ Entry take_entry(std::string_view& directory) {
 
 MappedFile inflated(const MappedFile& packed, std::uint64_t size) {
   if (size / max_expansion > packed.size) throw Error("its size is damaged");
-  const auto bytes = std::make_shared<std::vector<std::byte>>(size + 1);
+  // The spare byte shows a stream that is too long. No page is touched before the stream reaches it.
+  const auto bytes = std::make_shared<Tensor>(Type::u8, std::vector{static_cast<std::int64_t>(size) + 1});
   z_stream stream{.next_in = reinterpret_cast<Bytef*>(packed.data.get()),
                   .next_out = reinterpret_cast<Bytef*>(bytes->data())};
   int status = inflateInit2(&stream, -MAX_WBITS);
   while (status == Z_OK) {
     stream.avail_in = std::min<std::uint64_t>(packed.size - stream.total_in, UINT_MAX);
-    stream.avail_out = std::min<std::uint64_t>(bytes->size() - stream.total_out, UINT_MAX);
+    stream.avail_out = std::min<std::uint64_t>(bytes->bytes() - stream.total_out, UINT_MAX);
     status = inflate(&stream, Z_NO_FLUSH);
   }
   inflateEnd(&stream);
@@ -115,8 +116,12 @@ MappedFile contents_of(const MappedFile& archive, const Entry& entry) {
 Tensors decode(const MappedFile& archive) {
   constexpr std::string_view extension = ".npy";
   Tensors tensors;
+  std::uint64_t unclaimed = archive.size;
   for (std::string_view directory = directory_of(archive.text()); !directory.empty();) {
     const Entry entry = take_entry(directory);
+    // Entries that shared their data could each grow it a thousandfold.
+    if (entry.packed_size > unclaimed) throw Error("its directory is damaged");
+    unclaimed -= entry.packed_size;
     try {
       if (!entry.name.ends_with(extension)) throw Error("it is not a NumPy file");
       tensors[std::string(entry.name.substr(0, entry.name.size() - extension.size()))] =

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "io/decode.h"
+#include "ir/limits.h"
 
 // The format: the header's length in eight bytes, the header in JSON, and the tensors' bytes with no gaps.
 
@@ -43,6 +44,13 @@ struct Entry {
   std::size_t begin = 0;
   std::size_t end = 0;
 };
+
+/// A discarded value if the text is not JSON.
+json parse_json(std::string_view text) {
+  if (text.size() > limits::text_bytes)
+    throw Error(fmt::format("its JSON is longer than the limit of {} bytes", limits::text_bytes));
+  return json::parse(text, nullptr, /*allow_exceptions=*/false);
+}
 
 std::string_view header_of(std::string_view file) {
   if (file.starts_with("version https://git-lfs")) {
@@ -113,7 +121,7 @@ void check_coverage(std::vector<Entry>& entries, std::size_t available) {
 
 Tensors decode(const MappedFile& file) {
   const std::string_view text = header_of(file.text());
-  const json header = json::parse(text, nullptr, /*allow_exceptions=*/false);
+  const json header = parse_json(text);
   if (!header.is_object()) throw Error("its header is not valid JSON");
   std::vector<Entry> entries;
   for (const auto& [name, fields] : header.items()) {
@@ -129,7 +137,7 @@ Tensors decode(const MappedFile& file) {
 }
 
 std::map<std::string, std::string> decode_index(const MappedFile& file) {
-  const json index = json::parse(file.text(), nullptr, false);
+  const json index = parse_json(file.text());
   if (!index.contains("weight_map") || !index["weight_map"].is_object())
     throw Error("it is not an index of shards, which is JSON with a 'weight_map'");
   std::map<std::string, std::string> shards;

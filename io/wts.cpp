@@ -57,8 +57,7 @@ Tensor read_values(Words& words, std::string_view name) {
 }
 
 Tensors decode(const MappedFile& file) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  Words words(file.text().substr(file.text().starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  Words words(without_byte_order_mark(file.text()));
   const std::optional<std::size_t> count = words.number<std::size_t>(10);
   if (!count) throw Error("it does not start with its number of entries, in plain text");
   Tensors tensors;

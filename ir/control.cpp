@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ir/limits.h"
 #include "ir/primitives.h"
 
 namespace netrun::ir {
@@ -23,7 +24,7 @@ auto slots_of(AnyNode& node) {
 }  // namespace
 
 std::string endless_loop_message() {
-  return fmt::format("gave up after {} rounds; does this loop ever end?", max_rounds);
+  return fmt::format("gave up after {} rounds; does this loop ever end?", limits::rounds);
 }
 
 bool is_control(const Node& node) {

@@ -12,10 +12,7 @@
 
 namespace netrun::ir {
 
-/// No loop runs longer. It bounds what a loop takes to record, and ends one that never would.
-inline constexpr std::int64_t max_rounds = 100'000;
-
-/// What the run says of a loop that has reached `max_rounds`.
+/// What the run says of a loop that has reached `limits::rounds`.
 std::string endless_loop_message();
 
 /// Whether the node is a branch, a loop or a stage.

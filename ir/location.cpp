@@ -10,6 +10,8 @@ namespace {
 
 /// Runaway recursion would otherwise bury the message under its own chain of calls.
 constexpr int max_calls_shown = 12;
+/// A longer line is a program's work, and a copy for each of its errors could fill the memory.
+constexpr std::size_t max_line_shown = 2000;
 
 std::string_view line_of(std::string_view text, int line) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
@@ -21,7 +23,7 @@ std::string_view line_of(std::string_view text, int line) {
   }
   text = text.substr(0, text.find('\n'));
   if (text.ends_with('\r')) text.remove_suffix(1);
-  return text;
+  return text.size() <= max_line_shown ? text : std::string_view();
 }
 
 std::vector<std::string> chain_of_calls(const Location& where) {

@@ -5,6 +5,7 @@
 #include "backend/host_state.h"
 #include "backend/operands.h"
 #include "ir/control.h"
+#include "ir/limits.h"
 
 namespace netrun::backend {
 namespace {
@@ -125,8 +126,8 @@ struct Schedule {
 Schedule::Schedule(std::shared_ptr<const Outline> shared, const ir::Dims& dims)
     : outline(std::move(shared)), results(outline->results) {
   const ir::Loop& loop = outline->loop();
-  const std::int64_t count = loop.count.value_or(ir::max_rounds + 1).at(dims);
-  rounds = std::min(count, ir::max_rounds);
+  const std::int64_t count = loop.count.value_or(limits::rounds + 1).at(dims);
+  rounds = std::min(count, limits::rounds);
   is_open = count > rounds;
   is_conditional = loop.is_conditional && rounds > 0;
   is_unrolled = !is_conditional && launches_in(outline->node, dims) <= most_recorded_launches;
@@ -291,19 +292,19 @@ Tactic sized_tactic(const Operands& operands, const std::shared_ptr<const Schedu
 Tactic loop_tactic(const Step& step, const std::shared_ptr<const Outline>& outline, const Body& body) {
   const Operands operands(step, outline->node);
   const ir::Loop& loop = outline->loop();
-  const ir::Extent count = loop.count.value_or(ir::max_rounds);
+  const ir::Extent count = loop.count.value_or(limits::rounds);
   Tactic tactic{.provider = "netrun", .constants = operands.constants()};
   tactic.constants.push_back(
-      round_numbers(outline->reads_round ? std::min(count.bounds().max, ir::max_rounds) : 1));
+      round_numbers(outline->reads_round ? std::min(count.bounds().max, limits::rounds) : 1));
   // Nobody knows how long a conditional loop runs.
   constexpr std::int64_t likely_rounds = 16;
   const double round_us = include_plan(tactic, body.plan()) + (loop.is_conditional ? wait_us : 0);
   tactic.estimated_us =
       round_us *
-      static_cast<double>(std::min(count.typical(), loop.is_conditional ? likely_rounds : ir::max_rounds));
+      static_cast<double>(std::min(count.typical(), loop.is_conditional ? likely_rounds : limits::rounds));
   return with_sizes(std::move(tactic), step, {body}, [=](const ir::Dims& dims) {
     // That says that there are too many rounds.
-    if (count.at(dims) > ir::max_rounds && !outline->loop().is_conditional) fit_step(step, dims);
+    if (count.at(dims) > limits::rounds && !outline->loop().is_conditional) fit_step(step, dims);
     // The checks of a body that does not run need not hold.
     const auto plan = count.at(dims) > 0 ? body.at(dims) : std::make_shared<const Plan>();
     return sized_tactic(operands, std::make_shared<const Schedule>(outline, dims), plan);

@@ -8,6 +8,7 @@
 
 #include "frontend/onnx/text.h"
 #include "ir/evaluator.h"
+#include "ir/limits.h"
 
 namespace netrun::onnx {
 namespace {
@@ -110,6 +111,16 @@ std::optional<Type> narrow_weight_type(const Value& value) {
     type = operand.type();
   }
   return type;
+}
+
+/// A few bytes of a model can ask for a tensor of any size, as `ConstantOfShape` does.
+bool outgrows_its_constants(const ir::Graph& graph) {
+  std::int64_t most = limits::computed_elements;
+  for (const ir::Node& node : graph.nodes) {
+    if (node.as<ir::Constant>() != nullptr) most += ir::volume(graph.values[node.outputs[0]].shape).value();
+  }
+  return std::ranges::any_of(
+      graph.values, [&](const ir::Value& value) { return ir::volume(value.shape).bounds().max > most; });
 }
 
 }  // namespace
@@ -270,6 +281,7 @@ std::optional<Tensor> compute(const Value& value, const InputReader& read_input)
     session.execute(fmt::format("{} = {}", target, to_text(source->code)));
   }
   session.execute(fmt::format("output result: {} = {}", to_string(value.type()), temporary_name(value)));
+  if (outgrows_its_constants(session.recorder().graph())) return std::nullopt;
   return ir::evaluate(session.recorder().graph(), {})[0];
 }
 

@@ -7,12 +7,10 @@
 #include "frontend/onnx/control_flow.h"
 #include "frontend/onnx/names.h"
 #include "frontend/onnx/rules/rules.h"
+#include "ir/limits.h"
 
 namespace netrun::onnx {
 namespace {
-
-/// Of functions and subgraphs within one another.
-constexpr int max_depth = 64;
 
 Value look_up(const std::string& name, const Frame& frame) {
   for (const Frame* place = &frame; place != nullptr; place = place->outer) {
@@ -63,7 +61,10 @@ Converter::Converter(const Model& model, Builder& builder, Problems& problems, S
     : model_(model), builder_(builder), problems_(problems), suppliers_(suppliers) {}
 
 std::vector<Value> Converter::convert(const Graph& graph, Frame frame) {
-  if (depth_ >= max_depth) throw Error("its functions call one another without end");
+  if (depth_ >= limits::function_depth) throw Error("its functions call one another without end");
+  *converted_nodes_ += graph.nodes.size() + 1;
+  if (*converted_nodes_ > limits::operations)
+    throw Error(fmt::format("the model is past the limit of {} operations", limits::operations));
   for (const auto& [name, tensor] : graph.initializers) frame.values[name] = builder_.constant(tensor, name);
   ++depth_;
   for (const Node& node : graph.nodes) convert(resolve(node, frame), frame);
@@ -71,6 +72,13 @@ std::vector<Value> Converter::convert(const Graph& graph, Frame frame) {
   std::vector<Value> outputs;
   for (const Port& output : graph.outputs) outputs.push_back(look_up(output.name, frame));
   return outputs;
+}
+
+Converter Converter::nested(Problems& problems) const {
+  Converter inner(model_, builder_, problems, suppliers_);
+  inner.depth_ = depth_;
+  inner.converted_nodes_ = converted_nodes_;
+  return inner;
 }
 
 void Converter::convert(const Node& node, Frame& frame) {
@@ -123,8 +131,7 @@ std::vector<Value> Converter::translate(const Node& node, const std::vector<Valu
   if (const std::optional<Function> function = standard_function(node, *frame.opsets, describe(inputs))) {
     // What fails inside is reported under the name that the model uses.
     Problems inner;
-    Converter expansion(model_, builder_, inner, suppliers_);
-    std::vector<Value> results = expansion.call_function(*function, node, inputs, frame);
+    std::vector<Value> results = nested(inner).call_function(*function, node, inputs, frame);
     const auto made = std::span(results).first(std::min(results.size(), node.outputs.size()));
     if (std::ranges::count(made, Value()) == 0) return results;
     if (!refusal) refusal = {"a definition that needs " + inner.first()};
@@ -160,9 +167,7 @@ std::vector<Value> Converter::convert_subgraph(const Graph& graph, const std::ve
       .outer = &outer, .opsets = outer.opsets, .arguments = outer.arguments, .omitted = outer.omitted};
   for (std::size_t i = 0; i < inputs.size(); ++i) inner.values[graph.inputs[i].name] = inputs[i];
   Problems problems;
-  Converter nested(model_, builder_, problems, suppliers_);
-  nested.depth_ = depth_;
-  const std::vector<Value> results = nested.convert(graph, std::move(inner));
+  const std::vector<Value> results = nested(problems).convert(graph, std::move(inner));
   if (std::ranges::count(results, Value()) > 0) Operation::refuse("a body that needs " + problems.first());
   return results;
 }

@@ -32,6 +32,8 @@ class Converter {
   std::vector<Value> convert(const Graph& graph, Frame frame);
 
  private:
+  /// For what lies inside one node, whose problems are kept apart. It shares the limits.
+  Converter nested(Problems& problems) const;
   void convert(const Node& node, Frame& frame);
   std::vector<Value> translate(const Node& node, const std::vector<Value>& inputs, const Frame& frame);
   std::vector<Value> apply_rule(const Node& node, const std::vector<Value>& inputs, const Frame& frame);
@@ -49,6 +51,8 @@ class Converter {
   Suppliers& suppliers_;
   std::set<const Function*> surveyed_;
   int depth_ = 0;
+  /// Counts each call of a function and each unrolled round anew.
+  std::shared_ptr<std::size_t> converted_nodes_ = std::make_shared<std::size_t>(0);
 };
 
 }  // namespace netrun::onnx

@@ -26,11 +26,6 @@ std::size_t read_number(const std::map<std::string, std::string>& place, const s
   return number;
 }
 
-bool is_inside(const fs::path& path, const fs::path& folder) {
-  const fs::path relative = path.lexically_relative(folder);
-  return !relative.empty() && *relative.begin() != "..";
-}
-
 }  // namespace
 
 Tensor ExternalData::read(const std::map<std::string, std::string>& place, Type type,
@@ -56,13 +51,14 @@ fs::path ExternalData::resolve(const std::string& location) const {
   const fs::path relative(location);
   if (relative.is_absolute() || std::ranges::count(relative, fs::path("..")) > 0) throw outside();
 
+  confinement_.check_path(model_.parent_path() / relative);
   std::error_code missing;
   const fs::path folder = fs::canonical(fs::absolute(model_).parent_path(), missing);
   const fs::path path = fs::canonical(folder / relative, missing);
   if (missing || location.find('\0') != std::string::npos || !fs::is_regular_file(path, missing))
     throw Error(fmt::format("its data file '{}' is not beside the model", printable(location)));
   // In a hub's cache, the model and its data are both links into one other folder.
-  if (!is_inside(path, folder) && path.parent_path() != fs::canonical(model_, missing).parent_path())
+  if (!io::is_inside(path, folder) && path.parent_path() != fs::canonical(model_, missing).parent_path())
     throw outside();
   return path;
 }

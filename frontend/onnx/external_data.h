@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "io/confinement.h"
 #include "io/file.h"
 
 namespace netrun::onnx {
@@ -14,7 +15,8 @@ namespace netrun::onnx {
 /// The files that hold a large model's tensors. A model can name only those inside its own folder.
 class ExternalData {
  public:
-  explicit ExternalData(std::filesystem::path model) : model_(std::move(model)) {}
+  ExternalData(std::filesystem::path model, io::Confinement confinement)
+      : model_(std::move(model)), confinement_(std::move(confinement)) {}
 
   /// `place` has ONNX's keys: `location`, and perhaps `offset` and `length`.
   Tensor read(const std::map<std::string, std::string>& place, Type type,
@@ -24,6 +26,7 @@ class ExternalData {
   std::filesystem::path resolve(const std::string& location) const;
 
   std::filesystem::path model_;
+  io::Confinement confinement_;
   std::map<std::string, io::MappedFile> files_;
 };
 

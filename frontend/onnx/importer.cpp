@@ -208,8 +208,9 @@ class Importer {
   std::map<Value, Tensor> fixed_;
 };
 
-Imported import_model(const fs::path& path, const fs::path& script, OnnxOptions options) {
-  const Model model = read_model(path);
+Imported import_model(const fs::path& path, const fs::path& script, OnnxOptions options,
+                      const io::Confinement& confinement) {
+  const Model model = read_model(path, confinement);
   std::optional<Importer> importer(std::in_place, model, path, script, options);
   if (auto ranges = importer->convert()) {
     options.ranges = std::move(*ranges);
@@ -222,6 +223,7 @@ Imported import_model(const fs::path& path, const fs::path& script, OnnxOptions 
 }  // namespace netrun::onnx
 
 void netrun_import_onnx(const std::filesystem::path& model, const std::filesystem::path& script,
-                        const netrun::OnnxOptions& options, netrun::onnx::Imported& result) {
-  result = netrun::onnx::import_model(model, script, options);
+                        const netrun::OnnxOptions& options, const netrun::io::Confinement& confinement,
+                        netrun::onnx::Imported& result) {
+  result = netrun::onnx::import_model(model, script, options, confinement);
 }

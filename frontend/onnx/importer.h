@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <string>
 
+#include "io/confinement.h"
+
 namespace netrun::onnx {
 
 struct Imported {
@@ -22,4 +24,6 @@ inline std::filesystem::path weights_path(std::filesystem::path script) {
 
 /// The module's entry point. The paths in the script are right if it is saved as `script`.
 extern "C" void netrun_import_onnx(const std::filesystem::path& model, const std::filesystem::path& script,
-                                   const netrun::OnnxOptions& options, netrun::onnx::Imported& result);
+                                   const netrun::OnnxOptions& options,
+                                   const netrun::io::Confinement& confinement,
+                                   netrun::onnx::Imported& result);

@@ -10,6 +10,8 @@
 #include <variant>
 #include <vector>
 
+#include "io/confinement.h"
+
 // An ONNX model in plain structures, which keep protobuf's headers out of the rest of the importer.
 
 namespace netrun::onnx {
@@ -90,7 +92,7 @@ struct Model {
 inline std::string function_key(const Node& node) { return node.full_type() + ':' + node.overload; }
 
 /// The tensors keep the file's contents alive. Faults in the file are `Error`s.
-Model read_model(const std::filesystem::path& path);
+Model read_model(const std::filesystem::path& path, const io::Confinement& confinement);
 
 /// Nothing for one of ONNX's element types that netrun lacks.
 std::optional<Type> element_type_of(std::int64_t code);

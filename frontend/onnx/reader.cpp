@@ -89,8 +89,8 @@ Tensor from_numbers(const Numbers& numbers, Type type, const std::vector<std::in
 class Reader {
  public:
   /// Tensors view the bytes of `owner`, if there is one.
-  Reader(std::shared_ptr<const void> owner, std::filesystem::path path)
-      : owner_(std::move(owner)), external_(std::move(path)) {}
+  Reader(std::shared_ptr<const void> owner, ExternalData external)
+      : owner_(std::move(owner)), external_(std::move(external)) {}
 
   Graph read_graph(const proto::GraphProto& source) {
     if (source.sparse_initializer_size() > 0) throw Error("sparse initializers are not supported");
@@ -198,7 +198,7 @@ class Reader {
   ExternalData external_;
 };
 
-Model parse_model(const io::MappedFile& file, const std::filesystem::path& path) {
+Model parse_model(const io::MappedFile& file, ExternalData external) {
   if (file.text().starts_with("version https://git-lfs"))
     throw Error("this is a Git LFS pointer and not the model; 'git lfs pull' fetches that");
   const auto source = std::make_shared<proto::ModelProto>();
@@ -206,7 +206,7 @@ Model parse_model(const io::MappedFile& file, const std::filesystem::path& path)
       !source->has_graph()) {
     throw Error("this is not an ONNX model, or it is cut short");
   }
-  Reader reader(source, path);
+  Reader reader(source, std::move(external));
   Model model{reader.read_graph(source->graph()), read_opsets(*source)};
   for (const auto& function : source->functions()) {
     const Node caller{function.name(), domain_of(function.domain()), function.overload()};
@@ -267,10 +267,10 @@ std::optional<proto::FunctionProto> function_body(const proto::OpSchema& schema,
 
 }  // namespace
 
-Model read_model(const std::filesystem::path& path) {
+Model read_model(const std::filesystem::path& path, const io::Confinement& confinement) {
   const io::MappedFile file = io::map_file(path);
   try {
-    return parse_model(file, path);
+    return parse_model(file, {path, confinement});
   } catch (const Error& error) {
     throw Error(Diagnostic{.message = error.diagnostics().front().message, .file = path.string()});
   }
@@ -312,7 +312,7 @@ std::optional<Function> standard_function(const Node& node, const Opsets& opsets
     throw Error(printable(error.what()));
   }
   if (!body) return std::nullopt;
-  Reader reader(nullptr, {});
+  Reader reader(nullptr, {{}, {}});
   Function function = reader.read_function(*body);
   for (const auto& [name, attribute] : schema.attributes()) {
     if (attribute.default_value.has_type())

@@ -4,6 +4,7 @@
 
 #include "ir/control.h"
 #include "ir/evaluator.h"
+#include "ir/limits.h"
 #include "ir/passes/control_flow.h"
 #include "ir/primitives.h"
 
@@ -25,7 +26,7 @@ std::vector<Tensor> evaluate_loop(const Graph& graph, const Node& node, const Lo
   std::vector<Tensor> state(operands.begin(), operands.end());
   state.emplace_back();
   for (std::int64_t round = 0; loop.count != round && (!loop.is_conditional || is_true(state[0])); ++round) {
-    if (round == max_rounds) throw Error(endless_loop_message());
+    if (round == limits::rounds) throw Error(endless_loop_message());
     state.back() = Tensor(Type::i64, {});
     state.back().elements<std::int64_t>()[0] = round;
     const std::vector<Tensor> results = evaluate(*loop.body, state);

@@ -7,6 +7,7 @@
 #include "ir/analysis.h"
 #include "ir/control.h"
 #include "ir/evaluator.h"
+#include "ir/limits.h"
 #include "ir/passes/control_flow.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
@@ -135,8 +136,9 @@ class Specializer {
   void apply(Loop& loop) {
     if (loop.count) loop.count = loop.count->substitute(values_);
     const std::int64_t rounds = loop.count.value_or(0).constant().value_or(0);
-    if (rounds > max_rounds && !loop.is_conditional)
-      throw Error(fmt::format("this loop has {} rounds, and none may have more than {}", rounds, max_rounds));
+    if (rounds > limits::rounds && !loop.is_conditional)
+      throw Error(
+          fmt::format("this loop has {} rounds, and none may have more than {}", rounds, limits::rounds));
     if (loop.count != 0) loop.body = apply_to_body(*loop.body);
   }
 

@@ -1,6 +1,6 @@
 // Runs the scripts in files/, which hold their own expected results on lines that start with `#>`: each
 // diagnostic under its line, and at the end the checks and outputs, with values if there is no input.
-// A line `#---` starts a new script, and `#set NAME=VALUE` or `#weights SOURCE` gives it an option.
+// A line `#---` starts a new script; `#set NAME=VALUE`, `#weights SOURCE` or `#readable PATH` is an option.
 // With NETRUN_UPDATE_TESTS=1 the expectations are rewritten; read the difference before keeping it.
 
 #include "io/file.h"
@@ -94,6 +94,7 @@ Lines run_script(const Lines& script, std::size_t skipped, const std::string& na
     if (line.starts_with("#set "))
       options.settings[line.substr(5, line.find('=') - 5)] = line.substr(line.find('=') + 1);
     if (line.starts_with("#weights ")) options.weights = line.substr(9);
+    if (line.starts_with("#readable ")) options.confinement = io::Confinement(Lines{line.substr(10)});
   }
   std::vector<Diagnostic> diagnostics;
   Lines ending;

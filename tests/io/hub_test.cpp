@@ -1,11 +1,10 @@
-#include "io/hub.h"
-
 #include <doctest/doctest.h>
 
 #include <map>
 #include <optional>
 
 #include "io/file.h"
+#include "io/locator.h"
 #include "tests/scratch.h"
 
 namespace netrun::io {
@@ -55,18 +54,20 @@ class Hub : public testing::Scratch {
   std::map<std::string, std::optional<std::string>> saved_;
 };
 
+fs::path locate(const std::string& address) { return Locator().locate(address); }
+
 TEST_CASE("a plain path is relative to the folder") {
-  CHECK(locate("w.safetensors", "scripts") == "scripts/w.safetensors");
-  CHECK(locate("/w.safetensors", "scripts") == "/w.safetensors");
+  CHECK(Locator("scripts").locate("w.safetensors") == "scripts/w.safetensors");
+  CHECK(Locator("scripts").locate("/w.safetensors") == "/w.safetensors");
 }
 
 TEST_CASE("a cached file is found without the client") {
   const Hub hub;
   const fs::path weights = hub.add("cache", "main", "model.safetensors");
   const fs::path nested = hub.add("cache", "refs/pr/1", "sub/a.json");
-  CHECK(locate("hf://me/net", "") == weights);
-  CHECK(locate("hf://me/net@" + commit, "") == weights);
-  CHECK(locate("hf://me/net@refs%2Fpr%2F1/sub/a.json", "") == nested);
+  CHECK(locate("hf://me/net") == weights);
+  CHECK(locate("hf://me/net@" + commit) == weights);
+  CHECK(locate("hf://me/net@refs%2Fpr%2F1/sub/a.json") == nested);
   CHECK(!hub.ran_client());
 }
 
@@ -78,7 +79,7 @@ TEST_CASE("the cache is where the client would look") {
   const auto expect = [&](const char* variable, const std::string& value, const std::string& cache) {
     hub.set(variable, value.c_str());
     const fs::path file = hub.add(cache, "main", "model.safetensors");
-    CHECK(locate("hf://me/net", "") == file);
+    CHECK(locate("hf://me/net") == file);
   };
   expect("HOME", hub.path(), ".cache/huggingface/hub");
   expect("XDG_CACHE_HOME", hub / "xdg", "xdg/huggingface/hub");
@@ -90,7 +91,7 @@ TEST_CASE("a miss runs the client once, with names as plain arguments") {
   const Hub hub;
   hub.add("remote", "v1", "a $(b); c");
   hub.install_client("mv remote cache");
-  for (int time = 0; time < 2; ++time) CHECK(read_text(locate("hf://me/net@v1/a $(b); c", "")) == "weights");
+  for (int time = 0; time < 2; ++time) CHECK(read_text(locate("hf://me/net@v1/a $(b); c")) == "weights");
   CHECK(read_text(hub / "arguments") ==
         "download|--revision=v1|--cache-dir=" + (hub / "cache").string() + "|--|me/net|a $(b); c|");
 }
@@ -98,12 +99,12 @@ TEST_CASE("a miss runs the client once, with names as plain arguments") {
 TEST_CASE("a failed download is one message with its cause") {
   const Hub hub;
   hub.install_client(R"(printf 'Warning: w\n\r 5%%\r 9%%\nError: Model not found.\nHint: h\n' >&2; exit 1)");
-  CHECK_THROWS_WITH(locate("hf://me/net", ""),
+  CHECK_THROWS_WITH(locate("hf://me/net"),
                     "error: cannot download model.safetensors from hf://me/net: Model not found.");
   hub.install_client(R"(printf 'Traceback:\n  frame\nConnectError: no route\n\n' >&2; exit 1)");
-  CHECK_ERROR(locate("hf://me/net", ""), "hf://me/net: ConnectError: no route");
+  CHECK_ERROR(locate("hf://me/net"), "hf://me/net: ConnectError: no route");
   hub.install_client("exit 0");
-  CHECK_ERROR(locate("hf://me/net", ""), "did not put it in");
+  CHECK_ERROR(locate("hf://me/net"), "did not put it in");
 }
 
 TEST_CASE("names cannot become options or leave the cache") {
@@ -112,9 +113,27 @@ TEST_CASE("names cannot become options or leave the cache") {
                                  "me/..", "me/net@", "me/net@..", "me/net@..%2Fx", "me/net@-x", "me/net/../x",
                                  "me/net//x", "me/net/-x", "me/net/sub/", "me/net/a\nb", "me/n t"}) {
     CAPTURE(name);
-    CHECK_ERROR(locate("hf://" + name, ""), "is not of the form");
+    CHECK_ERROR(locate("hf://" + name), "is not of the form");
   }
   CHECK(!hub.ran_client());
+}
+
+TEST_CASE("a confined script reaches only the repositories that are listed") {
+  const Hub hub;
+  const fs::path weights = hub.add("cache", "main", "model.safetensors");
+  const auto confined = [](const std::string& allowed) {
+    return Locator("", Confinement(std::vector{allowed}));
+  };
+  for (const char* allowed : {"hf://", "hf://me", "hf://me/", "hf://me/net"})
+    CHECK(confined(allowed).locate("hf://me/net") == weights);
+  for (const std::string& allowed :
+       std::vector<std::string>{"hf://m", "hf://me/ne", "hf://you", hub.path()}) {
+    CHECK_ERROR(confined(allowed).locate("hf://me/net"), "'hf://me/net': it is outside");
+    CHECK_ERROR(confined(allowed).locate("hf://me/uncached"), "'hf://me/uncached': it is outside");
+    CHECK_ERROR(confined(allowed).is_at_hand("hf://me/net/a"), "it is outside");
+  }
+  CHECK(!hub.ran_client());
+  for (const char* part : {"hf://me/net@v1", "hf://me/net/a"}) CHECK_ERROR(confined(part), "only a whole");
 }
 
 }  // namespace

@@ -32,6 +32,9 @@ struct ScriptOptions {
   /// Of `random` weights.
   std::uint64_t seed = 0;
   OnnxOptions onnx;
+  /// Confines a script or an ONNX model from others to these files, folders and `hf://owner[/name]`. An empty
+  /// list lets it read nothing. What the host names here is read in any case.
+  std::optional<std::vector<std::string>> readable;
 };
 
 /// A callback may be empty, and runs on the thread whose call needs a plan.

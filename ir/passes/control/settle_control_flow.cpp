@@ -5,6 +5,7 @@
 #include "ir/analysis.h"
 #include "ir/control.h"
 #include "ir/evaluator.h"
+#include "ir/limits.h"
 #include "ir/passes/constants.h"
 #include "ir/passes/control_flow.h"
 #include "ir/passes/editing.h"
@@ -83,7 +84,7 @@ std::optional<std::int64_t> count_rounds(const Graph& graph, const Node& node, c
   state->emplace_back();
   std::int64_t round = 0;
   for (; state->front().elements<bool>()[0] && loop.count != round; ++round) {
-    if (round == max_rounds) throw Error(diagnose(node.locations.front(), endless_loop_message()));
+    if (round == limits::rounds) throw Error(diagnose(node.locations.front(), endless_loop_message()));
     state->back() = Tensor(Type::i64, {});
     state->back().elements<std::int64_t>()[0] = round;
     std::ranges::copy(evaluate(countdown.body, *state), state->begin());
