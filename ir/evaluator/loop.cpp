@@ -60,16 +60,14 @@ class Scheduler {
   }
 
   Schedule costed(int level, Loop loop) {
-    const double cycles = row_cycles(level, loop);
-    return {.loop = std::move(loop), .row_cycles = cycles};
-  }
-
-  double row_cycles(int level, const Loop& loop) {
-    double cycles = instruction_cycles;
+    Schedule result{.loop = std::move(loop), .row_cycles = instruction_cycles};
     for (const ScalarId id : dag_.levels[level].members) {
-      cycles += instruction_cycles + work_cycles(dag_.scalars[id], loop);
+      const Scalar& scalar = dag_.scalars[id];
+      const bool is_shared = level == Dag::output_level && result.loop.repeats(scalar);
+      (is_shared ? result.shared_cycles : result.row_cycles) +=
+          instruction_cycles + work_cycles(scalar, result.loop);
     }
-    return cycles;
+    return result;
   }
 
   double work_cycles(const Scalar& scalar, const Loop& loop) {
@@ -77,7 +75,7 @@ class Scheduler {
     if (scalar.kind == Kind::reduce) {
       if (!varies) return best(scalar.level).cycles();
       const Loop serial(dag_, dag_.levels[scalar.level].variables, 0);
-      return static_cast<double>(serial.rows()) * row_cycles(scalar.level, loop);
+      return static_cast<double>(serial.rows()) * costed(scalar.level, loop).row_cycles;
     }
     if (!varies) return 0;
     if (!is_access(scalar) && scalar.kind != Kind::affine) {
@@ -104,10 +102,17 @@ Loop::Loop(const Dag& dag, std::span<const Variable> order, int across)
     Axis axis{.variable = order.back(), .extent = dag.extents[order.back()]};
     if (std::ssize(axes_) < across) axis.step = std::min<std::int64_t>(axis.extent, max_lanes / lanes_);
     axis.trips = (axis.extent + axis.step - 1) / axis.step;
+    if (std::ssize(axes_) < across && axis.trips == 1) whole_variables_.push_back(axis.variable);
     lanes_ *= static_cast<int>(axis.step);
     rows_ *= axis.trips;
     axes_.push_back(axis);
   }
+}
+
+bool Loop::repeats(const Scalar& scalar) const {
+  return std::ranges::all_of(scalar.variables, [&](Variable variable) {
+    return std::ranges::count(whole_variables_, variable) > 0;
+  });
 }
 
 int Loop::seek(std::int64_t row, std::vector<std::int64_t>& values) const {

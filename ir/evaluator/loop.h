@@ -27,6 +27,10 @@ class Loop {
   Loop(const Dag& dag, std::span<const Variable> order, int across);
 
   const std::vector<Variable>& lane_variables() const { return lane_variables_; }
+  /// The lane variables of which every row holds all values.
+  const std::vector<Variable>& whole_variables() const { return whole_variables_; }
+  /// Whether all rows have the same values of a scalar.
+  bool repeats(const Scalar& scalar) const;
   int lanes() const { return lanes_; }
   std::int64_t rows() const { return rows_; }
 
@@ -49,6 +53,7 @@ class Loop {
   /// Innermost first.
   std::vector<Axis> axes_;
   std::vector<Variable> lane_variables_;
+  std::vector<Variable> whole_variables_;
   int lanes_ = 1;
   std::int64_t rows_ = 1;
 };
@@ -57,8 +62,10 @@ class Loop {
 struct Schedule {
   Loop loop;
   double row_cycles = 0;
+  /// For what the output's rows all share, which is computed once.
+  double shared_cycles = 0;
 
-  double cycles() const { return row_cycles * static_cast<double>(loop.rows()); }
+  double cycles() const { return shared_cycles + (row_cycles * static_cast<double>(loop.rows())); }
 };
 
 /// For each level, the cheapest way to run it when it has the lanes to itself.

@@ -333,12 +333,15 @@ Program::Program(const Assignment& assignment) {
   const Dag dag = lower(assignment);
   schedules_ = schedule(dag);
   Scope setup{.loop = &schedules_[Dag::setup_level].loop};
-  Scope body{.parent = &setup,
-             .loop = &schedules_[Dag::output_level].loop,
-             .binds = dag.levels[Dag::output_level].variables};
+  const Loop& loop = schedules_[Dag::output_level].loop;
+  Scope shared{.parent = &setup, .loop = &loop, .binds = loop.whole_variables()};
+  Scope body{.parent = &shared, .loop = &loop, .binds = dag.levels[Dag::output_level].variables};
+  std::erase_if(body.binds,
+                [&](Variable variable) { return std::ranges::count(shared.binds, variable) > 0; });
   Compiler compiler(dag, schedules_);
   compiler.compile(static_cast<ScalarId>(dag.scalars.size()) - 1, body);
   setup_ = std::move(setup.block);
+  shared_ = std::move(shared.block);
   body_ = std::move(body.block);
   variables_ = dag.extents.size();
   registers_ = compiler.registers();
@@ -348,8 +351,9 @@ Program::Program(const Assignment& assignment) {
 void Program::run(std::span<const std::int64_t> parameters, std::span<const void* const> inputs,
                   void* output) const {
   // A job is long enough to dwarf both handing it out and its own setup.
-  const double job_cycles = std::max(1e5, 16 * schedules_[Dag::setup_level].row_cycles);
   const Schedule& schedule = schedules_[Dag::output_level];
+  const double job_cycles =
+      std::max(1e5, 16 * (schedules_[Dag::setup_level].row_cycles + schedule.shared_cycles));
   const auto grain = static_cast<std::int64_t>(job_cycles / schedule.row_cycles) + 1;
   parallel_for(schedule.loop.rows(), grain, [&](std::int64_t begin, std::int64_t end) {
     Frame frame(registers_, scratch_bytes_);
@@ -358,6 +362,7 @@ void Program::run(std::span<const std::int64_t> parameters, std::span<const void
     frame.variables.assign(parameters.begin(), parameters.end());
     frame.variables.resize(variables_);
     frame.run(setup_, 1);
+    frame.run(shared_, schedule.loop.lanes());
     for (std::int64_t row = begin; row < end; ++row)
       frame.run(body_, schedule.loop.seek(row, frame.variables));
   });

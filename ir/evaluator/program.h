@@ -37,8 +37,9 @@ class Program {
 
  private:
   std::vector<Schedule> schedules_;
-  /// What is the same for all rows, and what is not.
+  /// What is the same for all elements, what is the same for all rows, and the rest.
   Block setup_;
+  Block shared_;
   Block body_;
   std::size_t variables_ = 0;
   std::size_t registers_ = 0;
