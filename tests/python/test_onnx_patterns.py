@@ -118,3 +118,29 @@ def test_attention_and_its_mask(netrun, truths, outside, arguments):
     inputs = {name: normal(3, 2, 4, 8, seed=seed) for seed, name in enumerate("qkv")}
     keep = np.array([[1, 1, 1, 0], [0, 0, 1, 1], [0, 0, 0, 0]], bool)
     assert f"attention(q, k, v, {arguments}" in check(netrun, model, inputs | {"keep": keep})
+
+
+def test_a_causal_choice_of_a_tensor_is_no_causal_mask(netrun):
+    constants = CONSTANTS | {"slopes": normal(2, 1, 1)}
+    model = parse(ATTENTION % ("back", "slopes"), i0=0, i1=1, last=[-1], middle=[1, 2], **constants)
+    inputs = {name: normal(3, 2, 4, 8, seed=seed) for seed, name in enumerate("qkv")}
+    assert "causal" not in check(netrun, model, inputs | {"keep": np.ones((3, 4), bool)})
+
+
+TURNED = "turned = Transpose<perm = [1, 2, 0]>(k) "
+SHARED_PARTS = {
+    "a norm before its bias": """
+        b = InstanceNormalization(q, ones, zeros)  part = Mul(b, gain)  y = Add(part, shift)""",
+    "scores behind two views": f"""{TURNED}
+        part = MatMul(q, turned)  flat = Reshape(part, square)  scores = Reshape(flat, cube)
+        shares = Softmax(scores)  y = MatMul(shares, q)""",
+}
+
+
+@pytest.mark.parametrize("name", SHARED_PARTS)
+def test_a_part_that_something_else_reads_stays_as_it_is(netrun, name):
+    ports = "(float[4, 4, 4] q, float[4, 4, 4] k) => (float[4, 4, 4] y, float[4, 4, 4] part)"
+    constants = {"ones": np.ones(4, np.float32), "zeros": np.zeros(4, np.float32), "gain": normal(4, 1)}
+    constants |= {"shift": normal(4, 1, seed=1), "square": [8, 8], "cube": [4, 4, 4]}
+    model = parse(f"g {ports} {{ {SHARED_PARTS[name]} }}", **constants)
+    check(netrun, model, {"q": normal(4, 4, 4), "k": normal(4, 4, 4, seed=1)})

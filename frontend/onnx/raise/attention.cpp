@@ -33,7 +33,7 @@ Code unscaled(const Code& code, double& scale, const Usage& usage) {
 std::optional<Scores> unmasked_scores(const Code& code, const Usage& usage) {
   Scores scores;
   const Code product = unscaled(code, scores.scale, usage);
-  if (!is_plain_matmul(product) || usage.count(product.value) != 1) return std::nullopt;
+  if (!is_plain_matmul(product) || !is_private(product, usage)) return std::nullopt;
   scores.queries = unscaled(positional(product, 0), scores.scale, usage).value;
   scores.keys = unscaled(positional(product, 1), scores.scale, usage).value;
   return scores.queries && scores.keys ? std::optional(scores) : std::nullopt;
@@ -51,7 +51,7 @@ Code simplest_mask(const Code& mask) {
 }
 
 std::optional<Scores> scores_of(const Code& code, const Usage& usage) {
-  if (usage.count(code.value) != 1) return std::nullopt;
+  if (!is_private(code, usage)) return std::nullopt;
   const Codes* sum = match(code, "+");
   const Codes* choice = match(code, "where");
   if (sum == nullptr && choice == nullptr) return unmasked_scores(code, usage);
@@ -70,12 +70,14 @@ std::optional<Scores> scores_of(const Code& code, const Usage& usage) {
 /// The softmax behind the weights of a product. PyTorch sets those of a row that sees no key to 0, as
 /// `attention` does.
 const Code* softmax_of(const Code& weights, const Usage& usage) {
-  if (usage.count(weights.value) != 1) return nullptr;
+  if (!is_private(weights, usage)) return nullptr;
   const Code* softmax = &weights;
   if (const Codes* choice = match(weights, "where")) {
     softmax = &(*choice)[2];
     const bool clears_nan = opened((*choice)[0]) == call("isnan", {*softmax}) && number_of((*choice)[1]) == 0;
-    if (!clears_nan || usage.count(softmax->value) != 2) return nullptr;
+    if (!clears_nan || !is_private((*choice)[0], usage) || usage.count(softmax->value) != 2 ||
+        softmax->value->code.value)
+      return nullptr;
   }
   return match(*softmax, "softmax") != nullptr && argument(*softmax, "axis").is_none() ? softmax : nullptr;
 }

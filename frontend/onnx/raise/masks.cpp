@@ -100,7 +100,8 @@ std::map<Value, Readers> find_readers(const Usage& usage) {
 void simplify(const Value& mask, const Readers& readers) {
   // A finite number in place of -inf lets a query that sees no key attend to all, so that mask stays a float.
   const Codes* choice = is_float(mask.type()) ? match(mask, "where") : nullptr;
-  const bool is_finite = choice != nullptr && number_of((*choice)[1]) == 0 && number_of((*choice)[2]) < -1e30;
+  const bool is_finite =
+      choice != nullptr && number_of((*choice)[1]) == 0 && number_of((*choice)[2]).value_or(0) < -1e30;
   const Value truths = is_finite ? (*choice)[0].value : mask;
   MaskReader reader(*readers.scores);
   if (!truths || truths.type() != Type::boolean || !reader.read(truths)) return;

@@ -72,7 +72,7 @@ bool is_per_channel(const Code& code, const Value& x, const Usage& usage) {
 /// PyTorch writes a group norm as a plain instance norm of `[batch, groups, -1]`, times a gain, plus a bias.
 std::optional<Code> as_group_norm(const Value& value, const Usage& usage) {
   const Codes* product = match(value->code.parts[0], "*");
-  if (product == nullptr || value.rank() < 3) return std::nullopt;
+  if (product == nullptr || value.rank() < 3 || !is_private(value->code.parts[0], usage)) return std::nullopt;
   const auto unshaped = [](const Code& code) {
     return match(code, "reshape") != nullptr ? positional(code, 0) : code;
   };

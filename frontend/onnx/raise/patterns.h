@@ -14,6 +14,10 @@ std::optional<Code> raise_attention(const Value& value, const Usage& usage);
 std::optional<Code> unflatten_product(const Value& value, const Usage& usage);
 std::optional<Code> merge_views(const Value& value, const Usage& usage);
 
+/// Whether the code is a value that one place uses, and that is no other name for one that more do. A pattern
+/// may change the operands of such a value, since it will be gone.
+bool is_private(const Code& code, const Usage& usage);
+
 /// Whether the code gives the elements of its first operand in their order, under another shape.
 bool keeps_order(const Code& code);
 

@@ -10,7 +10,7 @@ void multiply(Product& product, const Code& code, const Usage& usage) {
     product.coefficient *= *number;
     return;
   }
-  const bool is_shared = code.value && usage.count(code.value) > 1;
+  const bool is_shared = code.value && !is_private(code, usage);
   const Codes* factors = is_shared ? nullptr : match(code, "*");
   const Codes* quotient = is_shared ? nullptr : match(code, "/");
   if (factors != nullptr) {
@@ -25,6 +25,12 @@ void multiply(Product& product, const Code& code, const Usage& usage) {
 
 }  // namespace
 
+bool is_private(const Code& code, const Usage& usage) {
+  if (usage.count(code.value) != 1) return false;
+  const bool is_alias = code.value->kind == Definition::Kind::computed && code.value->code.value;
+  return !is_alias || is_private(code.value->code, usage);
+}
+
 Product product_of(const Code& code, const Usage& usage) {
   Product product;
   multiply(product, code, usage);
@@ -36,7 +42,7 @@ bool is_close(double stated, double exact, Type type) {
                            : type == Type::f32 ? 2e-6
                            : type == Type::f16 ? 2e-3
                                                : 1e-2;
-  return std::abs(stated - exact) <= tolerance * std::abs(exact);
+  return std::isfinite(exact) && std::abs(stated - exact) <= tolerance * std::abs(exact);
 }
 
 void raise_patterns(const Script& script) {
@@ -46,6 +52,8 @@ void raise_patterns(const Script& script) {
     for (const auto pattern :
          {unflatten_product, merge_views, raise_activation, raise_norm, raise_softmax, raise_attention}) {
       if (std::optional<Code> code = pattern(value, usage)) value->code = std::move(*code);
+      // It has become another name for a value that was raised before.
+      if (value->code.value) break;
     }
   }
   simplify_masks(script);

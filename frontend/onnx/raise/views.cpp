@@ -54,7 +54,7 @@ bool keeps_order(const Code& code) {
 std::optional<Code> unflatten_product(const Value& value, const Usage& usage) {
   const Value product = match(value->code, "reshape") != nullptr ? value->code.parts[0].value : Value();
   if (!product || product.rank() != 2 || value.rank() < 3 || product.shape()[1] != value.shape().back() ||
-      usage.count(product) != 1) {
+      !is_private(product, usage)) {
     return std::nullopt;
   }
   Code code = opened(product->code);
