@@ -61,6 +61,13 @@ Device Device::target(const std::string& architecture) {
   return Device(std::make_shared<State>(opened.get_future()));
 }
 
+Device Device::open_as(std::string_view name, const std::string& architecture) {
+  const std::optional<int> ordinal = name.empty() ? 0 : gpu_ordinal(name);
+  if (!ordinal) throw Error(fmt::format("'{}' is not a GPU, so it cannot run as {}", name, architecture));
+  return Device(std::make_shared<State>(
+      std::async(std::launch::async, backend::cuda::open_device, *ordinal, nullptr, architecture)));
+}
+
 bool Device::is_name(std::string_view name) { return name.empty() || name == "cpu" || gpu_ordinal(name); }
 
 std::string Device::name() const { return state_->device.get()->name(); }

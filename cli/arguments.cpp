@@ -201,6 +201,9 @@ class Parser {
   }
 
   void add_planning(CLI::App& app) {
+    app.add_option("--target", arguments_.target,
+                   "Plans for a GPU such as sm_90; build and inspect then need none")
+        ->option_text("ARCH");
     add_repeated(app, "--providers", arguments_.providers, "LIST",
                  "Allows only these of netrun,cudnn,cublas,onednn,plugin")
         ->delimiter(',')
@@ -226,12 +229,6 @@ class Parser {
                  "Saves an output: .npy, .safetensors or .bin");
   }
 
-  void add_target(CLI::App& app) {
-    app.add_option("--target", arguments_.target, "Plans for a GPU such as sm_90, without needing one")
-        ->option_text("ARCH")
-        ->excludes("--device");
-  }
-
   void add_run() {
     CLI::App& app = add_command(Command::run, "run", "Runs a network and prints its outputs",
                                 "model.net --input image=x.npy --output logits=y.npy\n"
@@ -255,7 +252,6 @@ class Parser {
                                 "model.net -o model.engine --dim batch=8 --save-tactics tactics.yaml");
     add_path(app, "-o", arguments_.engine, "The engine file to write")->required();
     app.footer(app.get_footer() + trtexec_help);
-    add_target(app);
     add_planning(app);
   }
 
@@ -295,7 +291,6 @@ class Parser {
                                 "model.net --target sm_90\n"
                                 "model.net --svg graph.svg\n"
                                 "model.safetensors");
-    add_target(app);
     add_planning(app);
     add_path(app, "--svg", arguments_.svg, "Also draws the steps, with Graphviz");
   }

@@ -120,7 +120,10 @@ class Job {
   /// Comes first, so that the GPU opens while the script is read.
   std::optional<Device> open_device() const {
     if (arguments_.command == Command::check) return std::nullopt;
-    return arguments_.target.empty() ? Device::open(arguments_.device) : Device::target(arguments_.target);
+    if (arguments_.target.empty()) return Device::open(arguments_.device);
+    const bool only_plans = arguments_.command == Command::build || arguments_.command == Command::inspect;
+    if (only_plans && arguments_.device.empty()) return Device::target(arguments_.target);
+    return Device::open_as(arguments_.device, arguments_.target);
   }
 
   Network read_network() {

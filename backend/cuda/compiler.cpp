@@ -101,17 +101,19 @@ Compilation compile_source(const std::string& source, int architecture) {
           .log = log};
 }
 
-Compiler::Compiler(int architecture)
-    : architecture_(architecture), toolchain_(describe_toolchain(architecture)) {}
+Compiler::Compiler(int architecture, bool for_later_gpu)
+    : architecture_(architecture),
+      keeps_ptx_(for_later_gpu),
+      toolchain_(describe_toolchain(architecture) + (keeps_ptx_ ? "ptx" : "")) {}
 
 Binaries Compiler::compile(std::span<const std::string> sources) {
   std::map<std::string, const std::string*> distinct;
   for (const std::string& source : sources) distinct.emplace(key(source), &source);
   const std::vector<std::pair<std::string, const std::string*>> jobs(distinct.begin(), distinct.end());
-  ir::parallel_for(std::ssize(jobs), [&](std::int64_t job) { cubin(*jobs[job].second); });
+  ir::parallel_for(std::ssize(jobs), [&](std::int64_t job) { code(*jobs[job].second); });
 
   Binaries binaries;
-  for (const auto& [name, source] : jobs) binaries.emplace(name, cubin(*source));
+  for (const auto& [name, source] : jobs) binaries.emplace(name, code(*source));
   return binaries;
 }
 
@@ -120,19 +122,20 @@ void Compiler::adopt(const Binaries& binaries) {
   binaries_.insert(binaries.begin(), binaries.end());
 }
 
-const std::string& Compiler::cubin(const std::string& source) {
+const std::string& Compiler::code(const std::string& source) {
   const std::string name = key(source);
   {
     const std::scoped_lock lock(mutex_);
     if (const auto found = binaries_.find(name); found != binaries_.end()) return found->second;
   }
-  std::optional<std::string> code = cache_get(cache_kind, name);
-  if (!code) {
-    code = compile_source(source, architecture_).cubin;
-    cache_put(cache_kind, name, *code);
+  std::optional<std::string> binary = cache_get(cache_kind, name);
+  if (!binary) {
+    const Compilation compilation = compile_source(source, architecture_);
+    binary = keeps_ptx_ ? compilation.ptx : compilation.cubin;
+    cache_put(cache_kind, name, *binary);
   }
   const std::scoped_lock lock(mutex_);
-  return binaries_.emplace(name, std::move(*code)).first->second;
+  return binaries_.emplace(name, std::move(*binary)).first->second;
 }
 
 std::string Compiler::key(const std::string& source) const { return digest(toolchain_ + source); }

@@ -4,6 +4,7 @@
 #include <netrun/error.h>
 
 #include <array>
+#include <utility>
 
 namespace netrun::backend::cuda {
 namespace {
@@ -26,13 +27,13 @@ std::string name_of(CUdevice device) {
   return name.data();
 }
 
-Target target_of(CUdevice device) {
+Hardware hardware_of(CUdevice device) {
   const auto attribute = [&](CUdevice_attribute which) {
     int value = 0;
     check(driver().cuDeviceGetAttribute(&value, which, device), "query the GPU");
     return value;
   };
-  return make_target({
+  return {
       .architecture = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                       attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
       .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
@@ -41,7 +42,7 @@ Target target_of(CUdevice device) {
       .clock_khz = attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
       .memory_clock_khz = attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE),
       .memory_bus_bits = attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH),
-  });
+  };
 }
 
 }  // namespace
@@ -58,11 +59,17 @@ Context::Scope::~Scope() {
   driver().cuCtxPopCurrent(&popped);
 }
 
-Context::Context(int ordinal)
-    : device_(find_device(ordinal)),
-      name_(name_of(device_)),
-      target_(target_of(device_)),
-      compiler_(std::make_shared<Compiler>(target_.architecture)) {
+Context::Context(int ordinal, std::optional<int> architecture)
+    : device_(find_device(ordinal)), name_(name_of(device_)) {
+  Hardware hardware = hardware_of(device_);
+  const int own = std::exchange(hardware.architecture, architecture.value_or(hardware.architecture));
+  const bool is_later = own != hardware.architecture;
+  target_ = make_target(hardware);
+  // Hopper's own instructions exist on no other GPU.
+  if (own < hardware.architecture || (is_later && target_.is_hopper()))
+    throw Error(fmt::format("{} is sm_{}, and cannot run code for sm_{}", name_, own, hardware.architecture));
+  if (is_later) name_ += fmt::format(" as sm_{}", hardware.architecture);
+  compiler_ = std::make_shared<Compiler>(hardware.architecture, is_later);
   check(driver().cuDevicePrimaryCtxRetain(&context_, device_), "open the GPU");
 }
 
@@ -78,7 +85,7 @@ CUfunction Context::kernel(const std::string& source) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = modules_.find(source); found != modules_.end()) return found->second.kernel;
   Module module;
-  check(driver().cuModuleLoadData(&module.handle, compiler_->cubin(source).data()), "load a kernel");
+  check(driver().cuModuleLoadData(&module.handle, compiler_->code(source).data()), "load a kernel");
   check(driver().cuModuleGetFunction(&module.kernel, module.handle, "kernel"), "load a kernel");
   int static_bytes = 0;
   check(driver().cuFuncGetAttribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, module.kernel),

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <unordered_map>
 
@@ -27,7 +28,8 @@ class Context {
     CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
   };
 
-  explicit Context(int ordinal);
+  /// `architecture` is an older one that the GPU is to be used as.
+  Context(int ordinal, std::optional<int> architecture);
   ~Context();
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;

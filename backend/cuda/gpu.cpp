@@ -202,8 +202,10 @@ bool has_gpu() {
   }
 }
 
-std::shared_ptr<Device> open_device(int ordinal, Allocate allocate) {
-  return std::make_shared<Gpu>(std::make_shared<Context>(ordinal), ordinal, std::move(allocate));
+std::shared_ptr<Device> open_device(int ordinal, Allocate allocate, const std::string& architecture) {
+  std::optional<int> older;
+  if (!architecture.empty()) older = typical_target(architecture).architecture;
+  return std::make_shared<Gpu>(std::make_shared<Context>(ordinal, older), ordinal, std::move(allocate));
 }
 
 std::optional<GpuMemory> find_gpu_memory(const void* address) {

@@ -11,8 +11,10 @@ namespace netrun::backend::cuda {
 /// Whether the machine has an NVIDIA GPU that this process may use, whether or not its driver works.
 bool has_gpu();
 
-/// Throws an `Error` that says why if the GPU cannot be used.
-std::shared_ptr<Device> open_device(int ordinal, Allocate allocate = {});
+/// Throws an `Error` that says why if the GPU cannot be used. With an `architecture` such as `sm_80`, it
+/// runs the code of that older GPU.
+std::shared_ptr<Device> open_device(int ordinal, Allocate allocate = {},
+                                    const std::string& architecture = "");
 
 /// What CUDA knows of an address.
 struct GpuMemory {

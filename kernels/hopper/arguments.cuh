@@ -4,7 +4,7 @@
 namespace hopper {
 
 /// A block of K is one 128-byte swizzled row. Channels are counted here for 16-bit elements; 8-bit ones
-/// come twice as many.
+/// come twice as many, and TF32 half.
 constexpr int kBlockChannels = 64;
 constexpr int kBlockBytes = 128;
 /// One wgmma covers a slab of rows and a step of K.
@@ -58,9 +58,12 @@ struct Source {
 
 /// Lets all taps of a stride-1 convolution read one copy of the input. Rows then number the positions of the
 /// padded image, so that a tap is a fixed distance in rows, and a stage holds a tile's rows and those that
-/// its last window reaches. Rows that lie in the padding are computed and dropped.
+/// its last window reaches. Rows that lie in the padding are computed and dropped. In a wide image
+/// that would be mostly halo, so there only the inner axes share; each tap of the outer ones is more blocks.
 struct Halo {
   int taps = 1;
+  /// How many blocks the channels fill.
+  int channel_blocks = 1;
   unsigned stage_rows = 0;
   /// Weights have their own ring of stages, since each tap needs a block of them.
   int weight_stages = 0;
@@ -68,6 +71,25 @@ struct Halo {
   unsigned outputs[kMaxSpatialAxes] = {};
   unsigned tap_rows[kMaxHaloTaps] = {};
 };
+
+/// A grouped convolution's columns are cut into bands, each of which reads only the channels that its groups
+/// span. Its weights are zero outside a column's own group. A tile lies within one band.
+struct Bands {
+  unsigned columns = 0;
+  unsigned group_columns = 0;
+  unsigned group_channels = 0;
+  /// A load starts at a multiple of this many channels.
+  unsigned alignment = 1;
+
+  /// Of the band that holds `column`.
+  constexpr unsigned first_channel(unsigned column) const {
+    return column / columns * columns / group_columns * group_channels & ~(alignment - 1);
+  }
+};
+
+/// Two blocks of a cluster can load one operand together: the weights of tiles that lie one above the other,
+/// or the input of tiles that lie side by side.
+enum class Sharing { none, weights, input };
 
 struct GemmArguments {
   /// Their products add up, so a second one is simply more K.
@@ -90,6 +112,7 @@ struct GemmArguments {
   /// Thread blocks, or clusters, that share out the tiles. Any more only hold their multiprocessor's place.
   unsigned workers = 0;
   Halo halo;
+  Bands bands;
 };
 
 /// The state of the generated code around a product.

@@ -11,7 +11,8 @@ namespace hopper {
 template <class Element, int kAxes>
 class InputCursor {
  public:
-  __device__ InputCursor(const Source* sources, u32 row, int block) : row_(row) {
+  __device__ InputCursor(const Source* sources, u32 row, int block, int first_channel = 0)
+      : row_(row), first_channel_(first_channel) {
     const bool in_first = block < sources[0].blocks;
     enter(in_first ? sources : sources + 1, in_first ? block : block - sources[0].blocks);
   }
@@ -19,9 +20,10 @@ class InputCursor {
   __device__ void load(u32 to, Barrier arrived) const {
     if constexpr (kAxes > 0) {
       if (source_->windowed)
-        return load_windows<kAxes>(to, source_->map, channel_, corner_, image_, tap_, arrived);
+        return load_windows<kAxes>(to, source_->map, first_channel_ + channel_, corner_, image_, tap_,
+                                   arrived);
     }
-    load_matrix(to, source_->map, channel_, row_, arrived);
+    load_matrix(to, source_->map, first_channel_ + channel_, row_, arrived);
   }
 
   /// Each of two blocks loads half of a plain matrix's `rows`, and both get all of them.
@@ -34,7 +36,7 @@ class InputCursor {
     u32 window = 0;
 #pragma unroll
     for (int axis = 0; axis < kAxes; ++axis) window ^= corner_[axis] ^ tap_[axis];
-    settle(row_, channel_, image_, window, source_->windowed);
+    settle(row_, first_channel_ + channel_, image_, window, source_->windowed);
   }
 
   /// Not to be called on the last block.
@@ -74,6 +76,7 @@ class InputCursor {
 
   const Source* source_;
   u32 row_;
+  int first_channel_;
   int channel_;
   int image_;
   int corner_[kMaxSpatialAxes];
@@ -102,13 +105,27 @@ class GemmLoader {
  private:
   using Cursor = InputCursor<typename Config::Element, Config::kSpatialAxes>;
 
+  __device__ Cursor cursor_at(const Tile& tile, int block) const {
+    return {arguments_.sources, tile.first_row, work_.first_block() + block,
+            Config::kBanded ? static_cast<int>(arguments_.bands.first_channel(tile.first_column)) : 0};
+  }
+
   __device__ int weight_blocks() const { return work_.blocks() * work_.taps(); }
   __device__ bool stages_hold_weights() const { return !Config::kHalo && !arguments_.resident_weights; }
 
-  __device__ const char* weights(const Tile& tile, int block, int tap = 0) const {
-    const u64 packed_block = tap * arguments_.blocks + work_.first_block() + block;
-    return arguments_.weights + packed_block * arguments_.weight_block_bytes +
+  /// Of the first tap that meets this block of the input.
+  __device__ const char* weights(const Tile& tile, int block) const {
+    u32 packed_block = work_.first_block() + block;
+    if constexpr (Config::kHalo) {
+      const u32 outer_tap = packed_block / arguments_.halo.channel_blocks;
+      packed_block += outer_tap * (work_.taps() - 1) * arguments_.halo.channel_blocks;
+    }
+    return arguments_.weights + u64{packed_block} * arguments_.weight_block_bytes +
            tile.first_column * kBlockBytes;
+  }
+
+  __device__ u64 tap_bytes() const {
+    return u64{arguments_.weight_block_bytes} * arguments_.halo.channel_blocks;
   }
 
   __device__ u32 stage_bytes() const {
@@ -143,7 +160,7 @@ class GemmLoader {
     if (block < kMaxSources && arguments_.sources[block].blocks > 0) prefetch(arguments_.sources[block].map);
     if (block < staged) memory_.full(block).arrive_and_expect(stage_bytes());
     load_first_weights(tile, staged_weights);
-    Cursor input(arguments_.sources, tile.first_row, work_.first_block() + min(block, staged - 1));
+    Cursor input = cursor_at(tile, min(block, staged - 1));
     input.settle_position();
     wait_for_previous_step();
     if (block < staged) fetch(input, block);
@@ -161,7 +178,7 @@ class GemmLoader {
     __syncwarp();
 #pragma unroll 1
     for (int slot = lane; slot < weight_blocks(); slot += kWarpThreads) {
-      const char* from = weights(tile, slot / work_.taps(), slot % work_.taps());
+      const char* from = weights(tile, slot / work_.taps()) + slot % work_.taps() * tap_bytes();
       if (resident || slot < staged) {
         const Barrier stage_full = Config::kHalo ? memory_.weights_full(slot) : memory_.full(slot);
         load_weights(slot, from, resident ? memory_.weights_resident() : stage_full);
@@ -188,7 +205,7 @@ class GemmLoader {
 #pragma unroll 1
     for (u32 nth = staged / blocks; work_.has_tile(nth); ++nth, block = 0) {
       const Tile tile = work_.tile(nth);
-      Cursor input(arguments_.sources, tile.first_row, work_.first_block() + block);
+      Cursor input = cursor_at(tile, block);
       const char* next_weights = weights(tile, block);
 #pragma unroll 1
       while (true) {
@@ -210,10 +227,11 @@ class GemmLoader {
 #pragma unroll 1
     for (u32 nth = 0; work_.has_tile(nth); ++nth) {
       const Tile tile = work_.tile(nth);
-      Cursor input(arguments_.sources, tile.first_row, work_.first_block());
+      Cursor input = cursor_at(tile, 0);
 #pragma unroll 1
       for (int block = 0; block < work_.blocks(); ++block) {
         if (block > 0) input.advance();
+        const char* first_tap = weights(tile, block);
         if (nth > 0 || block >= staged) {
           load_input(input, stage);
           stage.advance(arguments_.stages);
@@ -224,7 +242,7 @@ class GemmLoader {
           const Barrier full = memory_.weights_full(slot.index);
           memory_.weights_empty(slot.index).wait(slot.parity ^ 1);
           full.arrive_and_expect(Config::kWeightBytes);
-          load_weights(slot.index, weights(tile, block, tap), full);
+          load_weights(slot.index, first_tap + tap * tap_bytes(), full);
           slot.advance(arguments_.halo.weight_stages);
         }
       }

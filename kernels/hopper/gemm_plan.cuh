@@ -10,16 +10,14 @@ namespace hopper {
 /// come through a ring of their own.
 enum class Feed { blocks, halo, halo_and_weight_ring };
 
-/// Two blocks of a cluster can load one operand together: the weights of tiles that lie one above the other,
-/// or the input of tiles that lie side by side.
-enum class Sharing { none, weights, input };
-
 /// A team of `kGroups` warpgroups, with `kSlabs` slabs each, computes a tile. `kTeams` teams take tiles in
 /// turn, so that one multiplies while the others store. `kSplit` blocks of a cluster share a tile's K.
 /// `kRegisters`, unless 0, is what each multiplying thread gets once the loader has given up its own.
-/// Only the first `kSteps` steps of a block hold channels. `kSegmented` is explained at `kSegmentBlocks`.
+/// Only the first `kSteps` steps of a block hold channels. `kSegmented` is explained at `kSegmentBlocks`,
+/// and `kBanded` at `Bands`.
 template <class Element_, int kSpatialAxes_, int kSlabs_, int kColumns_, int kGroups_, int kTeams_,
-          int kSplit_, Sharing kSharing_, int kRegisters_, Feed kFeed_, int kSteps_, bool kSegmented_>
+          int kSplit_, Sharing kSharing_, int kRegisters_, Feed kFeed_, int kSteps_, bool kSegmented_,
+          bool kBanded_>
 struct GemmConfig {
   using Element = Element_;
   using Sum = typename Operands<Element>::Sum;
@@ -37,6 +35,7 @@ struct GemmConfig {
   static constexpr bool kWeightRing = kFeed_ == Feed::halo_and_weight_ring;
   static constexpr int kSteps = kSteps_;
   static constexpr bool kSegmented = kSegmented_;
+  static constexpr bool kBanded = kBanded_;
 
   /// The epilogue needs the registers of the sums once it has read them.
   static constexpr bool kReusesSums = false;

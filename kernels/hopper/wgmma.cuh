@@ -54,6 +54,12 @@ struct Operands<bf16> : Operands<f16> {
   static constexpr char kWarpTypes[] = "bf16.bf16";
 };
 template <>
+struct Operands<f32> {
+  using Sum = f32;
+  static constexpr char kTypes[] = "k8.f32.tf32.tf32";
+  static constexpr char kFromShared[] = ", 1, 1";
+};
+template <>
 struct Operands<fp8> {
   using Sum = f32;
   static constexpr char kTypes[] = "k32.f32.e4m3.e4m3";

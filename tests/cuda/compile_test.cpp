@@ -29,10 +29,17 @@ TEST_CASE("kernels for odd sizes compile for Hopper with no spill and no lost pi
   for (const std::string& script :
        {convolutions_script(1, "f16", 1), convolutions_script(3, "bf16", 3), shortcuts_script(4),
         sliding_script(8), pairs_script(), stems_script("bf16", 6), matmuls_script("f16", 7), large_script(),
-        paired_script(), bytes_script("fp8", 10), byte_pairs_script("i8")}) {
+        paired_script(), bytes_script("fp8", 10), byte_pairs_script("i8"), groups_script("f16", 11),
+        groups_script("tf32", 12)}) {
     add_sources(*hopper_engine(frontend::compile_string(script).graph).plan({}), sources);
   }
   check_compiles_cleanly(sources);
+}
+
+TEST_CASE("grouped and transposed convolutions run on the tensor cores, in f32 only if TF32 is allowed") {
+  CHECK(steps_on(*check_lowering(groups_script("f16", 11)), "wgmma") == 4);
+  CHECK(steps_on(*hopper_plan(groups_script("tf32", 12)), "wgmma") == 4);
+  CHECK(steps_on(*hopper_plan(groups_script("f32", 12)), "wgmma") == 0);
 }
 
 TEST_CASE("products in a row are one step, whether or not others read the tensor between them") {

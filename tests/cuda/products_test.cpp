@@ -19,6 +19,15 @@ TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
     check_every_tactic(sliding_script(8), "halo");
   }
 
+  TEST_CASE("grouped and transposed convolutions match the reference") {
+    check_every_tactic(groups_script("f16", 11), "wgmma");
+  }
+
+  TEST_CASE("TF32 products match the reference") {
+    check_every_tactic(groups_script("tf32", 12), "wgmma");
+    check_every_tactic("precision tf32\n" + matmuls_script("f32", 13), "wgmma");
+  }
+
   TEST_CASE("sums of two convolutions match the reference") {
     check_every_tactic(shortcuts_script(4), "wgmma");
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <array>
 #include <vector>
 
 namespace netrun::testing {
@@ -37,14 +38,34 @@ std::string convolutions_script(int axes, const std::string& type, std::uint32_t
   return script;
 }
 
+std::string groups_script(const std::string& precision, std::uint32_t seed) {
+  Dice dice(seed);
+  std::string script = random_weights + fmt::format("precision {}\n", precision);
+  const std::vector<std::array<int, 3>> groupings{
+      {40, 4, 4}, {2, 72, 128}, {dice(3, 9), dice(2, 30), dice(9, 50)}};
+  for (int i = 0; const auto [groups, channels, columns] : groupings) {
+    script += fmt::format(R"(input x{0}: f32[{1}, {2}, {3}]
+output y{0} = x{0} |> relu |> Conv(w.conv[{0}], {4}, 3, {5}, pad = 1, groups = {6}) |> relu
+)",
+                          i, dice(3, 5), groups * channels, dice.list(2, 21, 33), groups * columns, 1 + i % 2,
+                          groups);
+    ++i;
+  }
+  return script + "output up = x1 |> Deconv(w.up, 24, [3, 4], 2, pad = 1)\n";
+}
+
 std::string sliding_script(std::uint32_t seed) {
   Dice dice(seed);
   return random_weights + fmt::format(R"(input line: f16[3, {}, {}]
 input image: f16[3, {}, {}] @format(hwc8)
 input clip: f16[2, {}, {}] @format(dhwc8)
+input banner: f16[2, 40, 7, 403] @format(hwc8)
+input film: f16[1, 72, 5, 19, 21] @format(dhwc8)
 output y1 = Conv(line, w.a, 40, 5, pre_pad = [0], post_pad = [0])
 output y2 = Conv(image, w.b, 136, [3, 4], dilation = [2, 1], pre_pad = [1, 4], post_pad = [3, 0]) @format(hwc8)
 output y3 = Conv(clip, w.c, 64, [2, 3, 3], pad = 1) @format(dhwc8)
+output y4 = Conv(banner, w.d, 32, 3, [2, 1], pad = 1) @format(hwc8)
+output y5 = Conv(film, w.e, 40, 3, pad = 1) @format(dhwc8)
 )",
                                       dice(65, 200), dice(50, 300), dice(260, 330), dice.list(2, 9, 30),
                                       dice(9, 100), dice.list(3, 4, 10));

@@ -24,6 +24,8 @@ class Dice {
 
 /// Any window, in `axes` spatial dimensions, with various tails.
 std::string convolutions_script(int axes, const std::string& type, std::uint32_t seed);
+/// Groups that are narrower than a band, wider, and cut by its edge; and a deconvolution.
+std::string groups_script(const std::string& precision, std::uint32_t seed);
 /// Stride 1, so that taps can share their input.
 std::string sliding_script(std::uint32_t seed);
 /// Products in a row with many rows, whose middle result is needed elsewhere or not.

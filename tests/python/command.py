@@ -16,9 +16,12 @@ BINARY = Path(os.environ.get("NETRUN", ROOT / "build/netrun")).resolve()
 @dataclass
 class Netrun:
     folder: Path
+    target = None
 
     def __call__(self, *arguments, status=0, env=None):
         """Runs the command, checks its exit status, and returns the process with its text output."""
+        if self.target and "cuda" in arguments:
+            arguments = (*arguments, "--target", self.target)
         result = subprocess.run(
             [BINARY, *map(str, arguments)],
             cwd=self.folder,

@@ -16,6 +16,11 @@ def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=1, help="run each property test with this many seeds")
     parser.addoption("--all-models", action="store_true", help="import every real model, not a sample")
     parser.addoption("--model-cache", help="a folder in which to keep the exported models")
+    parser.addoption("--target", help="run the GPU as this older architecture, such as sm_80")
+
+
+def pytest_configure(config):
+    Netrun.target = config.getoption("target")
 
 
 def pytest_generate_tests(metafunc):

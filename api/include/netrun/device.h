@@ -26,6 +26,8 @@ class Device {
   static Device open(std::string_view name = {}, std::shared_ptr<Allocator> allocator = nullptr);
   /// An architecture such as `sm_90`, for which engines can be built and inspected with no GPU.
   static Device target(const std::string& architecture);
+  /// A GPU, named as for `open`, that plans and runs as one of an older architecture would.
+  static Device open_as(std::string_view name, const std::string& architecture);
 
   /// Whether `open` understands `name`.
   static bool is_name(std::string_view name);

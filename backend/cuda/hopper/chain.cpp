@@ -88,7 +88,7 @@ class Matcher {
 
   bool add_product(const ir::Node& node) {
     std::optional<Factor> factor = as_factor(region_, node);
-    if (!factor || factor->is_windowed()) {
+    if (!factor || factor->is_windowed() || factor->weights.bands) {
       factor = depthwise_factor(region_, node);
       if (!factor || std::exchange(chain_.depthwise, chain_.products.size())) return false;
     }

@@ -19,18 +19,20 @@ std::string_view feed_of(const GemmTiling& tiling) {
 
 GemmProblem describe_problem(const Product& product, std::span<const Factor> factors,
                              const FusedCode& fused) {
-  GemmProblem problem{.rows = factors[0].rows(),
-                      .columns = product.columns,
-                      .steps = used_steps(product),
-                      .has_short_sums = product.type == Type::fp8,
-                      .is_matmul = product.factors[0].axes.empty(),
-                      .column_registers = fused.column_registers,
-                      .element_registers = fused.element_registers,
-                      .element_bytes = fused.element_bytes,
-                      .element_operations = fused.element_operations};
+  GemmProblem problem{
+      .rows = factors[0].rows(),
+      .columns = product.columns,
+      .steps = used_steps(product),
+      .has_short_sums = product.type == Type::fp8,
+      .is_matmul = product.factors[0].axes.empty(),
+      .band_columns = static_cast<int>(factors[0].weights.bands.value_or(hopper::Bands{}).columns),
+      .column_registers = fused.column_registers,
+      .element_registers = fused.element_registers,
+      .element_bytes = fused.element_bytes,
+      .element_operations = fused.element_operations};
   for (const Factor& factor : factors) {
-    const std::int64_t stored = factor.input_positions() * factor.weights.channels;
-    const std::int64_t touched = problem.rows * factor.weights.taps * factor.weights.channels;
+    const std::int64_t stored = factor.input_positions() * factor.input_channels();
+    const std::int64_t touched = problem.rows * factor.weights.taps * factor.input_channels();
     problem.blocks += block_count(factor.weights);
     problem.input_bytes += static_cast<double>(std::min(stored, touched) * size_of(product.type));
   }
@@ -41,10 +43,10 @@ std::string gemm_config(const Product& product, const GemmProblem& problem, cons
   constexpr std::array sharings{"none", "weights", "input"};
   const TileShape& shape = tiling.shape;
   return fmt::format(
-      "hopper::GemmConfig<{}, {}, {}, {}, {}, {}, {}, hopper::Sharing::{}, {}, hopper::Feed::{}, {}, {}>",
+      "hopper::GemmConfig<{}, {}, {}, {}, {}, {}, {}, hopper::Sharing::{}, {}, hopper::Feed::{}, {}, {}, {}>",
       storage_name(product.type), product.factors[0].axes.size(), shape.slabs, shape.columns, shape.groups,
       shape.teams, shape.split, sharings.at(static_cast<std::size_t>(shape.sharing)), tiling.registers,
-      feed_of(tiling), problem.steps, tiling.segmented);
+      feed_of(tiling), problem.steps, tiling.segmented, problem.band_columns > 0);
 }
 
 hopper::GemmArguments gemm_arguments(const GemmProblem& problem, const GemmTiling& tiling,

@@ -15,6 +15,9 @@
 namespace netrun::backend::cuda {
 namespace {
 
+/// With a halo of no more rows than this, sharing along fewer axes cannot be better.
+constexpr int short_reach = 128;
+
 GemmProblem with_halo(GemmProblem problem, const HaloForm& form) {
   problem.rows = form.rows;
   problem.blocks /= form.halo.taps;
@@ -26,7 +29,13 @@ GemmProblem with_halo(GemmProblem problem, const HaloForm& form) {
 struct SizedGemm {
   std::vector<Factor> factors;
   GemmProblem problem;
-  std::optional<HaloForm> halo;
+  std::vector<HaloForm> halos;
+
+  const HaloForm* halo_for(const GemmTiling& tiling) const {
+    const auto has_these_taps = [&](const HaloForm& form) { return form.halo.taps == tiling.halo_taps; };
+    const auto found = std::ranges::find_if(halos, has_these_taps);
+    return found == halos.end() ? nullptr : &*found;
+  }
 };
 
 /// A family, as in family.h.
@@ -42,15 +51,17 @@ struct Gemm {
   std::optional<SizedGemm> at(const ir::Dims& dims) const {
     std::optional<std::vector<Factor>> factors = loadable_at(product.factors, dims);
     if (!factors) return std::nullopt;
-    SizedGemm sized{.problem = describe_problem(product, *factors, fused), .halo = halo_form(*factors)};
-    if (sized.halo && !is_within_limits(sized.halo->padded)) sized.halo.reset();
+    SizedGemm sized{.problem = describe_problem(product, *factors, fused), .halos = halo_forms(*factors)};
     sized.factors = *std::move(factors);
     return sized;
   }
 
   std::vector<GemmTiling> tilings(const SizedGemm& sized) const {
     std::vector<GemmProblem> forms{sized.problem};
-    if (sized.halo) forms.push_back(with_halo(sized.problem, *sized.halo));
+    for (const HaloForm& form : sized.halos) {
+      forms.push_back(with_halo(sized.problem, form));
+      if (form.reach() <= short_reach) break;
+    }
     std::vector<GemmTiling> found = gemm_tilings(forms, target);
     // The best for a large size may all need many tiles.
     for (TileShape plain{.columns = 128}; is_general && plain.columns > 0;
@@ -61,7 +72,8 @@ struct Gemm {
 
   std::optional<GemmTiling> refit(const GemmTiling& tiling, const SizedGemm& sized) const {
     if (!tiling.has_halo()) return refit_tiling(tiling, sized.problem, target);
-    return sized.halo ? refit_tiling(tiling, with_halo(sized.problem, *sized.halo), target) : std::nullopt;
+    const HaloForm* form = sized.halo_for(tiling);
+    return form ? refit_tiling(tiling, with_halo(sized.problem, *form), target) : std::nullopt;
   }
 
   /// If it takes one row and any number, it takes all between.
@@ -90,18 +102,20 @@ kernel(const __grid_constant__ hopper::GemmArguments arguments, const __grid_con
   Launch bind(const SizedGemm& sized, const GemmTiling& tiling, const std::string& code,
               const Bindings& bindings, Stream& stream) const {
     hopper::GemmArguments arguments = gemm_arguments(sized.problem, tiling, bindings);
+    arguments.bands = product.factors[0].weights.bands.value_or(hopper::Bands{});
     if (live_rows) {
       arguments.live_rows = live_rows->in(bindings);
       arguments.backwards = false;
     }
-    if (tiling.has_halo()) {
-      arguments.blocks /= sized.halo->halo.taps;
-      arguments.halo = sized.halo->halo;
+    const HaloForm* form = sized.halo_for(tiling);
+    if (form) {
+      arguments.blocks /= form->halo.taps;
+      arguments.halo = form->halo;
       arguments.halo.stage_rows = tiling.stage_rows;
       arguments.halo.weight_stages = tiling.weight_stages;
     }
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const Factor& factor = tiling.has_halo() ? sized.halo->padded : sized.factors[i];
+      const Factor& factor = form ? form->padded : sized.factors[i];
       arguments.sources[i] = make_source(factor, inputs[i].in(bindings), tiling.box_rows());
     }
     return bind_kernel(stream, code, launch_shape(tiling),

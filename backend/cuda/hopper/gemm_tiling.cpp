@@ -135,10 +135,12 @@ bool fill_memory(const GemmProblem& problem, GemmTiling& tiling, const Target& t
 
 void add_tilings(const GemmProblem& problem, const TileShape& shape, const Target& target,
                  std::vector<GemmTiling>& tilings) {
+  if (problem.band_columns % shape.columns != 0) return;
   GemmTiling tiling{
       .shape = shape,
       .segmented = problem.has_short_sums &&
                    ceil_div(problem.blocks, shape.split) * problem.halo_taps > hopper::kSegmentBlocks,
+      .halo_taps = problem.halo_taps,
       .row_tiles = ceil_div(problem.rows, std::int64_t{shape.rows()} * shape.sharers(Sharing::weights)),
       .column_tiles = ceil_div(problem.columns, shape.columns)};
   const bool narrower_would_do =
@@ -174,8 +176,8 @@ int TileShape::rows() const { return slabs * groups * hopper::kSlabRows; }
 std::string GemmTiling::name() const {
   constexpr std::array sharings{"", "_shared_weights", "_shared_input"};
   return fmt::format("wgmma_{}x{}_g{}t{}k{}_p{}of{}{}{}{}", shape.rows(), shape.columns, shape.groups,
-                     shape.teams, shape.split, own_places, share, has_halo() ? "_halo" : "",
-                     resident_weights ? "_resident" : "",
+                     shape.teams, shape.split, own_places, share,
+                     has_halo() ? fmt::format("_halo{}", halo_taps) : "", resident_weights ? "_resident" : "",
                      sharings.at(static_cast<std::size_t>(shape.sharing)));
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/cuda/target.h"
+#include "kernels/hopper/arguments.cuh"
 
 // The ways to spread a product over `kernels/hopper/gemm.cuh`, and what each should cost.
 
@@ -25,6 +26,8 @@ struct GemmProblem {
   /// The tensor cores keep too few bits to add up a long K.
   bool has_short_sums = false;
   bool is_matmul = false;
+  /// Of `hopper::Bands`, or 0.
+  int band_columns = 0;
   /// Of the inputs as they lie in memory, however often windows read them.
   double input_bytes = 0;
   /// As in `FusedCode`.
@@ -39,7 +42,7 @@ struct GemmProblem {
   bool has_halo() const { return halo_taps > 1; }
 };
 
-enum class Sharing : std::uint8_t { none, weights, input };
+using hopper::Sharing;
 
 /// What is compiled in; see `hopper::GemmConfig`.
 struct TileShape {
@@ -59,6 +62,7 @@ struct TileShape {
 struct GemmTiling {
   TileShape shape;
   bool segmented = false;
+  int halo_taps = 1;
   /// For `setmaxnreg`, or 0.
   int registers = 0;
   int threads = 0;
@@ -83,7 +87,7 @@ struct GemmTiling {
   std::size_t shared_bytes = 0;
   double estimated_us = 0;
 
-  bool has_halo() const { return weight_stages > 0; }
+  bool has_halo() const { return halo_taps > 1; }
   /// Of one load of the input.
   int box_rows() const { return stage_rows / shape.sharers(Sharing::input); }
   std::string name() const;

@@ -1,6 +1,10 @@
 #include "backend/cuda/hopper/halo.h"
 
 #include <algorithm>
+#include <ranges>
+
+#include "backend/cuda/hopper/source.h"
+#include "backend/cuda/hopper/weights.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -16,33 +20,32 @@ ir::WindowAxis padded_axis(const ir::WindowAxis& axis) {
 
 }  // namespace
 
-std::optional<HaloForm> halo_form(std::span<const Factor> factors) {
+std::vector<HaloForm> halo_forms(std::span<const Factor> factors) {
+  if (factors.size() > 1) return {};
   const Factor& conv = factors[0];
-  const std::int64_t taps = conv.weights.taps;
-  const auto slides = [](const ir::WindowAxis& axis) { return axis.stride == 1 && axis.pre_pad >= 0; };
-  if (factors.size() > 1 || taps == 1 || taps > hopper::kMaxHaloTaps ||
-      !std::ranges::all_of(conv.axes, slides))
-    return std::nullopt;
-
-  HaloForm form{.padded = conv, .halo = {.taps = static_cast<int>(taps)}};
-  form.padded.weights.taps = 1;
-  std::ranges::transform(conv.axes, form.padded.axes.begin(), padded_axis);
+  HaloForm form{.padded = conv,
+                .halo = {.channel_blocks = static_cast<int>(block_count(conv.weights) / conv.weights.taps)}};
+  std::ranges::transform(conv.axes.rbegin(), conv.axes.rend(), form.halo.outputs,
+                         [](const ir::WindowAxis& axis) { return static_cast<unsigned>(axis.output); });
+  std::vector<HaloForm> forms;
   std::int64_t inner_rows = 1;
-  std::int64_t inner_taps = 1;
-  std::int64_t reach = 0;
-  for (std::size_t nth = 0; nth < conv.axes.size(); ++nth) {
-    const std::size_t position = conv.axes.size() - 1 - nth;
-    const ir::WindowAxis& axis = conv.axes[position];
-    reach += (axis.window - 1) * axis.dilation * inner_rows;
-    if (reach > longest_reach) return std::nullopt;
-    for (std::int64_t tap = 0; tap < taps; ++tap)
-      form.halo.tap_rows[tap] += tap / inner_taps % axis.window * axis.dilation * inner_rows;
-    form.halo.outputs[nth] = static_cast<unsigned>(axis.output);
-    inner_rows *= form.padded.axes[position].output;
-    inner_taps *= axis.window;
+  for (ir::WindowAxis& padded : std::views::reverse(form.padded.axes)) {
+    const ir::WindowAxis axis = padded;
+    const int inner_taps = form.halo.taps;
+    if (axis.stride != 1 || axis.pre_pad < 0 || inner_taps * axis.window > hopper::kMaxHaloTaps ||
+        form.reach() + (axis.window - 1) * axis.dilation * inner_rows > longest_reach)
+      break;
+    padded = padded_axis(axis);
+    form.halo.taps *= static_cast<int>(axis.window);
+    for (int tap = inner_taps; tap < form.halo.taps; ++tap)
+      form.halo.tap_rows[tap] =
+          form.halo.tap_rows[tap % inner_taps] + tap / inner_taps * axis.dilation * inner_rows;
+    form.padded.weights.taps /= axis.window;
+    form.rows = form.padded.rows();
+    inner_rows *= padded.output;
+    if (axis.window > 1 && is_within_limits(form.padded)) forms.insert(forms.begin(), form);
   }
-  form.rows = conv.images * inner_rows;
-  return form;
+  return forms;
 }
 
 }  // namespace netrun::backend::cuda

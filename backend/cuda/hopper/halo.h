@@ -1,15 +1,15 @@
 #pragma once
 
-#include <optional>
+#include <vector>
 
 #include "backend/cuda/hopper/product.h"
 #include "kernels/hopper/arguments.cuh"
 
 namespace netrun::backend::cuda {
 
-/// A stride-1 convolution in the form that `hopper::Halo` describes.
+/// A convolution in the form that `hopper::Halo` describes.
 struct HaloForm {
-  /// Reads each position of the padded image once, as a window of 1 would.
+  /// Along the axes that share, reads each position of the padded image once, as a window of 1 would.
   Factor padded;
   std::int64_t rows = 0;
   /// All but the stages.
@@ -19,6 +19,7 @@ struct HaloForm {
   int reach() const { return static_cast<int>(halo.tap_rows[halo.taps - 1]); }
 };
 
-std::optional<HaloForm> halo_form(std::span<const Factor> factors);
+/// One for each number of taps that can share, the most first.
+std::vector<HaloForm> halo_forms(std::span<const Factor> factors);
 
 }  // namespace netrun::backend::cuda

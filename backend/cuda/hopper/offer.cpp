@@ -15,6 +15,7 @@ std::vector<Tactic> offer_hopper(const Step& step, const Target& target) {
   }
   if (product->rows > most_rows) return {};
   std::vector<Tactic> tactics = gemm_tactics(step.region, *product, target);
+  if (needs_gemm(*product)) return tactics;
   std::ranges::move(patch_tactics(step.region, *product, target), std::back_inserter(tactics));
   std::ranges::move(strip_tactics(step.region, *product, target), std::back_inserter(tactics));
   return tactics;

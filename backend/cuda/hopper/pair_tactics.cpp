@@ -37,8 +37,8 @@ struct Pair {
 };
 
 bool is_plain(const Product& product) {
-  return !product.starts && product.moments.empty() && !product.prologue && !product.pool &&
-         !ir::has_reduction(product.tail.formula.body);
+  return !needs_gemm(product) && !product.starts && product.moments.empty() && !product.prologue &&
+         !product.pool && !ir::has_reduction(product.tail.formula.body);
 }
 
 /// Cuts the region before its last call.

@@ -9,13 +9,33 @@
 namespace netrun::backend::cuda {
 namespace {
 
+/// Narrow bands waste least, as long as they fill a block of K and need not cut a group.
+void cut_into_bands(Weights& weights, const ir::Conv& conv) {
+  constexpr unsigned wide_band = 128;
+  const auto group_columns = static_cast<unsigned>(conv.out_channels / conv.groups);
+  const bool is_wide = group_columns % wide_band == 0 || weights.element_bytes() == 1;
+  const hopper::Bands bands{.columns = is_wide ? wide_band : wide_band / weights.element_bytes(),
+                            .group_columns = group_columns,
+                            .group_channels = static_cast<unsigned>(weights.channels),
+                            .alignment = 16U / weights.element_bytes()};
+  for (std::int64_t first = 0; first < conv.out_channels; first += bands.columns) {
+    const std::int64_t last = std::min(first + bands.columns, conv.out_channels) - 1;
+    const std::int64_t end = (last / group_columns + 1) * bands.group_channels;
+    weights.channels = std::max(weights.channels, end - bands.first_channel(first));
+  }
+  weights.bands = bands;
+}
+
 std::optional<Factor> conv_factor(const ir::Graph& region, const ir::Conv& conv) {
   const Tensor* kernel = ir::constant_of(region, conv.kernel);
-  if (kernel == nullptr || kernel->size() == 0 || conv.groups != 1) return std::nullopt;
-  const std::int64_t taps = kernel->size() / (conv.out_channels * conv.in_channels);
+  const std::int64_t depth = conv.in_channels / conv.groups;
+  if (kernel == nullptr || kernel->size() == 0 || (conv.groups > 1 && depth == 1)) return std::nullopt;
+  const std::int64_t taps = kernel->size() / (conv.out_channels * depth);
+  Weights weights{*kernel, depth, taps, depth * taps, taps};
+  if (conv.groups > 1) cut_into_bands(weights, conv);
   return Factor{.input = conv.input,
                 .output = conv.output,
-                .weights = {*kernel, conv.in_channels, taps, conv.in_channels * taps, taps},
+                .weights = weights,
                 .images = conv.batch,
                 .axes = conv.axes,
                 .image_count = region.values[conv.input].shape[0],
@@ -113,7 +133,7 @@ class Matcher {
       return product_.factors.empty() ? add_prologue(node) : add_tail(node);
     if (const auto pool = ir::as_max_pool(region_, node)) return add_pool(*pool);
     const std::optional<Factor> factor = as_factor(region_, node);
-    return factor && add_factor(*factor);
+    return factor && (factor->weights.tensor.type() != Type::f32 || node.allows_tf32) && add_factor(*factor);
   }
 
   std::optional<Product> finish() {
@@ -156,7 +176,8 @@ class Matcher {
     if (product_.prologue ? !factors.empty() || factor.input != product_.output : !is_port(factor.input))
       return false;
     if (!factors.empty() && (factor.axes.size() != factors[0].axes.size() ||
-                             factor.weights.tensor.type() != factors[0].weights.tensor.type())) {
+                             factor.weights.tensor.type() != factors[0].weights.tensor.type() ||
+                             factor.weights.bands || factors[0].weights.bands)) {
       return false;
     }
     factors.push_back(factor);
@@ -239,6 +260,11 @@ std::int64_t Factor::input_positions() const {
   return count;
 }
 
+std::int64_t Factor::input_channels() const {
+  if (!weights.bands) return weights.channels;
+  return weights.tensor.shape()[0] / weights.bands->group_columns * weights.bands->group_channels;
+}
+
 bool Factor::is_windowed() const {
   if (extents.inputs != extents.outputs ||
       std::ranges::any_of(extents.pre_pads, &ir::Extent::uses_dimensions))
@@ -268,7 +294,7 @@ std::optional<PooledConv> pooled_conv_at(const Product& product, const ir::Dims&
 }
 
 std::optional<Type> product_type(Type type) {
-  if (type == Type::f16 || type == Type::bf16) return type;
+  if (type == Type::f16 || type == Type::bf16 || type == Type::f32) return type;
   if (type == Type::i8) return Type::i32;
   return type == Type::fp8 ? std::optional(Type::f32) : std::nullopt;
 }
@@ -279,6 +305,10 @@ std::optional<Product> match_product(const ir::Graph& region) {
     if (!matcher.add(node)) return std::nullopt;
   }
   return matcher.finish();
+}
+
+bool needs_gemm(const Product& product) {
+  return product.type == Type::f32 || product.factors[0].weights.bands;
 }
 
 bool pools_whole_runs(const ir::Graph& region, const Product& product) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/calls.h"
+#include "kernels/hopper/arguments.cuh"
 
 namespace netrun::backend::cuda {
 
@@ -19,6 +20,8 @@ struct Weights {
   bool follows_sums = false;
   /// Which of the tensor's columns are packed, in order. Empty for all.
   std::vector<std::int64_t> columns{};
+  /// Of a grouped convolution. `channels` is then what the widest band spans.
+  std::optional<hopper::Bands> bands{};
 
   int element_bytes() const { return static_cast<int>(size_of(tensor.type())); }
 };
@@ -39,6 +42,7 @@ struct Factor {
   Factor at(const ir::Dims& dims) const;
   std::int64_t rows() const;
   std::int64_t input_positions() const;
+  std::int64_t input_channels() const;
   /// Whether the rows are other than the input's own positions.
   bool is_windowed() const;
 };
@@ -52,7 +56,7 @@ struct BoundFormula {
 /// A region that the tensor cores can compute: [prologue], the sum of one or two factors, tail, [pool,
 /// [formula]].
 struct Product {
-  /// Of the operands. 16-bit floats give their own type, i8 gives i32, and fp8 gives f32.
+  /// Of the operands. i8 gives i32, fp8 gives f32, and the others their own type. f32 is multiplied as TF32.
   Type type = Type::f16;
   /// At the typical size.
   std::int64_t rows = 0;
@@ -76,6 +80,9 @@ struct Product {
   ir::ValueId output = -1;
 };
 
+/// Whether it has what only `gemm` takes: groups, or TF32.
+bool needs_gemm(const Product& product);
+
 /// The first factor of a product and the axes of its pool, if it has one, at one shape.
 struct PooledConv {
   Factor conv;
@@ -93,7 +100,7 @@ std::optional<Product> match_product(const ir::Graph& region);
 /// Whether the product's pool takes whole runs of its own 16-bit type.
 bool pools_whole_runs(const ir::Graph& region, const Product& product);
 
-/// A convolution without groups, or a matmul, whose weights are constant.
+/// A convolution, but not a depthwise one, or a matmul, whose weights are constant.
 std::optional<Factor> as_factor(const ir::Graph& region, const ir::Node& node);
 
 /// Whether the formula `node` has the shape of the factor's result, and reads that in place only.

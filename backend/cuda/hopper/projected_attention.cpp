@@ -52,9 +52,9 @@ bool selects_columns(const Projected& found, const StridedView& view) {
 bool suits_kernel(const ir::Graph& region, const Projected& found) {
   const auto& [projection, attention] = found;
   const ir::Value& projected = region.values[projection.output];
-  return projection.factors.size() == 1 && projection.factors[0].axes.empty() && !projection.starts &&
-         can_load(region, projection.factors[0]) && projection.rows == found.batch() * found.tokens() &&
-         projection.columns % hopper::kRunColumns == 0 &&
+  return !needs_gemm(projection) && projection.factors.size() == 1 && projection.factors[0].axes.empty() &&
+         !projection.starts && can_load(region, projection.factors[0]) &&
+         projection.rows == found.batch() * found.tokens() && projection.columns % hopper::kRunColumns == 0 &&
          ir::same_storage(projected.layout, {}, projected.shape) &&
          !ir::has_reduction(projection.tail.formula.body) && found.tokens() <= most_tokens &&
          (found.size() == 32 || found.size() == 64) && !attention.starts &&

@@ -33,12 +33,13 @@ bool fits_im2col(const ir::WindowAxis& axis, std::size_t axes) {
 }
 
 std::uint64_t pixel_bytes(const Factor& factor) {
-  return (factor.weights.channels * factor.weights.element_bytes() + row_alignment - 1) / row_alignment *
+  return (factor.input_channels() * factor.weights.element_bytes() + row_alignment - 1) / row_alignment *
          row_alignment;
 }
 
-/// The maps move bits and fill with zeros, so only the elements' size matters.
+/// Narrower elements are moved as bits. f32 is rounded on the way, since wgmma would cut its last bits off.
 CUtensorMapDataType map_type(int element_bytes) {
+  if (element_bytes == 4) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
   return element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
 }
 
@@ -66,14 +67,14 @@ hopper::TensorMap box_map(void* address, int element_bytes, std::span<const std:
 }
 
 hopper::TensorMap matrix_map(const Factor& factor, void* address, int tile_rows) {
-  const std::array extents{static_cast<std::uint64_t>(factor.weights.channels),
+  const std::array extents{static_cast<std::uint64_t>(factor.input_channels()),
                            static_cast<std::uint64_t>(factor.input_positions())};
   return box_map(address, factor.weights.element_bytes(), extents, std::array{pixel_bytes(factor)},
                  std::array{block_channels(factor.weights), tile_rows}, CU_TENSOR_MAP_SWIZZLE_128B);
 }
 
 hopper::TensorMap window_map(const Factor& factor, void* address, int tile_rows) {
-  std::vector<cuuint64_t> extents{static_cast<cuuint64_t>(factor.weights.channels)};
+  std::vector<cuuint64_t> extents{static_cast<cuuint64_t>(factor.input_channels())};
   std::vector<cuuint64_t> pitches{pixel_bytes(factor)};
   std::vector<cuuint32_t> steps{1};
   std::vector<int> lower;
@@ -152,7 +153,7 @@ std::string initializer(const hopper::WindowAxis& axis) {
 hopper::TensorMap patch_map(const Factor& factor, void* address, const std::array<int, 3>& box) {
   const auto height = static_cast<cuuint64_t>(factor.axes[0].input);
   const auto width = static_cast<cuuint64_t>(factor.axes[1].input);
-  const std::array<cuuint64_t, 4> extents{static_cast<cuuint64_t>(factor.weights.channels), width, height,
+  const std::array<cuuint64_t, 4> extents{static_cast<cuuint64_t>(factor.input_channels()), width, height,
                                           static_cast<cuuint64_t>(factor.images)};
   const cuuint64_t pitch = pixel_bytes(factor);
   const std::array<cuuint64_t, 3> pitches{pitch, pitch * width, pitch * width * height};

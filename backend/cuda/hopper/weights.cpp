@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "ir/parallel.h"
 #include "kernels/hopper/arguments.cuh"
@@ -28,6 +30,17 @@ std::int64_t slot_of(std::int64_t position, std::int64_t piece) {
          position % piece;
 }
 
+/// An f32 becomes the nearest TF32.
+template <class Bits>
+Bits as_operand(Bits bits) {
+  if constexpr (sizeof(Bits) < sizeof(float)) {
+    return bits;
+  } else {
+    constexpr Bits dropped = 0x1FFF;
+    return std::isfinite(std::bit_cast<float>(bits)) ? (bits + dropped / 2 + 1) & ~dropped : bits;
+  }
+}
+
 template <class Bits>
 void pack_column(const Weights& weights, std::int64_t column, std::int64_t block_bytes,
                  std::byte* first_block) {
@@ -37,13 +50,16 @@ void pack_column(const Weights& weights, std::int64_t column, std::int64_t block
   const std::int64_t block_size = block_bytes / sizeof(Bits);
   const std::int64_t slot = slot_of(column, 2);
   const std::int64_t swizzle = slot % 8 * (channels / 8);
+  const std::optional<hopper::Bands>& bands = weights.bands;
+  const std::int64_t depth = bands ? bands->group_channels : weights.channels;
+  const std::int64_t first = bands ? column / bands->group_columns * depth - bands->first_channel(column) : 0;
   for (std::int64_t tap = 0; tap < weights.taps; ++tap) {
     Bits* row =
         reinterpret_cast<Bits*>(first_block) + tap * blocks_in_tap(weights) * block_size + slot * channels;
-    for (std::int64_t channel = 0; channel < weights.channels; ++channel) {
-      const std::int64_t place = weights.follows_sums ? slot_of(channel, 4 / sizeof(Bits)) : channel;
+    for (std::int64_t channel = 0; channel < depth; ++channel) {
+      const std::int64_t place = weights.follows_sums ? slot_of(channel, 4 / sizeof(Bits)) : first + channel;
       row[place / channels * block_size + (place % channels ^ swizzle)] =
-          from[channel * weights.channel_stride + tap];
+          as_operand(from[channel * weights.channel_stride + tap]);
     }
   }
 }
@@ -73,7 +89,9 @@ Tensor pack_weights(const std::vector<Weights>& factors, std::int64_t columns) {
   Tensor packed(Type::u8, {blocks * block_bytes + widest_tile * kBlockBytes});
   std::byte* to = packed.elements<std::byte>().data();
   for (const Weights& weights : factors) {
-    const auto pack = weights.element_bytes() == 1 ? pack_column<std::uint8_t> : pack_column<std::uint16_t>;
+    constexpr std::array packers{pack_column<std::uint8_t>, pack_column<std::uint16_t>,
+                                 pack_column<std::uint32_t>};
+    const auto pack = packers.at(weights.element_bytes() / 2);
     ir::parallel_for(columns, hopper::kChunkColumns, [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t column = begin; column < end; ++column) pack(weights, column, block_bytes, to);
     });
@@ -90,6 +108,7 @@ Packing weight_packing(const Product& product) {
     packing.sources.push_back(weights.tensor);
     packing.recipe += fmt::format(", {}x{} by {} {}{}", weights.channels, weights.taps, weights.column_stride,
                                   weights.channel_stride, weights.follows_sums ? " shuffled" : "");
+    if (weights.bands) packing.recipe += fmt::format(" in groups of {}", weights.bands->group_columns);
     for (const std::int64_t column : weights.columns) packing.recipe += fmt::format(" {}", column);
   }
   packing.pack = [factors, columns = product.columns] { return pack_weights(factors, columns); };
