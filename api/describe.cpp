@@ -143,7 +143,7 @@ StepInfo describe_step(const ir::Graph& lowered, const backend::Step& step, cons
 }
 
 Ports describe_ports(const backend::Plan& plan) {
-  const std::vector<ir::Node>& nodes = (plan.general ? *plan.general : plan).graph.nodes;
+  const std::vector<ir::Node>& nodes = plan.origin().graph.nodes;
   Ports ports{.dims = plan.dims, .can_fault = std::ranges::any_of(nodes, can_fault)};
   for (const ir::Port& port : plan.graph.inputs)
     ports.inputs.push_back(describe_port(plan.graph, nodes, port));

@@ -55,7 +55,7 @@ class LayerDescriber {
 
   LayerInfo describe(const std::vector<int>& nodes) const {
     const ir::Node& last = graph_.nodes[nodes.back()];
-    const Diagnostic at = ir::diagnose(last.locations.empty() ? ir::Location{} : last.locations.front(), {});
+    const Diagnostic at = ir::diagnose(ir::place_of(last), {});
     LayerInfo layer{.name = last.name.empty() ? graph_.values[last.outputs.front()].name : last.name,
                     .kind = kind_of(last),
                     .source = {at.file, at.line, at.source_line},

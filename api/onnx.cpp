@@ -1,9 +1,9 @@
 #include "api/onnx.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <netrun/import.h>
 
+#include "backend/module.h"
 #include "frontend/onnx/importer.h"
 #include "io/file.h"
 #include "io/safetensors.h"
@@ -15,12 +15,8 @@ namespace fs = std::filesystem;
 
 onnx::Imported run_importer(const fs::path& model, const fs::path& script, const OnnxOptions& options,
                             const io::Confinement& confinement) {
-  static const auto entry_point = [] {
-    void* module = dlopen(NETRUN_ONNX_MODULE, RTLD_NOW);
-    void* symbol = module == nullptr ? nullptr : dlsym(module, "netrun_import_onnx");
-    if (symbol == nullptr) throw Error(fmt::format("cannot load the ONNX importer: {}", dlerror()));
-    return reinterpret_cast<decltype(&netrun_import_onnx)>(symbol);
-  }();
+  static const auto entry_point = backend::load_entry_point<decltype(netrun_import_onnx)>(
+      NETRUN_ONNX_MODULE, "netrun_import_onnx", "the ONNX importer");
   onnx::Imported imported;
   entry_point(model, script, options, confinement, imported);
   return imported;

@@ -175,8 +175,8 @@ void require_ranges(const ir::Graph& graph) {
     names.push_back(fmt::format("'{}'", input_name(layers.at(lacking[i]))));
   if (lacking.size() > most_named) names.push_back(fmt::format("and {} more", lacking.size() - most_named));
   const ir::Node& first = graph.nodes[lacking.front()];
-  Diagnostic problem = ir::diagnose(first.locations.empty() ? ir::Location{} : first.locations.front(),
-                                    fmt::format("8 bits need a range for {}", fmt::join(names, ", ")));
+  Diagnostic problem =
+      ir::diagnose(ir::place_of(first), fmt::format("8 bits need a range for {}", fmt::join(names, ", ")));
   problem.notes.insert(
       problem.notes.begin(),
       "find ranges with 'netrun calibrate' and pass them with --ranges, or state them with '@range'");

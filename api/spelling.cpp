@@ -4,6 +4,8 @@
 
 #include <filesystem>
 
+#include "backend/dimensions.h"
+
 namespace netrun {
 
 std::string count_of(std::size_t count, std::string_view noun) {
@@ -18,11 +20,7 @@ std::string spell_bytes(double bytes) {
   return fmt::format("{:.2f} GB", bytes);
 }
 
-std::string spell_dims(const Dims& dims) {
-  std::vector<std::string> parts;
-  for (const auto& [name, value] : dims) parts.push_back(fmt::format("{}={}", name, value));
-  return fmt::to_string(fmt::join(parts, ", "));
-}
+std::string spell_dims(const Dims& dims) { return backend::describe(dims); }
 
 std::string spell_place(const SourceLine& source) {
   if (source.line == 0) return {};

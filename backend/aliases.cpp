@@ -63,9 +63,9 @@ Aliases find_aliases(const ir::Graph& graph) {
   std::iota(aliases.owners.begin(), aliases.owners.end(), 0);
   // Constants lie nowhere, and a concatenation has to stay in the arena.
   std::vector<bool> is_settled = add_slices(graph, aliases);
-  std::vector<bool> holds_port(count);
-  for (const ir::Port& port : graph.inputs) holds_port[port.value] = true;
-  for (const ir::Port& port : graph.outputs) holds_port[port.value] = true;
+  std::vector<bool> has_port(count);
+  for (const ir::Port& port : graph.inputs) has_port[port.value] = true;
+  for (const ir::Port& port : graph.outputs) has_port[port.value] = true;
 
   for (const ir::Node& node : graph.nodes) {
     if (node.as<ir::Constant>() != nullptr) is_settled[node.outputs.front()] = true;
@@ -73,12 +73,17 @@ Aliases find_aliases(const ir::Graph& graph) {
     if (!input || is_settled[*input] || is_settled[node.outputs.front()]) continue;
     const ir::ValueId output = node.outputs.front();
     const ir::ValueId owner = aliases.owners[*input];
-    if (holds_port[owner] && holds_port[output]) continue;
+    if (has_port[owner] && has_port[output]) continue;
     aliases.owners[output] = owner;
     aliases.is_view[output] = true;
-    if (holds_port[output]) holds_port[owner] = true;
+    if (has_port[output]) has_port[owner] = true;
   }
   return aliases;
+}
+
+bool holds_port(const std::vector<ir::Port>& ports, const std::vector<ir::ValueId>& owners,
+                ir::ValueId owner) {
+  return std::ranges::any_of(ports, [&](const ir::Port& port) { return owners[port.value] == owner; });
 }
 
 }  // namespace netrun::backend

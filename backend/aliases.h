@@ -20,4 +20,8 @@ struct Aliases {
 
 Aliases find_aliases(const ir::Graph& graph);
 
+/// Whether one of `ports` lies in the memory of `owner`.
+bool holds_port(const std::vector<ir::Port>& ports, const std::vector<ir::ValueId>& owners,
+                ir::ValueId owner);
+
 }  // namespace netrun::backend

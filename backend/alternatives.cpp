@@ -40,12 +40,9 @@ struct Draft {
 bool reads_in_place(const ir::Node& node, ir::ValueId value) {
   const auto* formula = node.as<ir::Formula>();
   if (formula == nullptr) return false;
-  bool in_place = true;
-  ir::visit(formula->body, [&](const ir::Expr& expr) {
-    if (expr->op != ir::Op::read || node.inputs[expr->operand] != value) return;
-    in_place = in_place && ir::reads_in_place(expr, formula->indices);
+  return std::ranges::all_of(ir::reads_of(formula->body), [&](const ir::Expr& read) {
+    return node.inputs[read->operand] != value || ir::reads_in_place(read, formula->indices);
   });
-  return in_place;
 }
 
 class Merger {

@@ -7,11 +7,6 @@
 #include "ir/parallel.h"
 
 namespace netrun::backend {
-namespace {
-
-std::span<const std::byte> bytes_of(const Tensor& tensor) { return {tensor.data(), tensor.bytes()}; }
-
-}  // namespace
 
 ConstantPool::Key ConstantPool::key_of(const Packing& packing) {
   Key key{packing.recipe, {}};

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "backend/plan.h"
+#include "backend/memory_plan.h"
 #include "ir/packed_rows.h"
 
 namespace netrun::backend {

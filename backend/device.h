@@ -52,6 +52,16 @@ class Stream {
   virtual void drain() noexcept {}
 };
 
+inline std::span<std::byte> bytes_of(const Tensor& tensor) { return {tensor.data(), tensor.bytes()}; }
+
+/// Downloads one element, and so waits for the stream.
+template <class T>
+T fetch(Stream& stream, const void* address) {
+  T value{};
+  stream.download(std::as_writable_bytes(std::span(&value, 1)), address);
+  return value;
+}
+
 /// The layouts that a call's tactics want for its inputs and its output.
 struct CallLayouts {
   std::vector<ir::Layout> inputs;
@@ -93,6 +103,11 @@ class Device {
   }
   /// Quick, and in any order. Never empty for one formula, or for one claimed call in its layouts.
   virtual std::vector<Tactic> offer(const Step& step) const = 0;
+  /// The same, but it may stop once it has one that `is_wanted`, so that an engine loads sooner.
+  virtual std::vector<Tactic> offer_until(const Step& step,
+                                          const std::function<bool(const Tactic&)>& /*is_wanted*/) const {
+    return offer(step);
+  }
 
   /// Compiles on all cores what neither this device nor the disk cache has yet, and returns all of it.
   virtual Binaries compile(std::span<const std::string> sources) = 0;

@@ -187,6 +187,13 @@ std::vector<ir::Dims> profiles_of(const ir::Graph& graph) {
   return profiles;
 }
 
+void set_profiles(std::vector<ir::Dimension>& dimensions, const std::vector<ir::Dims>& profiles) {
+  for (ir::Dimension& dimension : dimensions) {
+    dimension.tuned.clear();
+    for (const ir::Dims& profile : profiles) dimension.tuned.push_back(profile.at(dimension.symbol.name()));
+  }
+}
+
 ir::Dims resolve_dims(const ir::Graph& graph, const Tensors& inputs, const ir::Dims& given) {
   const auto name_of = [](const ir::Port& port) { return port.name; };
   for (const auto& [name, tensor] : inputs) {

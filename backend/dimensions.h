@@ -12,6 +12,9 @@ namespace netrun::backend {
 /// The optimization profiles of `@tune`; at least one. A dimension with no `@tune` takes its lower bound.
 std::vector<ir::Dims> profiles_of(const ir::Graph& graph);
 
+/// Makes `profiles` what `profiles_of` gives for a graph with these dimensions.
+void set_profiles(std::vector<ir::Dimension>& dimensions, const std::vector<ir::Dims>& profiles);
+
 /// A value for every dimension: from the shapes and shape tensors of `inputs` (by name; any may be absent),
 /// else from `given`, else from the first profile. Throws one located `Error` for an unknown name, a wrong
 /// type, rank or extent, a dimension on which two sources disagree, or one outside its range.

@@ -46,30 +46,29 @@ struct Section {
   std::string checksum;
 };
 
-Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
-std::string text_of(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
+Bytes bytes_in(std::string_view text) { return std::as_bytes(std::span(text)); }
+std::string text_in(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
 std::size_t padding_after(std::size_t size) {
   return (section_alignment - size % section_alignment) % section_alignment;
 }
 
 std::vector<Section> sections_of(const EngineFile& engine, const ir::SerializedGraph& graph) {
   std::vector<Section> sections{{.kind = "graph", .bytes = graph.bytes},
-                                {.kind = "target", .bytes = bytes_of(engine.target)},
-                                {.kind = "tactics", .bytes = bytes_of(engine.tactics)}};
-  for (const auto& [key, code] : engine.binaries) sections.push_back({"binary", key, bytes_of(code)});
+                                {.kind = "target", .bytes = bytes_in(engine.target)},
+                                {.kind = "tactics", .bytes = bytes_in(engine.tactics)}};
+  for (const auto& [key, code] : engine.binaries) sections.push_back({"binary", key, bytes_in(code)});
   for (const Tensor& weight : graph.constants) {
-    sections.push_back({"weight", describe_type(weight), Bytes(weight.data(), weight.bytes())});
+    sections.push_back({"weight", describe_type(weight), bytes_of(weight)});
   }
   for (const auto& [plan, text] : engine.images)
-    sections.push_back({"image", fmt::format("{} {}", release(), plan), bytes_of(text)});
+    sections.push_back({"image", fmt::format("{} {}", release(), plan), bytes_in(text)});
   ir::parallel_for(std::ssize(sections),
                    [&](std::int64_t i) { sections[i].checksum = digest(sections[i].bytes); });
 
   std::set<std::string> stored;
   for (const Section& section : sections) stored.insert(section.checksum);
   for (const auto& [checksum, data] : engine.data) {
-    if (!stored.contains(checksum))
-      sections.push_back({"data", "", Bytes(data.data(), data.bytes()), checksum});
+    if (!stored.contains(checksum)) sections.push_back({"data", "", bytes_of(data), checksum});
   }
   return sections;
 }
@@ -113,9 +112,9 @@ class Reader {
                           file_.at(section.bytes.data() - file_.data.get()));
         engine.data.emplace(section.checksum, data);
         if (section.kind == "graph") graph = section.bytes;
-        if (section.kind == "target") engine.target = text_of(section.bytes);
-        if (section.kind == "tactics") engine.tactics = text_of(section.bytes);
-        if (section.kind == "binary") engine.binaries.emplace(section.detail, text_of(section.bytes));
+        if (section.kind == "target") engine.target = text_in(section.bytes);
+        if (section.kind == "tactics") engine.tactics = text_in(section.bytes);
+        if (section.kind == "binary") engine.binaries.emplace(section.detail, text_in(section.bytes));
         if (section.kind == "weight") weights.push_back(tensor_of_type(section.detail, data));
         if (section.kind == "image") read_image(section, engine);
       }
@@ -164,7 +163,7 @@ class Reader {
     require(std::ranges::equal(digest(index), header.index_digest), "its index fails its checksum");
 
     std::vector<Section> sections;
-    std::istringstream lines(text_of(index));
+    std::istringstream lines(text_in(index));
     for (std::string line; std::getline(lines, line);) {
       std::istringstream fields(line);
       Section& section = sections.emplace_back();
@@ -184,7 +183,7 @@ class Reader {
     std::istringstream fields(section.detail);
     std::string writer;
     std::size_t plan = 0;
-    if (fields >> writer >> plan && writer == release()) engine.images[plan] = text_of(section.bytes);
+    if (fields >> writer >> plan && writer == release()) engine.images[plan] = text_in(section.bytes);
   }
 
   std::string path_;
@@ -233,7 +232,7 @@ void write_engine_file(const std::filesystem::path& path, const EngineFile& engi
 
   Header header{.file_size = sizeof(Header) + index.size(), .index_size = index.size()};
   std::ranges::copy(digest(index), header.index_digest.begin());
-  std::vector<Bytes> parts{std::as_bytes(std::span(&header, 1)), bytes_of(index)};
+  std::vector<Bytes> parts{std::as_bytes(std::span(&header, 1)), bytes_in(index)};
   for (const Section& section : sections) {
     const Bytes padding = Bytes(zeros).first(padding_after(header.file_size));
     parts.insert(parts.end(), {padding, section.bytes});

@@ -7,7 +7,6 @@
 
 #include "backend/constant_pool.h"
 #include "backend/dead_rows.h"
-#include "backend/updates.h"
 
 namespace netrun::backend {
 namespace {
@@ -183,7 +182,7 @@ std::vector<Tensor> run_step(Device& device, const Step& step, const Tactic& tac
                 plan_memory(region, std::array{Access{.workspace = tactic.workspace}}));
   for (std::size_t i = 0; i < alone.inputs.size(); ++i) {
     const Tensor buffer = pack_with_poisoned_padding(inputs[i], region.values[alone.inputs[i]].layout);
-    memory.write_raw(alone.inputs[i], {buffer.data(), buffer.bytes()});
+    memory.write_raw(alone.inputs[i], bytes_of(buffer));
   }
   for (const ir::ValueId output : alone.outputs) memory.fill(output, poison);
   const Bindings bindings = memory.bindings(alone, pool.buffers(tactic), 0);

@@ -68,6 +68,8 @@ Step fit_step(const Step& step, const ir::Dims& dims) {
           step.outputs};
 }
 
+Step typical_step(const Step& step) { return fit_step(step, profiles_of(step.region).front()); }
+
 Tactic fit_tactic(const Step& step, const Tactic& tactic, const ir::Dims& dims) {
   Tactic fitted{.provider = tactic.provider,
                 .name = tactic.name,
@@ -146,7 +148,7 @@ Plan in_detail(Plan plan) {
 std::vector<Tactic> offer_by_shape(const Step& step, const Provider& provider) {
   if (!step.is_general()) return provider(step);
   const auto general = std::make_shared<const Step>(step);
-  std::vector<Tactic> tactics = provider(fit_step(step, profiles_of(step.region).front()));
+  std::vector<Tactic> tactics = provider(typical_step(step));
   for (Tactic& tactic : tactics) {
     tactic.is_general = true;
     tactic.resize = [general, provider, name = tactic.name, packed = tactic.constants](const ir::Dims& dims) {

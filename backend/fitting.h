@@ -15,6 +15,8 @@ inline constexpr std::size_t least_omitted_bytes = 32768;
 
 /// `step` with constant extents.
 Step fit_step(const Step& step, const ir::Dims& dims);
+/// The same at the shape that it is planned for.
+Step typical_step(const Step& step);
 
 /// The tactic of `step` at one shape, without its sources and constants. It refers to `tactic`. Throws
 /// `Unsupported` if that has no way to run the shape after all.

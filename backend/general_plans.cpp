@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/dimensions.h"
 #include "backend/lowering.h"
 #include "ir/control.h"
 #include "ir/passes/control_flow.h"
@@ -9,14 +10,6 @@
 
 namespace netrun::backend {
 namespace {
-
-bool has_node(const ir::Graph& graph, bool (*is_wanted)(const ir::Node&)) {
-  return std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
-    return is_wanted(node) || std::ranges::any_of(ir::graphs_in(node), [&](const auto& inner) {
-             return has_node(*inner, is_wanted);
-           });
-  });
-}
 
 bool is_branch_or_loop(const ir::Node& node) {
   return node.as<ir::Branch>() != nullptr || node.as<ir::Loop>() != nullptr;
@@ -30,11 +23,12 @@ bool waits(const ir::Node& node) {
 
 /// A run that waits is slow and cannot be captured, which is worse than planning each shape.
 void refuse_needless_waits(const ir::Graph& general, const ir::Graph& network, const SizeClasses& classes) {
-  if (ir::is_stage_body(network) || !has_node(general, waits) || !has_node(general, is_branch_or_loop))
+  if (ir::is_stage_body(network) || !ir::holds_node(general, waits) ||
+      !ir::holds_node(general, is_branch_or_loop))
     return;
   const auto waits_at = [&](const ir::Dims& dims) {
     try {
-      return has_node(ir::specialize(network, dims), waits);
+      return ir::holds_node(ir::specialize(network, dims), waits);
     } catch (const Error&) {
       return false;  // The network refuses that shape.
     }
@@ -91,7 +85,7 @@ GeneralPlans::Lowered GeneralPlans::lower_for(std::size_t size_class) const {
       ir::generalize(*network_, typical, ranged_dimensions(*network_)), ir::is_stage_body(*network_));
   refuse_needless_waits(general, *network_, classes_);
   ir::Graph graph = lower(general, *device_);
-  for (ir::Dimension& dimension : graph.dimensions) dimension.tuned.clear();
+  set_profiles(graph.dimensions, {});
   std::string fingerprint = ir::fingerprint(graph);
   return {std::move(graph), std::move(fingerprint)};
 }
@@ -101,10 +95,7 @@ void GeneralPlans::make(std::size_t size_class, const Lowered& lowered) {
   const auto& [typical, samples] = classes_.all()[size_class];
   ir::Graph graph = ir::generalize(lowered.graph, typical, ranged_dimensions(*network_));
   // Providers find the samples as the profiles of each step's region.
-  for (ir::Dimension& dimension : graph.dimensions) {
-    dimension.tuned.clear();
-    for (const ir::Dims& sample : samples) dimension.tuned.push_back(sample.at(dimension.symbol.name()));
-  }
+  set_profiles(graph.dimensions, samples);
   fitters_[size_class] = std::make_unique<const Fitter>(make_(std::move(graph), typical));
 }
 

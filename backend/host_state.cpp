@@ -14,9 +14,7 @@ constexpr std::int32_t reported_code = std::numeric_limits<std::int32_t>::min();
 
 }  // namespace
 
-Error fault_of(const Plan& plan, std::size_t step) {
-  return fault_of((plan.general ? *plan.general : plan).steps.at(step));
-}
+Error fault_of(const Plan& plan, std::size_t step) { return fault_of(plan.origin().steps.at(step)); }
 
 Error fault_of(const Step& step) {
   const ir::Node* node = unfused_node(step);
@@ -40,9 +38,7 @@ std::int32_t HostState::code_for(const std::shared_ptr<const Plan>& plan, std::s
 }
 
 void HostState::report(const Error& error, std::int32_t* fault, Stream& stream) {
-  std::int32_t code = 0;
-  stream.download(std::as_writable_bytes(std::span(&code, 1)), fault);
-  if (code != 0) return;
+  if (fetch<std::int32_t>(stream, fault) != 0) return;
   reported_ = error;
   stream.upload(fault, std::as_bytes(std::span(&reported_code, 1)));
 }

@@ -7,10 +7,12 @@
 #include <set>
 #include <utility>
 
+#include "backend/aliases.h"
 #include "backend/concatenations.h"
 #include "backend/plugin_lowering.h"
-#include "backend/updates.h"
+#include "ir/analysis.h"
 #include "ir/control.h"
+#include "ir/passes/editing.h"
 
 namespace netrun::backend {
 namespace {
@@ -30,10 +32,8 @@ bool follows_axis(const ir::Formula& formula, int operand, int axis) {
   const auto look_for_index = [&](const ir::Expr& part) {
     follows = follows || (part->op == ir::Op::integer && part->extent.uses(formula.indices[axis]));
   };
-  ir::visit(formula.body, [&](const ir::Expr& expr) {
-    if (expr->op == ir::Op::read && expr->operand == operand)
-      ir::visit(expr->arguments[axis], look_for_index);
-  });
+  for (const ir::Expr& read : ir::reads_of(formula.body, operand))
+    ir::visit(read->arguments[axis], look_for_index);
   return follows;
 }
 
@@ -63,6 +63,32 @@ std::optional<CallLayouts> claim(const Device& device, const ir::Graph& graph, c
     return device.claim(graph, call);
   } catch (const ir::NotConstant&) {
     return std::nullopt;
+  }
+}
+
+ValueId add_store(ir::Graph& graph, const ir::Port& port) {
+  ir::Value copy = graph.values[port.value];
+  copy.name = port.name;
+  copy.layout = {};
+  return graph.add_node({.operation = ir::Primitive{.kind = ir::Primitive::Kind::store},
+                         .inputs = {port.value},
+                         .locations = {port.location}},
+                        std::move(copy));
+}
+
+/// Ends the graph with a `store` for each output with an alias. That is a copy into the input's buffer,
+/// unless the memory plan finds that the value can be made there.
+void add_stores(ir::Graph& graph) {
+  const auto has_alias = [](const ir::Port& port) { return port.alias.has_value(); };
+  if (std::ranges::none_of(graph.outputs, has_alias)) return;
+  const std::vector<ValueId> owners = find_aliases(graph).owners;
+  // What lies in an input might be written over by another store, as when two inputs swap.
+  for (ir::Port& port : graph.outputs) {
+    if (port.alias && holds_port(graph.inputs, owners, owners[port.value]))
+      port.value = add_store(graph, port);
+  }
+  for (ir::Port& port : graph.outputs) {
+    if (port.alias) port.value = add_store(graph, port);
   }
 }
 
@@ -170,8 +196,7 @@ class LayoutChooser {
     ir::Value copy = graph_.values[source];
     copy.layout = layout;
     const std::vector<ir::Symbol> indices = ir::make_indices(copy.shape);
-    const std::vector<ir::Extent> subscripts(indices.begin(), indices.end());
-    ir::Node node{.operation = ir::Formula{indices, ir::read(0, copy.type, subscripts)},
+    ir::Node node{.operation = ir::Formula{indices, ir::read_at(0, copy.type, indices)},
                   .inputs = {source},
                   .locations = std::move(locations),
                   .name = "reformat"};

@@ -2,8 +2,6 @@
 
 #include <stdexcept>
 
-#include "backend/plan.h"
-
 namespace netrun::backend {
 
 Buffer allocate_zeroed(Device& device, Stream& stream, std::size_t bytes) {
@@ -55,7 +53,7 @@ std::byte* Memory::address(ir::ValueId value) const {
 
 void Memory::write(ir::ValueId value, const Tensor& tensor) {
   const Tensor buffer = ir::pack(tensor, graph_->values[value].layout);
-  write_raw(value, {buffer.data(), buffer.bytes()});
+  write_raw(value, bytes_of(buffer));
 }
 
 Tensor Memory::read(ir::ValueId value) {
@@ -78,7 +76,7 @@ void Memory::write_raw(ir::ValueId value, std::span<const std::byte> bytes) {
 Tensor Memory::read_raw(ir::ValueId value) {
   const ir::Value& described = graph_->values[value];
   Tensor buffer(described.type, {ir::storage_size(described.layout, ir::to_shape(shape_of(value))).value()});
-  if (buffer.bytes() > 0) stream_->download({buffer.data(), buffer.bytes()}, address(value));
+  if (buffer.bytes() > 0) stream_->download(bytes_of(buffer), address(value));
   return buffer;
 }
 
@@ -100,8 +98,7 @@ Bindings Memory::bindings(const Step& step, std::span<const Buffer> constants, s
 }
 
 std::optional<std::size_t> Memory::take_fault() {
-  std::int32_t code = 0;
-  stream_->download(std::as_writable_bytes(std::span(&code, 1)), buffers_.fault.get());
+  const auto code = fetch<std::int32_t>(*stream_, buffers_.fault.get());
   if (code == 0) return std::nullopt;
   stream_->fill(buffers_.fault.get(), std::byte{0}, sizeof code);
   if (code < 0) throw buffers_.host->fault(code);

@@ -5,9 +5,6 @@
 #include <map>
 #include <numeric>
 
-#include "backend/plan.h"
-#include "backend/updates.h"
-
 namespace netrun::backend {
 namespace {
 
@@ -56,7 +53,58 @@ constexpr std::array<Priority, 5> priorities{
     [](const Block& block) { return static_cast<double>(block.last); },
 };
 
+/// For each owner, the one that may take its memory over, since it is an update that nothing reads past.
+std::map<ir::ValueId, ir::ValueId> find_heirs(const ir::Graph& graph, std::span<const Access> accesses,
+                                              const std::vector<ir::ValueId>& owners) {
+  std::map<ir::ValueId, std::size_t> last_access;
+  for (std::size_t time = 0; time < accesses.size(); ++time) {
+    for (const ir::ValueId value : accesses[time].values) last_access[owners[value]] = time;
+  }
+  std::map<ir::ValueId, ir::ValueId> heirs;
+  for (std::size_t time = 0; time < accesses.size(); ++time) {
+    const Access& access = accesses[time];
+    if (!access.update) continue;
+    const ir::ValueId old = owners[access.update->first];
+    const auto is_old = [&](ir::ValueId value) { return owners[value] == old; };
+    if (last_access.at(old) == time && std::ranges::count_if(access.values, is_old) == 1 &&
+        !holds_port(graph.outputs, owners, old))
+      heirs.emplace(old, owners[access.update->second]);
+  }
+  return heirs;
+}
+
+/// Makes a step's output lie in the input that it updates, as a scatter's may. An input of the network is
+/// written over only on the way to its own `store`.
+void share_updated(const ir::Graph& graph, std::span<const Access> accesses,
+                   std::vector<ir::ValueId>& owners) {
+  if (std::ranges::none_of(accesses, [](const Access& access) { return access.update.has_value(); })) return;
+  std::map<ir::ValueId, ir::ValueId> heirs = find_heirs(graph, accesses, owners);
+  const auto last_heir = [&](ir::ValueId owner) {
+    while (heirs.contains(owner)) owner = heirs.at(owner);
+    return owner;
+  };
+  for (int input = 0; input < std::ssize(graph.inputs); ++input) {
+    const ir::ValueId value = graph.inputs[input].value;
+    const auto store = std::ranges::find(graph.outputs, std::optional(input), &ir::Port::alias);
+    if (store == graph.outputs.end() || last_heir(value) != store->value) heirs.erase(value);
+  }
+  // A line of heirs that starts elsewhere must stay out of the input's buffer, which others may still read.
+  for (const ir::Port& store : graph.outputs) {
+    if (store.alias && last_heir(graph.inputs[*store.alias].value) != store.value)
+      std::erase_if(heirs, [&](const auto& entry) { return entry.second == store.value; });
+  }
+  for (ir::ValueId& owner : owners) owner = last_heir(owner);
+}
+
 }  // namespace
+
+Storage storage_of(const ir::Value& value) {
+  const auto scalars = static_cast<std::size_t>(ir::storage_size(value.layout, value.shape).value());
+  return {.strides = ir::values(ir::vector_strides(value.layout, value.shape)),
+          .vectorized_dim = value.layout.vector_axis,
+          .components_per_element = value.layout.lanes,
+          .bytes = scalars * size_of(value.type)};
+}
 
 Arena pack_blocks(std::span<const Block> blocks) {
   const std::size_t peak = peak_of(blocks);

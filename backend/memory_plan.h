@@ -19,6 +19,17 @@ constexpr std::size_t align_block(std::size_t bytes) {
   return (bytes + block_alignment - 1) / block_alignment * block_alignment;
 }
 
+/// How a value with constant extents lies in memory, in TensorRT's terms.
+struct Storage {
+  std::vector<std::int64_t> strides;
+  /// -1 if there is none.
+  int vectorized_dim = -1;
+  int components_per_element = 1;
+  std::size_t bytes = 0;
+};
+
+Storage storage_of(const ir::Value& value);
+
 /// Memory that is in use from time `first` to time `last`, both included.
 struct Block {
   std::size_t bytes = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "backend/step.h"
@@ -8,13 +9,21 @@
 
 namespace netrun::backend {
 
+/// All but the constants, in order.
+std::vector<const ir::Node*> computed_nodes(const ir::Graph& region);
+
+bool is_among(const std::vector<ir::Port>& ports, ir::ValueId value);
+/// Whether a step can read the value without computing it, since it is an input or a constant.
+bool is_in_memory(const ir::Graph& region, ir::ValueId value);
+
 /// The node of a step that is a primitive, a branch, a loop or a stage, none of which fuses. Otherwise null.
 const ir::Node* unfused_node(const Step& step);
 
-/// Where the inputs of such a node lie: among the step's inputs, or row-major among the tactic's constants.
+/// Where the inputs of a step's only node lie: among the step's inputs, or among the tactic's constants.
 class Operands {
  public:
-  Operands(const Step& step, const ir::Node& node);
+  /// Constants are row-major, unless `layouts` has one for each input.
+  Operands(const Step& step, const ir::Node& node, std::span<const ir::Layout> layouts = {});
 
   /// To be the first of `Tactic::constants`.
   const std::vector<Packing>& constants() const { return constants_; }

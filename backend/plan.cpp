@@ -7,12 +7,17 @@
 
 namespace netrun::backend {
 
-Storage storage_of(const ir::Value& value) {
-  const auto scalars = static_cast<std::size_t>(ir::storage_size(value.layout, value.shape).value());
-  return {.strides = ir::values(ir::vector_strides(value.layout, value.shape)),
-          .vectorized_dim = value.layout.vector_axis,
-          .components_per_element = value.layout.lanes,
-          .bytes = scalars * size_of(value.type)};
+void try_library(const PlannedStep& step, void* stand_in, Stream& stream) {
+  if (step.tactic.startup_us == 0) return;
+  step.tactic.bind({.inputs = std::vector(step.inputs.size(), stand_in),
+                    .outputs = std::vector(step.outputs.size(), stand_in),
+                    .constants = std::vector(step.tactic.constants.size(), stand_in),
+                    .workspace = stand_in},
+                   stream);
+}
+
+bool is_aliased(const ir::Graph& graph, std::size_t input) {
+  return std::ranges::count(graph.outputs, std::optional(static_cast<int>(input)), &ir::Port::alias) > 0;
 }
 
 std::vector<ir::Location> locations_of(const Step& step) {

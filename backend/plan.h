@@ -29,20 +29,19 @@ struct Plan {
   /// What the packed constants take on the device; 0 on one that cannot run.
   std::size_t constant_bytes = 0;
   /// The general plan that this one was fitted from, if any. To be quick, a fitted plan has only the values
-  /// and ports of its graph, and no regions: `general_plan.h` can fill them in.
+  /// and ports of its graph, and no regions: `fitting.h` can fill them in.
   std::shared_ptr<const Plan> general{};
+
+  /// The plan that has this one's nodes and regions.
+  const Plan& origin() const { return general ? *general : *this; }
 };
 
-/// How a value with constant extents lies in memory, in TensorRT's terms.
-struct Storage {
-  std::vector<std::int64_t> strides;
-  /// -1 if there is none.
-  int vectorized_dim = -1;
-  int components_per_element = 1;
-  std::size_t bytes = 0;
-};
+/// Binds a general step only to learn whether its library accepts it, with `stand_in` for every address.
+/// Passes `Unsupported` on.
+void try_library(const PlannedStep& step, void* stand_in, Stream& stream);
 
-Storage storage_of(const ir::Value& value);
+/// Whether an output updates the input at this position.
+bool is_aliased(const ir::Graph& graph, std::size_t input);
 
 /// The distinct places that a step came from, the one to blame first.
 std::vector<ir::Location> locations_of(const Step& step);

@@ -19,7 +19,6 @@
 
 #include "backend/cache.h"
 #include "backend/control/control.h"
-#include "backend/early_offers.h"
 #include "backend/fitting.h"
 #include "backend/operands.h"
 #include "backend/regions.h"
@@ -31,8 +30,6 @@ namespace netrun::backend {
 namespace {
 
 constexpr std::string_view zeros = "zeros";
-
-std::span<const std::byte> bytes_of(const Tensor& tensor) { return {tensor.data(), tensor.bytes()}; }
 
 std::string store(const Tensor& tensor, FileData& data) {
   return data.emplace(digest(bytes_of(tensor)), tensor).first->first;
@@ -178,10 +175,8 @@ Unit restore_unit(Step step, const StepRecord& entry, std::span<const Tensor> pa
   const auto is_named = [&](const Tactic& tactic) {
     return tactic.provider == entry.provider && tactic.name == entry.tactic;
   };
-  const auto* early =
-      unfused_node(unit.step) == nullptr ? dynamic_cast<const EarlyOffers*>(&device) : nullptr;
-  for (Tactic& tactic :
-       early != nullptr ? early->offer_until(unit.step, is_named) : offer_step(unit.step, {device})) {
+  for (Tactic& tactic : unfused_node(unit.step) == nullptr ? device.offer_until(unit.step, is_named)
+                                                           : offer_step(unit.step, {device})) {
     if (!is_named(tactic) || unit.step.name != entry.name || tactic.constants.size() != packed.size())
       continue;
     for (std::size_t i = 0; i < packed.size(); ++i) {

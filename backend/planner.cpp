@@ -13,6 +13,23 @@
 #include "backend/tuner.h"
 
 namespace netrun::backend {
+namespace {
+
+void add_sources(const Plan& plan, std::set<std::string>& sources) {
+  for (const PlannedStep& step : plan.steps)
+    sources.insert(step.tactic.sources.begin(), step.tactic.sources.end());
+}
+
+Binaries compile_batch(const std::set<std::string>& distinct, Device& device, const Options& options) {
+  if (distinct.empty()) return {};
+  const std::vector<std::string> sources(distinct.begin(), distinct.end());
+  options.report_progress("compiling", 0, sources.size());
+  Binaries binaries = device.compile(sources);
+  options.report_progress("compiling", sources.size(), sources.size());
+  return binaries;
+}
+
+}  // namespace
 
 Planner::Planner(ir::Graph lowered, ir::Dims dims, std::shared_ptr<Device> device, const Options& options,
                  ConstantPool& pool)
@@ -107,16 +124,11 @@ std::vector<Planner::Refusal> Planner::try_binding(const Plan& plan, Stream& str
   std::vector<Refusal> refusals;
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
     const PlannedStep& step = plan.steps[i];
-    const auto stand_ins = [&](std::size_t count) { return std::vector<void*>(count, stand_in.get()); };
     try {
       if (memory) {
         step.tactic.bind(memory->bindings(step, step.constants, i), stream);
-      } else if (step.tactic.startup_us > 0) {
-        step.tactic.bind({.inputs = stand_ins(step.inputs.size()),
-                          .outputs = stand_ins(step.outputs.size()),
-                          .constants = stand_ins(step.constants.size()),
-                          .workspace = stand_in.get()},
-                         stream);
+      } else {
+        try_library(step, stand_in.get(), stream);
       }
     } catch (const Unsupported& unsupported) {
       refusals.push_back({i, unsupported.what()});
@@ -124,24 +136,6 @@ std::vector<Planner::Refusal> Planner::try_binding(const Plan& plan, Stream& str
   }
   return refusals;
 }
-
-namespace {
-
-void add_sources(const Plan& plan, std::set<std::string>& sources) {
-  for (const PlannedStep& step : plan.steps)
-    sources.insert(step.tactic.sources.begin(), step.tactic.sources.end());
-}
-
-Binaries compile_batch(const std::set<std::string>& distinct, Device& device, const Options& options) {
-  if (distinct.empty()) return {};
-  const std::vector<std::string> sources(distinct.begin(), distinct.end());
-  options.report_progress("compiling", 0, sources.size());
-  Binaries binaries = device.compile(sources);
-  options.report_progress("compiling", sources.size(), sources.size());
-  return binaries;
-}
-
-}  // namespace
 
 Binaries compile_plan(const Plan& plan, const Options& options) {
   std::set<std::string> sources;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/analysis.h"
+#include "ir/calls.h"
 #include "ir/control.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
@@ -50,7 +51,7 @@ ir::Graph refit_definition(const ir::Call& call, std::span<const ir::Value> port
     const ir::Value& agreed = ports[old.inputs.size() + graph.outputs.size()];
     graph.outputs.push_back({.name = "result", .value = refitted(graph, result, agreed, {})});
   }
-  return ir::inline_calls(graph, [](const ir::Graph&, const ir::Node&) { return false; });
+  return ir::inline_calls(graph);
 }
 
 /// A declaration that disagrees with the class would have the class write outside its buffers.
@@ -65,14 +66,6 @@ void check_outputs(const ir::PluginObject& object, const ir::PluginCall& call,
                                    to_string(theirs.type), ir::to_string(theirs.shape), to_string(ours.type),
                                    ir::to_string(ours.shape)));
   }
-}
-
-/// At any depth.
-bool holds_plugin(const ir::Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const ir::Node& node) {
-    return ir::is_plugin(node) ||
-           std::ranges::any_of(ir::graphs_in(node), [](const auto& inner) { return holds_plugin(*inner); });
-  });
 }
 
 class Adapter {
@@ -115,8 +108,7 @@ class Adapter {
   std::vector<Format> arriving(ValueId value) const {
     while (uses_.producer(value) >= 0) {
       const ir::Node& node = old_.nodes[uses_.producer(value)];
-      if (node.as<ir::Call>() != nullptr && node.as<ir::Call>()->layer == "conv")
-        return {Format::hwc8, Format::hwc, Format::hwc16, Format::linear};
+      if (ir::is_call_of(node, "conv")) return {Format::hwc8, Format::hwc, Format::hwc16, Format::linear};
       const auto main = std::ranges::find_if(node.inputs, [&](ValueId input) {
         return old_.values[input].shape.size() == old_.values[value].shape.size();
       });
@@ -217,7 +209,8 @@ ir::Graph adapt_plugins(const ir::Graph& graph, const Device& device) {
 ir::Graph with_plugin_states(ir::Graph graph) {
   for (ir::Node& node : graph.nodes) {
     for (std::shared_ptr<const ir::Graph>* inner : ir::graph_slots(node)) {
-      if (holds_plugin(**inner)) *inner = std::make_shared<const ir::Graph>(with_plugin_states(**inner));
+      if (ir::holds_node(**inner, ir::is_plugin))
+        *inner = std::make_shared<const ir::Graph>(with_plugin_states(**inner));
     }
     if (!ir::is_plugin(node)) continue;
     ir::PluginCall call = ir::plugin_of(node);

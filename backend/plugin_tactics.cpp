@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "backend/floor.h"
-#include "backend/packing.h"
 #include "backend/plugin_lowering.h"
 #include "ir/plugin/registry.h"
 
@@ -12,10 +11,6 @@ namespace netrun::backend {
 namespace {
 
 using Clone = std::shared_ptr<ir::PluginClone>;
-
-std::size_t position_of(const std::vector<ir::Port>& ports, ir::ValueId value) {
-  return std::ranges::find(ports, value, &ir::Port::value) - ports.begin();
-}
 
 /// Runs a class on the device, or on the host of a GPU.
 class ClassBinder {
@@ -119,33 +114,25 @@ class ClassBinder {
 bool has_plugin(const Step& step) { return std::ranges::any_of(step.region.nodes, ir::is_plugin); }
 
 std::optional<PluginStep> PluginStep::of(const Step& step, const Limits& limits) {
-  const ir::Graph& region = step.region;
-  const auto computes = [](const ir::Node& node) { return node.as<ir::Constant>() == nullptr; };
-  if (std::ranges::count_if(region.nodes, computes) != 1) return std::nullopt;
-  const ir::Node& node = *std::ranges::find_if(region.nodes, computes);
-  PluginStep result{
-      .node = node,
-      .call = ir::plugin_of(node),
-      .ports = ir::ports_of(region, node),
-      .tactic = {.provider = "plugin", .estimated_us = floor_of(step, limits).us, .is_general = true}};
-  for (const ir::ValueId input : node.inputs) {
-    const std::size_t port = result.places.size();
-    if (const Tensor* constant = ir::constant_of(region, input)) {
-      result.places.push_back({&Bindings::constants, result.tactic.constants.size()});
-      result.tactic.constants.push_back(
-          packing_in(ir::plugin_layout(result.call.port_formats.at(port), result.ports[port]), *constant));
-    } else {
-      result.places.push_back({&Bindings::inputs, position_of(region.inputs, input)});
-    }
-  }
-  for (const ir::ValueId output : node.outputs)
-    result.places.push_back({&Bindings::outputs, position_of(region.outputs, output)});
-  return result;
+  const std::vector<const ir::Node*> nodes = computed_nodes(step.region);
+  if (nodes.size() != 1) return std::nullopt;
+  const ir::Node& node = *nodes.front();
+  const ir::PluginCall call = ir::plugin_of(node);
+  const std::vector<ir::Value> ports = ir::ports_of(step.region, node);
+  std::vector<ir::Layout> layouts;
+  for (std::size_t port = 0; port < node.inputs.size(); ++port)
+    layouts.push_back(ir::plugin_layout(call.port_formats.at(port), ports[port]));
+  const Operands inputs(step, node, layouts);
+  const Tactic tactic{.provider = "plugin",
+                      .estimated_us = floor_of(step, limits).us,
+                      .constants = inputs.constants(),
+                      .is_general = true};
+  return PluginStep{node, call, ports, inputs, tactic};
 }
 
 std::vector<void*> PluginStep::addresses(const Bindings& bindings) const {
-  std::vector<void*> found;
-  for (const Address& place : places) found.push_back((bindings.*place.list).at(place.position));
+  std::vector<void*> found = inputs.addresses(bindings);
+  found.insert(found.end(), bindings.outputs.begin(), bindings.outputs.end());
   return found;
 }
 

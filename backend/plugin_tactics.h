@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/device.h"
+#include "backend/operands.h"
 #include "ir/plugin/instance.h"
 
 namespace netrun::backend {
@@ -13,16 +14,10 @@ struct PluginStep {
   /// The address of each port.
   std::vector<void*> addresses(const Bindings& bindings) const;
 
-  /// Where a port's address is among the bindings.
-  struct Address {
-    std::vector<void*> Bindings::* list = nullptr;
-    std::size_t position = 0;
-  };
-
   ir::Node node;
   ir::PluginCall call;
   std::vector<ir::Value> ports;
-  std::vector<Address> places;
+  Operands inputs;
   /// With all but its name, its workspace, its sources and `bind`.
   Tactic tactic;
 };

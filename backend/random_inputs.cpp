@@ -64,7 +64,7 @@ std::vector<Role> find_roles(const ir::Graph& graph) {
   const auto holds_integers = [&](const ir::Port& port) { return is_integer(graph.values[port.value].type); };
   if (std::ranges::none_of(graph.inputs, holds_integers)) return roles;
 
-  const ir::Graph flat = ir::inline_calls(graph, [](const ir::Graph&, const ir::Node&) { return false; });
+  const ir::Graph flat = ir::inline_calls(graph);
   std::vector<Origin> origins(flat.values.size());
   for (std::size_t i = 0; i < flat.inputs.size(); ++i) {
     if (holds_integers(graph.inputs[i])) origins[flat.inputs[i].value].inputs = {i};

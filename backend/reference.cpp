@@ -73,13 +73,6 @@ bool computes_narrow_floats(const ir::Graph& graph) {
   });
 }
 
-bool allows_tf32(const ir::Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const ir::Node& node) {
-    return node.allows_tf32 ||
-           std::ranges::any_of(ir::graphs_in(node), [](const auto& inner) { return allows_tf32(*inner); });
-  });
-}
-
 /// Rounds what the f32 sums read to bf16, which has f32's range and errors large enough to measure.
 ir::Graph with_coarse_sums(ir::Graph graph) {
   for (ir::Node& node : graph.nodes) {
@@ -137,7 +130,7 @@ std::vector<Reference> step_reference(const ir::Graph& region, std::span<const T
 }
 
 std::vector<Reference> network_reference(const ir::Graph& network, std::span<const Tensor> inputs) {
-  const ir::Graph graph = ir::inline_calls(network, [](const ir::Graph&, const ir::Node&) { return false; });
+  const ir::Graph graph = ir::inline_calls(network);
   std::vector<Reference> references = with_tolerance_of_types(graph, inputs);
 
   const bool has_narrow_floats = computes_narrow_floats(graph);
@@ -150,7 +143,7 @@ std::vector<Reference> network_reference(const ir::Graph& network, std::span<con
     allow_for(evaluate_widened(with_coarse_sums(ir::widen_floats(graph)), inputs), 1, references);
 
   // The evaluator cannot round as TF32 or another order of summing would, but small errors scale linearly.
-  const bool has_tf32 = allows_tf32(graph);
+  const bool has_tf32 = ir::holds_node(graph, &ir::Node::allows_tf32);
   if ((has_tf32 || !has_narrow_floats) && std::ranges::any_of(graph.nodes, has_f32_sum)) {
     // TF32 has the digits of f16, and tensor cores may truncate to them, which errs twice as far.
     const double roundoff =

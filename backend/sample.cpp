@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "backend/plan.h"
+#include "backend/memory_plan.h"
 
 namespace netrun::backend {
 namespace {

@@ -4,8 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "backend/updates.h"
-
 namespace netrun::backend {
 namespace {
 

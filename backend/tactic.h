@@ -49,6 +49,12 @@ struct Bindings {
 /// Enqueues a step on the stream that it was bound to, without allocating or waiting.
 using Launch = std::function<void()>;
 
+inline Launch in_turn(std::vector<Launch> launches) {
+  return [launches = std::move(launches)] {
+    for (const Launch& launch : launches) launch();
+  };
+}
+
 /// One way to compute one step. It does not refer to the `Step` that it was offered for.
 struct Tactic {
   /// `netrun`, `cudnn`, `cublas`, `onednn` or `plugin`.

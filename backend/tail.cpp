@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "backend/operands.h"
 #include "ir/calls.h"
 #include "ir/evaluator.h"
 
@@ -122,10 +123,7 @@ class TailMatcher {
 }  // namespace
 
 std::optional<Tail> match_tail(const ir::Graph& region) {
-  std::vector<const ir::Node*> work;
-  for (const ir::Node& node : region.nodes) {
-    if (node.as<ir::Constant>() == nullptr) work.push_back(&node);
-  }
+  const std::vector<const ir::Node*> work = computed_nodes(region);
   if (work.empty() || work.size() > 2 || region.outputs.size() != 1) return std::nullopt;
   const ir::Node& call = *work.front();
   const bool is_conv = ir::as_conv(region, call).has_value();

@@ -61,7 +61,7 @@ void check_chosen_tactics(Execution& execution, Activations* activations, Verifi
   const Plan& plan = execution.plan();
   execution.trace(
       [&](const PlannedStep& ran, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-        const Step& general = plan.general ? plan.general->steps[&ran - plan.steps.data()] : ran;
+        const Step& general = plan.origin().steps[&ran - plan.steps.data()];
         const Step step = fit_step(general, plan.dims);
         check_step(step, ran.tactic, outputs, fitted_reference(general, step, inputs), report);
         if (activations == nullptr) return;
@@ -92,8 +92,7 @@ void check_unit(const Plan& plan, const Unit& unit, Activations& activations, Ve
 
 void check_all_tactics(const Plan& plan, std::string_view filter, Activations& activations,
                        Verification& report) {
-  Alternatives alternatives =
-      find_alternatives(plan.general ? plan.general->graph : plan.graph, *plan.device, {});
+  Alternatives alternatives = find_alternatives(plan.origin().graph, *plan.device, {});
   // Together they compile on all cores.
   std::vector<std::string> sources;
   for (Unit& unit : alternatives.units) {

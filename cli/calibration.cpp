@@ -12,10 +12,7 @@ void print_kept(const Calibration& calibration) {
   Table table("<<>>", "  ");
   table.add({"layer", "line", "error", "work"});
   for (const KeptLayer& layer : calibration.kept) {
-    table.add({layer.name,
-               fmt::format("{}:{}", std::filesystem::path(layer.source.file).filename().string(),
-                           layer.source.line),
-               fmt::format("{:.1f}%", 100 * layer.error_share),
+    table.add({layer.name, spell_place(layer.source), fmt::format("{:.1f}%", 100 * layer.error_share),
                fmt::format("{:.1f}%", 100 * layer.work_share)});
   }
   table.print();

@@ -208,7 +208,7 @@ Outline outline(const Engine& engine, const Dims& given, const Profile& profile)
   const Engine::State& state = Engine::State::of(engine);
   std::shared_ptr<const backend::Plan> plan = state.plan(backend::resolve_dims(state.graph(), {}, given));
   // A fitted plan has the views of the general plan that it came from.
-  const backend::Aliases aliases = backend::find_aliases((plan->general ? plan->general : plan)->graph);
+  const backend::Aliases aliases = backend::find_aliases(plan->origin().graph);
   if (plan->general) plan = std::make_shared<backend::Plan>(backend::in_detail(*plan));
 
   Outline result{engine.device_name(), plan->dims, api::describe_plan(*plan)};

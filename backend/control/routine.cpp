@@ -60,24 +60,8 @@ std::vector<ir::Dimension> dimensions_for(const ir::Graph& body, const ir::Graph
     greatest[dimension.symbol.name()] = dimension.symbol.range().max;
   std::erase_if(samples, [&](const ir::Dims& dims) { return !has_extents_from(1, body, dims); });
   if (samples.empty()) samples = {greatest};
-  for (ir::Dimension& dimension : dimensions) {
-    dimension.tuned.clear();
-    for (const ir::Dims& sample : samples) dimension.tuned.push_back(sample.at(dimension.symbol.name()));
-  }
+  set_profiles(dimensions, samples);
   return dimensions;
-}
-
-/// The planner binds a general tactic only to learn whether its libraries accept it, with a stand-in for
-/// every address.
-void try_libraries(const Plan& plan, void* stand_in, Stream& stream) {
-  for (const PlannedStep& step : plan.steps) {
-    if (step.tactic.startup_us == 0) continue;
-    step.tactic.bind({.inputs = std::vector(step.inputs.size(), stand_in),
-                      .outputs = std::vector(step.outputs.size(), stand_in),
-                      .constants = std::vector(step.tactic.constants.size(), stand_in),
-                      .workspace = stand_in},
-                     stream);
-  }
 }
 
 }  // namespace
@@ -133,7 +117,10 @@ Tactic with_sizes(Tactic tactic, const Step& step, std::vector<Body> bodies,
   tactic.is_general = true;
   tactic.resize = std::move(resize);
   tactic.bind = [bodies = std::move(bodies)](const Bindings& bindings, Stream& stream) -> Launch {
-    for (const Body& body : bodies) try_libraries(body.plan(), bindings.workspace, stream);
+    // The planner binds a general tactic only to try its libraries.
+    for (const Body& body : bodies) {
+      for (const PlannedStep& inner : body.plan().steps) try_library(inner, bindings.workspace, stream);
+    }
     return [] { throw std::logic_error("a general branch or loop runs only once it is fitted"); };
   };
   return tactic;
@@ -173,7 +160,7 @@ Routine::Routine(std::shared_ptr<const Plan> plan, std::span<void* const>& const
       stream_(&stream),
       launches_(plan_->steps.size()) {
   for (std::size_t i = 0; i < plan_->steps.size(); ++i) {
-    const PlannedStep& step = (plan_->general ? plan_->general : plan_)->steps[i];
+    const PlannedStep& step = plan_->origin().steps[i];
     const std::span<void* const> own =
         constants.first(std::max(step.constants.size(), step.tactic.constants.size()));
     constants = constants.subspan(own.size());

@@ -45,14 +45,6 @@ double include_plan(Tactic& tactic, const Plan& plan);
 /// A short name for a plan's choices.
 std::string name_of(const Plan& plan);
 
-/// Downloads one element, and so waits for the stream.
-template <class T>
-T fetch(Stream& stream, const void* address) {
-  T value{};
-  stream.download(std::as_writable_bytes(std::span(&value, 1)), address);
-  return value;
-}
-
 /// Launches that are recorded when first needed.
 class Replay {
  public:

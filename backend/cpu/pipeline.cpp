@@ -7,8 +7,10 @@
 
 #include "backend/cpu/attention.h"
 #include "backend/cpu/limits.h"
-#include "backend/plan.h"
+#include "backend/memory_plan.h"
+#include "backend/packing.h"
 #include "ir/evaluator.h"
+#include "ir/passes/editing.h"
 
 namespace netrun::backend::cpu {
 namespace {
@@ -57,9 +59,8 @@ Pipeline::Operand Pipeline::add_constant(Packing packing, ir::Value value) {
 Pipeline::Operand Pipeline::operand(ir::ValueId id) {
   if (const auto known = operands_.find(id); known != operands_.end()) return known->second;
   const Tensor& tensor = *ir::constant_of(*region_, id);
-  return operands_[id] = add_constant(
-             {.sources = {tensor}, .recipe = "row-major", .pack = [tensor = tensor] { return tensor; }},
-             {.type = tensor.type(), .shape = region_->values[id].shape});
+  return operands_[id] =
+             add_constant(row_major(tensor), {.type = tensor.type(), .shape = region_->values[id].shape});
 }
 
 Pipeline::Operand Pipeline::define(ir::ValueId id) {
@@ -120,8 +121,7 @@ void Pipeline::compute(const ir::Formula& formula, const std::vector<Operand>& i
 
 void Pipeline::copy(const Operand& source, const Operand& target) {
   const std::vector<ir::Symbol> indices = ir::make_indices(source.value.shape);
-  const std::vector<ir::Extent> subscripts(indices.begin(), indices.end());
-  const ir::Expr element = ir::read(0, source.value.type, subscripts);
+  const ir::Expr element = ir::read_at(0, source.value.type, indices);
   compute({.indices = indices, .body = ir::convert(element, target.value.type)}, {source}, target);
 }
 
@@ -161,8 +161,7 @@ bool Pipeline::add_call(const ir::Node& node, const Primitive& primitive, const 
   const std::int64_t channels =
       result.shape[layout.order.empty() ? result.shape.size() - 1 : layout.order.back()].value();
   const Tensor biases = tail.sum.bias.value_or(Tensor(Type::f32, {channels}));
-  const Operand bias = add_constant(
-      {.sources = {biases}, .recipe = "row-major", .pack = [biases = biases] { return biases; }}, {});
+  const Operand bias = add_constant(row_major(biases), {});
   const Operand output = define(tail.sum.output);
   const std::int64_t elements = ir::volume(result.shape).value();
   run_primitive(node, primitive, layout, output);
@@ -239,9 +238,7 @@ Tactic Pipeline::finish(std::string provider, std::string name) && {
   const auto bind = [stages = std::move(stages_)](const Bindings& bindings, Stream&) -> Launch {
     std::vector<Launch> launches;
     for (const Stage& stage : stages) launches.push_back(stage(bindings));
-    return [launches = std::move(launches)] {
-      for (const Launch& launch : launches) launch();
-    };
+    return in_turn(std::move(launches));
   };
   return {.provider = std::move(provider),
           .name = std::move(name),

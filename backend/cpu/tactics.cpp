@@ -1,6 +1,5 @@
 #include "backend/cpu/tactics.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <netrun/error.h>
 
@@ -8,9 +7,10 @@
 
 #include "backend/cpu/limits.h"
 #include "backend/cpu/pipeline.h"
-#include "backend/dimensions.h"
 #include "backend/fitting.h"
 #include "backend/floor.h"
+#include "backend/module.h"
+#include "backend/operands.h"
 #include "ir/calls.h"
 #include "ir/passes/passes.h"
 #include "ir/quantization.h"
@@ -21,12 +21,8 @@ namespace {
 using Nodes = std::vector<const ir::Node*>;
 
 std::optional<Primitive> find_primitive(const ir::Graph& graph, const ir::Node& call, const Primitive* like) {
-  static const auto entry_point = [] {
-    void* module = dlopen(NETRUN_ONEDNN_MODULE, RTLD_NOW);
-    void* symbol = module == nullptr ? nullptr : dlsym(module, "netrun_find_primitive");
-    if (symbol == nullptr) throw Error(fmt::format("cannot load oneDNN: {}", dlerror()));
-    return reinterpret_cast<decltype(&netrun_find_primitive)>(symbol);
-  }();
+  static const auto entry_point = load_entry_point<decltype(netrun_find_primitive)>(
+      NETRUN_ONEDNN_MODULE, "netrun_find_primitive", "oneDNN");
   std::optional<Primitive> primitive;
   entry_point(graph, call, like, primitive);
   return primitive;
@@ -46,17 +42,8 @@ Tactic attention_tactic(const ir::Graph& region, const ir::Attention& attention)
   return std::move(pipeline).finish("netrun", "attention");
 }
 
-Nodes computed_nodes(const ir::Graph& graph) {
-  Nodes nodes;
-  for (const ir::Node& node : graph.nodes) {
-    if (node.as<ir::Constant>() == nullptr) nodes.push_back(&node);
-  }
-  return nodes;
-}
-
 Tactic evaluator_tactic(const ir::Graph& region) {
-  const ir::Graph formulas =
-      ir::inline_calls(region, [](const ir::Graph&, const ir::Node&) { return false; });
+  const ir::Graph formulas = ir::inline_calls(region);
   Pipeline pipeline(formulas);
   for (const ir::Node* node : computed_nodes(formulas)) pipeline.add_formula(*node);
   return std::move(pipeline).finish("netrun", "evaluator");
@@ -100,26 +87,6 @@ std::optional<Tactic> onednn_tactic(const ir::Graph& region, const Nodes& nodes,
   return tactic;
 }
 
-}  // namespace
-
-std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& call) {
-  if (const auto attention = ir::as_attention(graph, call)) return claim_attention(graph, *attention);
-  const auto suits = [&](ir::ValueId id) {
-    const ir::Value& value = graph.values[id];
-    return (compute_type(value.type) == Type::f32 || ir::is_eight_bit_product(graph, call)) &&
-           ir::volume(value.shape) != 0;
-  };
-  if (!std::ranges::all_of(call.inputs, suits) || !std::ranges::all_of(call.outputs, suits))
-    return std::nullopt;
-  if (ir::as_matmul(graph, call)) return CallLayouts{.inputs = {{}, {}}};
-  const std::optional<ir::Conv> conv = ir::as_conv(graph, call);
-  if (!conv || conv->axes.empty() || conv->axes.size() > 3) return std::nullopt;
-  const ir::Layout layout = ir::channels_last(static_cast<int>(conv->axes.size()) + 2, 1);
-  return CallLayouts{.inputs = {layout, {}}, .output = layout};
-}
-
-namespace {
-
 std::vector<Tactic> tactics_for(const ir::Graph& region, const Primitive* like) {
   const Nodes nodes = computed_nodes(region);
   if (nodes.size() == 1 && nodes.front()->as<ir::Formula>() != nullptr) return {evaluator_tactic(region)};
@@ -139,7 +106,7 @@ std::vector<Tactic> tactics_for(const ir::Graph& region, const Primitive* like) 
 std::optional<Primitive> typical_primitive(const Step& step) {
   if (!step.is_general() || computed_nodes(step.region).front()->as<ir::Call>() == nullptr)
     return std::nullopt;
-  const ir::Graph region = fit_step(step, profiles_of(step.region).front()).region;
+  const ir::Graph region = typical_step(step).region;
   const Nodes nodes = computed_nodes(region);
   const bool has_weights = !nodes.empty() && nodes.front()->inputs.size() == 2 &&
                            claim_call(region, *nodes.front()) &&
@@ -148,6 +115,22 @@ std::optional<Primitive> typical_primitive(const Step& step) {
 }
 
 }  // namespace
+
+std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& call) {
+  if (const auto attention = ir::as_attention(graph, call)) return claim_attention(graph, *attention);
+  const auto suits = [&](ir::ValueId id) {
+    const ir::Value& value = graph.values[id];
+    return (compute_type(value.type) == Type::f32 || ir::is_eight_bit_product(graph, call)) &&
+           ir::volume(value.shape) != 0;
+  };
+  if (!std::ranges::all_of(call.inputs, suits) || !std::ranges::all_of(call.outputs, suits))
+    return std::nullopt;
+  if (ir::as_matmul(graph, call)) return CallLayouts{.inputs = {{}, {}}};
+  const std::optional<ir::Conv> conv = ir::as_conv(graph, call);
+  if (!conv || conv->axes.empty() || conv->axes.size() > 3) return std::nullopt;
+  const ir::Layout layout = ir::channels_last(static_cast<int>(conv->axes.size()) + 2, 1);
+  return CallLayouts{.inputs = {layout, {}}, .output = layout};
+}
 
 std::vector<Tactic> offer_tactics(const Step& step) {
   return offer_by_shape(step, [like = typical_primitive(step)](const Step& fixed) {

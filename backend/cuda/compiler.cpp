@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "backend/cache.h"
-#include "backend/cuda/plugin/source.h"
+#include "backend/cuda/plugin/errors.h"
 #include "ir/parallel.h"
 #include "kernels/kernels.h"
 

@@ -13,8 +13,6 @@
 #include "backend/cuda/plugin/offer.h"
 #include "backend/cuda/providers.h"
 #include "backend/cuda/stream.h"
-#include "backend/dimensions.h"
-#include "backend/early_offers.h"
 #include "backend/fitting.h"
 #include "backend/floor.h"
 #include "backend/operands.h"
@@ -67,15 +65,28 @@ bool outclasses_formulas(std::span<const Tactic> tactics, const Step& step, cons
   constexpr double instructions_per_product = 4;
   const auto is_kept = [&](const Tactic& tactic) { return tactic.is_general || !step.is_general(); };
   if (std::ranges::none_of(tactics, is_kept)) return false;
-  const Work work = work_of(fit_step(step, profiles_of(step.region).front()).region);
+  const Work work = work_of(typical_step(step).region);
   const double least_us =
       instructions_per_product * work.matrix_operations / target.limits.scalar_operations_per_us;
   return std::ranges::any_of(
       tactics, [&](const Tactic& tactic) { return is_kept(tactic) && 2 * tactic.estimated_us < least_us; });
 }
 
+std::vector<Tactic> ask_providers(const Step& step, const Target& target,
+                                  const std::function<bool(const Tactic&)>& is_wanted) {
+  std::vector<Tactic> tactics;
+  for (const Offer provider : std::initializer_list<Offer>{
+           offer_hopper, offer_chain, offer_attention, offer_norm, offer_last_axis, offer_formula, offer_rows,
+           by_shape<offer_cudnn>, offer_cudnn_attention, by_shape<offer_cublas>}) {
+    if (provider == offer_formula && outclasses_formulas(tactics, step, target)) continue;
+    std::ranges::move(ask(provider, step, target), std::back_inserter(tactics));
+    if (std::ranges::any_of(tactics, is_wanted)) break;
+  }
+  return tactics;
+}
+
 /// Plans and compiles for an architecture.
-class TargetDevice : public Device, public EarlyOffers {
+class TargetDevice : public Device {
  public:
   TargetDevice(const Target& target, std::shared_ptr<Compiler> compiler)
       : target_(target), compiler_(std::move(compiler)) {}
@@ -102,25 +113,13 @@ class TargetDevice : public Device, public EarlyOffers {
     std::vector<Tactic> tactics;
     if (const ir::Node* node = unfused_node(step)) {
       tactics = offer_primitive(step, *node, target_);
-      std::ranges::for_each(tactics, run_in_context);
-      return tactics;
-    }
-    if (has_plugin(step)) {
+    } else if (has_plugin(step)) {
       // Offering changes nothing, but a plugin allocates once it is bound.
       tactics = offer_plugin(step, target_, const_cast<TargetDevice&>(*this));
-      std::ranges::for_each(tactics, run_in_context);
-      return tactics;
+    } else {
+      tactics = ask_providers(step, target_, is_wanted);
     }
-    for (const Offer provider : std::initializer_list<Offer>{
-             offer_hopper, offer_chain, offer_attention, offer_norm, offer_last_axis, offer_formula,
-             offer_rows, by_shape<offer_cudnn>, offer_cudnn_attention, by_shape<offer_cublas>}) {
-      if (provider == offer_formula && outclasses_formulas(tactics, step, target_)) continue;
-      for (Tactic& tactic : ask(provider, step, target_)) {
-        run_in_context(tactic);
-        tactics.push_back(std::move(tactic));
-      }
-      if (std::ranges::any_of(tactics, is_wanted)) break;
-    }
+    std::ranges::for_each(tactics, run_in_context);
     return tactics;
   }
 

@@ -11,7 +11,6 @@ namespace netrun::backend::cuda {
 namespace {
 
 constexpr std::int64_t run_bytes = 16;
-constexpr std::int64_t warp_threads = 32;
 /// Of a block that several teams share.
 constexpr std::int64_t shared_block_threads = 128;
 constexpr std::int64_t longest_row = std::int64_t{1} << 30;
@@ -62,7 +61,7 @@ struct Team {
   /// The runs that each holds at a time.
   std::int64_t own = 1;
 
-  std::int64_t block_threads() const { return members > warp_threads ? members : shared_block_threads; }
+  std::int64_t block_threads() const { return members > warp_size ? members : shared_block_threads; }
   bool operator==(const Team&) const = default;
 };
 
@@ -78,9 +77,9 @@ std::int64_t runs_of(const RowCall& call) {
 std::vector<Team> propose_teams(std::int64_t runs) {
   std::vector<Team> teams;
   for (const Team& most : {Team{1024, 2}, Team{512, 4}, Team{256, 8}}) {
-    const auto wanted = static_cast<std::uint64_t>((runs + most.own - 1) / most.own);
+    const auto wanted = static_cast<std::uint64_t>(ceil_div(runs, most.own));
     const std::int64_t members = std::min(static_cast<std::int64_t>(std::bit_ceil(wanted)), most.members);
-    const Team team{members, std::min((runs + members - 1) / members, most.own)};
+    const Team team{members, std::min(ceil_div(runs, members), most.own)};
     if (std::ranges::count(teams, team) == 0) teams.push_back(team);
   }
   return teams;
@@ -88,7 +87,7 @@ std::vector<Team> propose_teams(std::int64_t runs) {
 
 double estimate_us(const RowCall& call, const Team& team, const Target& target) {
   const std::int64_t runs = runs_of(call);
-  const std::int64_t chunks = (runs + (team.members * team.own) - 1) / (team.members * team.own);
+  const std::int64_t chunks = ceil_div(runs, team.members * team.own);
   const double passes = call.function == "softmax" ? 2 : 1;
   const double memory_us =
       passes * static_cast<double>(call.rows.typical() * runs * run_bytes) / target.limits.bytes_per_us;
@@ -108,7 +107,7 @@ extern "C" __global__ void __launch_bounds__({0}) kernel(const {1}* x, {2}* y, i
   const auto bind = [source, call, team](const Bindings& bindings, Stream& stream) -> Launch {
     const std::int64_t rows = call.rows.at(bindings.dims);
     if (rows == 0) return [] {};
-    const std::int64_t blocks = ((rows * team.members) + team.block_threads() - 1) / team.block_threads();
+    const std::int64_t blocks = ceil_div(rows * team.members, team.block_threads());
     Arguments arguments;
     arguments.add(bindings.inputs[0]).add(bindings.outputs[0]).add(rows);
     arguments.add(static_cast<int>(call.length.at(bindings.dims)));

@@ -7,6 +7,14 @@
 
 namespace netrun::backend::cuda {
 
+inline constexpr int warp_size = 32;
+/// What memory moves at least.
+inline constexpr int sector_bytes = 32;
+/// The kernels number rows in 32 bits, with room for a tile's overhang.
+inline constexpr std::int64_t most_rows = std::int64_t{1} << 30;
+
+inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
 /// What tactics are planned against.
 struct Target {
   /// 90 for sm_90.

@@ -26,7 +26,6 @@ constexpr double cycles_per_stored_line = 4;
 constexpr double cycles_per_partial_sector = 4;
 /// A multiprocessor is given blocks no faster than this.
 constexpr double block_us = 0.15;
-constexpr int sector_bytes = 32;
 constexpr int line_bytes = 128;
 
 /// The addresses of one warp's accesses, which stand for those of all warps. It is far from the start, where

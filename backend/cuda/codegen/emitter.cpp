@@ -4,16 +4,14 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <set>
 #include <utility>
 
 #include "backend/cuda/codegen/accesses.h"
+#include "backend/cuda/codegen/emitter_state.h"
 #include "backend/cuda/codegen/idioms.h"
-#include "backend/cuda/codegen/lanes.h"
 #include "backend/cuda/codegen/scalars.h"
-#include "backend/cuda/codegen/writer.h"
 #include "ir/analysis.h"
 
 namespace netrun::backend::cuda {
@@ -22,28 +20,6 @@ namespace {
 using ir::Expr;
 using ir::Extent;
 using ir::Op;
-
-/// One lane of a node's value.
-struct Scalar {
-  /// A variable or a literal, of the node's compute type.
-  std::string text;
-  /// The condition under which computing it met an index out of range.
-  std::string faulted = "false";
-  /// It is known to be zero where this condition fails.
-  std::string zero_unless = "true";
-};
-using Run = std::vector<Scalar>;
-
-/// A u32 for each two lanes of a 16-bit float; empty if the value cannot be had that way.
-using Pairs = std::vector<std::string>;
-
-/// What is known inside one block.
-struct Scope {
-  std::map<Expr, Run> runs;
-  std::map<Expr, Pairs> pairs;
-  /// Whether a node depends on the block's index.
-  std::map<Expr, bool> varies;
-};
 
 bool is_positive_zero(const Expr& expr) {
   if (expr->op == Op::integer) return expr->extent == Extent(0);
@@ -58,59 +34,7 @@ bool is_small_integer(const Expr& expr) {
   return expr->op == Op::integer && expr->extent.bounds().min > -limit && expr->extent.bounds().max < limit;
 }
 
-/// Enough iterations to keep several loads in flight, unless the body is long already.
-int unroll_factor(std::size_t lines, std::int64_t iterations) {
-  return static_cast<int>(std::clamp<std::int64_t>(std::bit_floor(256 / (lines + 1)), 1,
-                                                   std::clamp<std::int64_t>(iterations, 1, 8)));
-}
-
 }  // namespace
-
-struct Emitter::State {
-  std::vector<Operand> operands;
-  Lanes lanes;
-  Writer writer;
-  std::map<const Block*, Scope> scopes;
-  std::map<Expr, std::string> provided;
-  /// Symbols that stand for subscripts that depend on data, by variable and by the extent of the axis.
-  std::map<std::pair<std::string, Extent>, ir::Symbol> gathered;
-  std::set<std::string> reported;
-  /// What is being computed will be rounded to 16 bits or fewer.
-  bool is_narrow = false;
-
-  template <class Function>
-  Run for_each_lane(Function function) const {
-    Run run;
-    for (std::size_t number = 0; number < lanes.count(); ++number) run.push_back(function(number));
-    return run;
-  }
-
-  void require_not_negative(const Extent& extent, std::vector<std::string>& conditions);
-  bool varies_in(const Block& block, const Expr& expr);
-  const Run& emit(const Expr& expr);
-  Run emit_here(const Expr& expr);
-  Run emit_integer(const Expr& expr);
-  Run emit_check(const Expr& expr);
-  Run emit_select(const Expr& expr);
-  Run emit_index_comparison(const Expr& expr);
-  Run emit_function(std::string_view name, const Expr& argument, double instructions);
-  Run emit_cast_to_bytes(const Expr& expr);
-  Run emit_logistic(const Expr& numerator, const Expr& exponent);
-  Run emit_extremum(const Expr& expr);
-  const Pairs& emit_pairs(const Expr& expr);
-  Pairs emit_pairs_here(const Expr& expr);
-  Pairs select_pairs(const Expr& expr);
-  Run emit_operation(const Expr& expr);
-  Scalar apply(const Expr& expr, std::vector<std::string> arguments);
-  Run emit_reduction(const Expr& expr);
-  void emit_loops(const Expr& expr, std::size_t depth, const Run& totals,
-                  const std::vector<std::string>& active);
-  void accumulate(const Expr& expr, const Run& totals, const std::vector<std::string>& active);
-  Run load(const Expr& read);
-  Extent longest_of(const Extent& extent);
-  ir::Symbol gather(const Expr& subscript, std::string name, const Extent& extent, std::string& valid);
-  std::string finish(const Run& run, const std::string& type);
-};
 
 /// Adds to each lane's condition.
 void Emitter::State::require_not_negative(const Extent& extent, std::vector<std::string>& conditions) {
@@ -245,66 +169,6 @@ Run Emitter::State::emit_index_comparison(const Expr& expr) {
   return for_each_lane([&](std::size_t i) { return Scalar{holds[i]}; });
 }
 
-/// Choosing among stored 16-bit floats rounds nothing, so it needs no conversion, and takes two at a time.
-Run Emitter::State::emit_extremum(const Expr& expr) {
-  const bool is_short = expr->type == Type::f16 || expr->type == Type::bf16;
-  if (!is_short || lanes.count() % 2 != 0 || emit_pairs(expr).empty()) return emit_operation(expr);
-  const Pairs& pairs = emit_pairs(expr);
-  return for_each_lane([&](std::size_t i) {
-    return Scalar{writer.define(
-        "f32", fmt::format("f32(halves<{}>({})[{}])", storage_name(expr->type), pairs[i / 2], i % 2))};
-  });
-}
-
-const Pairs& Emitter::State::emit_pairs(const Expr& expr) {
-  std::map<Expr, Pairs>& known = scopes[&writer.block()].pairs;
-  if (const auto found = known.find(expr); found != known.end()) return found->second;
-  Pairs pairs = provided.contains(expr) ? Pairs() : emit_pairs_here(expr);
-  return known[expr] = std::move(pairs);
-}
-
-Pairs Emitter::State::emit_pairs_here(const Expr& expr) {
-  const std::string type = storage_name(expr->type);
-  Pairs pairs;
-  if (expr->op == Op::select) return select_pairs(expr);
-  if (expr->op == Op::literal && std::isinf(expr->number)) {
-    const std::string half = fmt::format("{}({})", type, literal_text(expr->number, Type::f32));
-    pairs.assign(lanes.count() / 2, writer.define("u32", fmt::format("pair_of({0}, {0})", half), 0));
-  } else if (expr->op == Op::read && static_subscripts(expr)) {
-    const Run run = load(expr);
-    for (std::size_t i = 0; i < run.size(); i += 2)
-      pairs.push_back(writer.define("u32", fmt::format("pair_of({}, {})", run[i].text, run[i + 1].text), 0));
-  } else if (expr->op == Op::minimum || expr->op == Op::maximum) {
-    const Pairs& left = emit_pairs(expr->arguments[0]);
-    const Pairs& right = left.empty() ? left : emit_pairs(expr->arguments[1]);
-    for (std::size_t i = 0; i < right.size(); ++i) {
-      const std::string call =
-          fmt::format("{}_of_pairs<{}>({}, {})", to_string(expr->op), type, left[i], right[i]);
-      pairs.push_back(left[i] == right[i] ? left[i] : writer.define("u32", call));
-    }
-  }
-  return pairs;
-}
-
-Pairs Emitter::State::select_pairs(const Expr& expr) {
-  const Run& condition = emit(expr->arguments[0]);
-  for (std::size_t i = 0; i < condition.size(); ++i) {
-    if (condition[i].faulted != "false" || condition[i].text != condition[i ^ 1U].text) return {};
-  }
-  const Pairs& if_true = emit_pairs(expr->arguments[1]);
-  const Pairs& if_false = if_true.empty() ? if_true : emit_pairs(expr->arguments[2]);
-  Pairs pairs;
-  for (std::size_t i = 0; i < if_false.size(); ++i) {
-    const std::string& test = condition[2 * i].text;
-    if (test == "true" || test == "false") {
-      pairs.push_back(test == "true" ? if_true[i] : if_false[i]);
-    } else {
-      pairs.push_back(writer.define("u32", fmt::format("{} ? {} : {}", test, if_true[i], if_false[i])));
-    }
-  }
-  return pairs;
-}
-
 Run Emitter::State::emit_operation(const Expr& expr) {
   std::vector<const Run*> runs;
   for (const Expr& argument : expr->arguments) runs.push_back(&emit(argument));
@@ -377,131 +241,6 @@ Scalar Emitter::State::apply(const Expr& expr, std::vector<std::string> argument
     arguments[1] = arguments[0];
   }
   return {writer.define(type, operation_text(op, from, arguments), instruction_count(op, from))};
-}
-
-Run Emitter::State::emit_reduction(const Expr& expr) {
-  const std::string identity = emit(identity_of(expr->op, expr->type))[0].text;
-  const bool can_fault = has_op(expr, Op::checked_index);
-  Block own_lane{.index = lanes.symbol()};
-  const bool per_lane = varies_in(own_lane, expr) || !provided.empty();
-  scopes.erase(&own_lane);
-  Run totals(per_lane ? lanes.count() : 1);
-  for (Scalar& total : totals) {
-    total.text = writer.fresh_name();
-    writer.line(fmt::format("{} {} = {};", compute_name(expr->type), total.text, identity));
-    if (!can_fault) continue;
-    total.faulted = writer.fresh_name();
-    writer.line(fmt::format("bool {} = false;", total.faulted));
-  }
-  emit_loops(expr, 0, totals, std::vector<std::string>(totals.size(), "true"));
-  return per_lane ? totals : Run(lanes.count(), totals[0]);
-}
-
-/// No less than `extent` in any lane. Bounds would be far too wide over a dimension's whole range.
-Extent Emitter::State::longest_of(const Extent& extent) {
-  if (!extent.uses_dimensions()) return extent.bounds().max;
-  Extent longest = 0;
-  for (const Extent& value : lanes.spread(extent)) longest = maximum(longest, value);
-  return longest;
-}
-
-/// An index's extent may differ between lanes: the loop runs to the largest, and `active` masks the rest.
-void Emitter::State::emit_loops(const Expr& expr, std::size_t depth, const Run& totals,
-                                const std::vector<std::string>& active) {
-  if (depth == expr->indices.size()) return accumulate(expr, totals, active);
-  const ir::Symbol& index = expr->indices[depth];
-  const bool ragged = index.extent().uses(lanes.symbol());
-  const Extent limit = maximum(ragged ? longest_of(index.extent()) : index.extent(), 0);
-  const std::int64_t most = limit.bounds().max;
-  if (most <= 0) return;
-  const std::int64_t iterations = limit.uses_dimensions() ? std::max<std::int64_t>(limit.typical(), 1) : most;
-
-  Block& outer = writer.block();
-  Block body{&outer, index, writer.fresh_name(), outer.trips * static_cast<double>(iterations)};
-  const std::string header = fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1}) {{", most >> 31 ? "i64" : "u32",
-                                         body.index_name, writer.integer(limit));
-  writer.enter(body);
-  std::vector<std::string> inside = active;
-  if (ragged) require_not_negative(index.extent() - index - 1, inside);
-  const double round_trips = writer.work().round_trips;
-  const std::size_t accesses = writer.work().accesses.size();
-  emit_loops(expr, depth + 1, totals, inside);
-  writer.enter(outer);
-  scopes.erase(&body);
-
-  const bool innermost = writer.work().round_trips == round_trips;
-  const int unroll = innermost ? unroll_factor(body.lines.size(), iterations) : 1;
-  if (innermost && writer.work().accesses.size() > accesses) writer.work().round_trips += body.trips / unroll;
-  writer.line(fmt::format("#pragma unroll {}", unroll), 0);
-  writer.line(header, 3.0 * static_cast<double>(iterations) / unroll);
-  for (const std::string& line : body.lines) writer.line("  " + line, 0);
-  writer.line("}", 0);
-}
-
-void Emitter::State::accumulate(const Expr& expr, const Run& totals, const std::vector<std::string>& active) {
-  const Run& terms = emit(expr->arguments[0]);
-  for (std::size_t i = 0; i < totals.size(); ++i) {
-    const std::string guard = active[i] == "true" ? "" : fmt::format("if ({}) ", active[i]);
-    const std::vector<std::string> pair{totals[i].text, terms[i].text};
-    writer.line(
-        fmt::format("{}{} = {};", guard, pair[0], operation_text(combining_op(expr->op), expr->type, pair)));
-    if (terms[i].faulted != "false") {
-      writer.line(fmt::format("{}{} |= {};", guard, totals[i].faulted, terms[i].faulted));
-    }
-  }
-}
-
-/// A symbol for one lane of a subscript that depends on data, which adds to the lane's `valid`.
-/// Lanes with equal subscripts get one symbol, so that a row of a table still moves in vectors.
-ir::Symbol Emitter::State::gather(const Expr& subscript, std::string name, const Extent& extent,
-                                  std::string& valid) {
-  valid = writer.all_of({valid, writer.not_negative(extent - 1)});
-  if (subscript->op != Op::checked_index || subscript->extent != extent) {
-    const std::string inside =
-        writer.define("bool", fmt::format("u64({}) < u64({})", name, writer.integer(extent)));
-    valid = writer.all_of({valid, inside});
-    name = writer.define("i64", fmt::format("{} ? {} : 0", inside, name));
-  }
-  const ir::Symbol& symbol =
-      gathered.try_emplace({name, extent}, ir::Symbol::index("gathered", extent)).first->second;
-  writer.bind(symbol, name);
-  return symbol;
-}
-
-/// The lanes are of the operand's storage type.
-Run Emitter::State::load(const Expr& read) {
-  const Operand& operand = operands.at(read->operand);
-  Run run(lanes.count());
-  std::vector<std::string> valid(run.size(), "true");
-  std::vector<ir::Substitution> from_data(run.size());
-  std::vector<Extent> subscripts;
-  for (const Expr& argument : read->arguments) {
-    const Extent& extent = operand.value.shape[subscripts.size()];
-    if (argument->op == Op::integer) {
-      subscripts.push_back(argument->extent);
-      require_not_negative(argument->extent, valid);
-      require_not_negative(extent - 1 - argument->extent, valid);
-      continue;
-    }
-    const ir::Symbol placeholder = ir::Symbol::index("subscript", extent);
-    subscripts.emplace_back(placeholder);
-    const Run& index = emit(argument);
-    for (std::size_t i = 0; i < run.size(); ++i) {
-      from_data[i].emplace(placeholder, gather(argument, index[i].text, extent, valid[i]));
-      run[i].faulted = writer.any_of({run[i].faulted, index[i].faulted});
-    }
-  }
-  std::vector<Element> elements;
-  for (const Extent& offset :
-       lanes.spread(element_offset(operand.value.layout, operand.value.shape, subscripts))) {
-    elements.push_back({offset.substitute(from_data[elements.size()]), valid[elements.size()]});
-  }
-  const std::vector<LoadedElement> loaded = load_elements(writer, operand, read->operand, elements);
-  for (std::size_t i = 0; i < run.size(); ++i) {
-    run[i].text = loaded[i].text;
-    run[i].zero_unless = loaded[i].loaded;
-  }
-  return run;
 }
 
 /// Reports the run's faults, and gathers its lanes into a `Vector`.

@@ -5,14 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "backend/cuda/codegen/scalars.h"
 #include "backend/cuda/codegen/sizes.h"
 #include "backend/cuda/codegen/work.h"
 #include "ir/graph.h"
 
 namespace netrun::backend::cuda {
-
-/// The device type that stores `type`, from `kernels/elements.cuh`.
-std::string storage_name(Type type);
 
 /// A tensor in global memory, as generated code sees it.
 struct Operand {

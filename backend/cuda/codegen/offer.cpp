@@ -87,9 +87,7 @@ class TacticBuilder {
     tactic_.bind = [calls](const Bindings& bindings, Stream& stream) -> Launch {
       std::vector<Launch> launches;
       for (const KernelCall& call : *calls) launches.push_back(call.bind(bindings, stream));
-      return [launches] {
-        for (const Launch& launch : launches) launch();
-      };
+      return in_turn(std::move(launches));
     };
     tactic_.workspace = workspace_.typical();
     tactic_.is_general = true;

@@ -32,7 +32,7 @@ ir::Formula copy_formula(const ir::Value& value) {
 std::optional<Problem> as_problem(const ir::Graph& region) {
   if (region.outputs.size() != 1) return std::nullopt;
   const auto is_work = [](const ir::Node& node) { return node.as<ir::Constant>() == nullptr; };
-  ir::Graph graph = inline_calls(region, [](const ir::Graph&, const ir::Node&) { return false; });
+  ir::Graph graph = inline_calls(region);
   if (std::ranges::count_if(graph.nodes, is_work) > 1) graph = fuse_formulas(graph);
   if (std::ranges::count_if(graph.nodes, is_work) > 1) return std::nullopt;
 

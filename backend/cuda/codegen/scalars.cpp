@@ -8,8 +8,6 @@
 #include <limits>
 #include <stdexcept>
 
-#include "backend/cuda/codegen/emitter.h"
-
 namespace netrun::backend::cuda {
 namespace {
 

@@ -9,6 +9,8 @@
 
 namespace netrun::backend::cuda {
 
+/// The device type that stores `type`, from `kernels/types.cuh`.
+std::string storage_name(Type type);
 /// The device type in which arithmetic on `type` is done.
 std::string compute_name(Type type);
 

@@ -25,7 +25,6 @@ constexpr int long_window = 5;
 constexpr int most_window_lanes = 26;
 /// Of 16-bit elements in a block's tile.
 constexpr int most_exchanged = 10240;
-constexpr int sector_bytes = 32;
 /// From this many reads of one tensor, a formula counts as an interpolation.
 constexpr int fewest_samples = 4;
 
@@ -37,7 +36,7 @@ int dividing(const ir::Extent& extent, int limit) {
 }
 
 int power_of_two_for(std::int64_t count, std::int64_t share, int limit) {
-  const auto shares = static_cast<std::uint64_t>((count + share - 1) / share);
+  const auto shares = static_cast<std::uint64_t>(ceil_div(count, share));
   return static_cast<int>(std::min<std::uint64_t>(std::bit_ceil(shares), limit));
 }
 
@@ -101,7 +100,7 @@ class Proposer {
     if (!is_large() || bytes >= 16) return;
     Cut& cut = schedule.cuts.back();
     if (schedule.cuts.size() == 1) cut.threads = 256;
-    cut.repeats = even_share((cut.tiles() + cut.threads - 1) / cut.threads, std::min(32 / bytes, 8));
+    cut.repeats = even_share(ceil_div(cut.tiles(), cut.threads), std::min(32 / bytes, 8));
     add(schedule);
   }
 

@@ -9,8 +9,6 @@
 
 namespace netrun::backend::cuda {
 
-constexpr int warp_size = 32;
-
 /// A block has one tile, which is long on the first cut and on `along_input`. Its threads compute it in the
 /// order of the input, and then store it in the order of the output, so it passes through shared memory.
 struct Exchange {

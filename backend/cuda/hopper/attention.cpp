@@ -4,6 +4,8 @@
 #include <cmath>
 #include <functional>
 
+#include "backend/cuda/target.h"
+#include "backend/operands.h"
 #include "ir/analysis.h"
 #include "ir/packed_rows.h"
 #include "ir/passes/editing.h"
@@ -14,8 +16,6 @@ namespace {
 /// The copy engine wants every row to start at a multiple of 16 bytes.
 constexpr std::int64_t aligned_elements = 8;
 constexpr std::int64_t largest_head = 128;
-/// The kernel numbers tokens and items of work in 32 bits.
-constexpr std::int64_t most_rows = std::int64_t{1} << 30;
 
 template <class Evaluate>
 ViewNumbers<std::int64_t> numbers_of(const ViewNumbers<ir::Extent>& exact, Evaluate evaluate) {
@@ -117,10 +117,7 @@ bool is_copy_of(const ir::Graph& region, const ir::Node& node, ir::ValueId value
 /// It may join the heads of each token, as the projection after it wants.
 bool add_tail(const ir::Graph& region, const ir::Node& node, ir::ValueId value, FusedAttention& attention) {
   const auto* formula = node.as<ir::Formula>();
-  const auto is_at_hand = [&](ir::ValueId id) {
-    return id == value || ir::constant_of(region, id) != nullptr ||
-           std::ranges::count(region.inputs, id, &ir::Port::value) > 0;
-  };
+  const auto is_at_hand = [&](ir::ValueId id) { return id == value || is_in_memory(region, id); };
   if (formula == nullptr || ir::has_reduction(formula->body) || !std::ranges::all_of(node.inputs, is_at_hand))
     return false;
   const ir::Shape& own = region.values[value].shape;

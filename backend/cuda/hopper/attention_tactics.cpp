@@ -9,16 +9,13 @@
 #include "backend/cuda/hopper/family.h"
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/occupancy.h"
-#include "backend/cuda/hopper/source.h"
+#include "backend/cuda/hopper/placed_view.h"
 #include "backend/cuda/launch.h"
 #include "backend/cuda/providers.h"
 #include "kernels/hopper/attention_arguments.cuh"
 
 namespace netrun::backend::cuda {
 namespace {
-
-/// The kernel numbers tokens and items of work in 32 bits.
-constexpr std::int64_t most_tokens = std::int64_t{1} << 30;
 
 /// `function` is in the header of its name, and `tiling` declares the rest of its `Config`.
 std::string kernel_source(const FusedAttention& attention, const std::optional<FusedCode>& tail,
@@ -35,56 +32,14 @@ kernel(const __grid_constant__ hopper::{} arguments{}) {{
                      tail ? ", const __grid_constant__ Tail tail" : "", function, tail ? ", tail" : "");
 }
 
-/// A view, and where a step finds the tensor that it lies in.
-struct PlacedView {
-  StridedView ranged;
-  Address address;
-  std::int64_t element_bytes = 0;
-
-  hopper::HeadRows as_rows(const Bindings& bindings) const {
-    const ViewNumbers<std::int64_t> view = ranged.at(bindings.dims);
-    return {static_cast<std::byte*>(address.in(bindings)) + view.start * element_bytes, view.strides[0],
-            view.strides[1], view.strides[2]};
-  }
-
-  hopper::RepeatedRows as_repeated(const Bindings& bindings) const {
-    const ViewNumbers<std::int64_t> view = ranged.at(bindings.dims);
-    return {as_rows(bindings), static_cast<unsigned>(view.repeats[0]),
-            static_cast<unsigned>(view.repeats[1])};
-  }
-
-  hopper::HeadSource as_source(const Bindings& bindings, int tile_rows, bool packed) const {
-    const ViewNumbers<std::int64_t> view = ranged.at(bindings.dims);
-    std::vector extents{static_cast<std::uint64_t>(view.extents[3])};
-    std::vector<std::uint64_t> pitches;
-    for (int axis = 2; axis >= 0; --axis) {
-      extents.push_back(ceil_div(view.extents[axis], view.repeats[axis]));
-      // An axis with one position has no stride, but the driver wants one.
-      pitches.push_back((view.strides[axis] > 0 ? view.strides[axis] : view.extents[3]) * element_bytes);
-    }
-    auto* first = static_cast<std::byte*>(as_rows(bindings).address);
-    if (packed) {
-      // In place of the batch, a window of rows that ends at each row, as `HeadLoader` wants.
-      extents.back() = extents.back() * extents[1] + 1;
-      pitches.back() = pitches[0];
-      first -= extents[1] * pitches[0];
-    }
-    return {tiled_map(first, extents, pitches, tile_rows), static_cast<unsigned>(view.repeats[0]),
-            static_cast<unsigned>(view.repeats[1])};
-  }
-};
-
 /// What the tactics of one step bind. A kernel's tail takes runs of `tail_columns`.
-struct Operands {
-  Operands(const ir::Graph& region, const FusedAttention& attention, int tail_columns)
+struct HeadOperands {
+  HeadOperands(const ir::Graph& region, const FusedAttention& attention, int tail_columns)
       : scale(static_cast<float>(attention.scale)) {
     if (attention.tail) tail = generate_tail(region, *attention.tail, tail_columns, "Tail");
     if (tail) constants = tail->constants;
     if (attention.starts) starts = input_address(region, *attention.starts);
-    const auto place = [&](const StridedView& view) {
-      return PlacedView{view, address_of(region, view.value, constants),
-                        static_cast<std::int64_t>(size_of(region.values[view.value].type))};
-    };
+    const auto place = [&](const StridedView& view) { return place_view(region, view, constants); };
     queries = place(attention.queries);
     keys = place(attention.keys);
     values = place(attention.values);
@@ -117,8 +72,8 @@ struct Operands {
 /// A family, as in family.h, of both kernels. Their operands have the same constants.
 struct AttentionFamily {
   FusedAttention attention;
-  Operands tiled;
-  Operands brief;
+  HeadOperands tiled;
+  HeadOperands brief;
   Target target;
   bool is_general = false;
   std::vector<Packing> constants;
@@ -138,8 +93,8 @@ struct AttentionFamily {
                                    .has_tail = attention.tail.has_value(),
                                    .has_ranged_keys = !keys.constant()};
     const auto [fewest, most] = std::minmax(problem.queries, problem.keys);
-    return problem.heads * fewest > 0 && problem.heads * most <= most_tokens ? std::optional(problem)
-                                                                             : std::nullopt;
+    return problem.heads * fewest > 0 && problem.heads * most <= most_rows ? std::optional(problem)
+                                                                           : std::nullopt;
   }
 
   std::vector<AttentionTiling> tilings(const AttentionProblem& problem) const {
@@ -247,7 +202,7 @@ std::vector<Tactic> offer_attention(const Step& step, const Target& target) {
   const std::optional<FusedAttention> attention =
       target.is_hopper() ? match_attention(step.region) : std::nullopt;
   if (!attention) return {};
-  const Operands tiled(step.region, *attention, hopper::kAttentionRunColumns);
+  const HeadOperands tiled(step.region, *attention, hopper::kAttentionRunColumns);
   if (attention->tail && !tiled.tail) return {};
   return offer_family(step.region, "attention",
                       AttentionFamily{*attention,

@@ -10,6 +10,7 @@
 #include "backend/cuda/hopper/live_row_count.h"
 #include "backend/cuda/hopper/occupancy.h"
 #include "backend/cuda/providers.h"
+#include "backend/operands.h"
 #include "ir/analysis.h"
 #include "ir/packed_rows.h"
 #include "ir/passes/editing.h"
@@ -25,7 +26,6 @@ using hopper::kWarpThreads;
 constexpr std::int64_t most_own_runs = 16;
 constexpr std::int64_t most_early_runs = 4;
 constexpr std::int64_t most_early_warps = 8;
-constexpr std::int64_t most_rows = std::int64_t{1} << 30;
 
 /// Open. Its reads of the norm's output stand for the values before the gain and the bias.
 ir::Formula affine_part(const ir::Graph& region, const ir::LayerNorm& norm) {
@@ -69,15 +69,9 @@ Norm plain_norm(const ir::Graph& region, const ir::LayerNorm& norm) {
           .epsilon = static_cast<float>(norm.epsilon)};
 }
 
-bool is_among(const std::vector<ir::Port>& ports, ir::ValueId value) {
-  return std::ranges::count(ports, value, &ir::Port::value) > 0;
-}
-
 bool add_tail(const ir::Graph& region, const ir::Node& node, const ir::LayerNorm& call, Norm& norm) {
   const ir::ValueId normalized = norm.product.output;
-  const auto is_at_hand = [&](ir::ValueId id) {
-    return id == normalized || is_among(region.inputs, id) || ir::constant_of(region, id) != nullptr;
-  };
+  const auto is_at_hand = [&](ir::ValueId id) { return id == normalized || is_in_memory(region, id); };
   if (!ir::reads_only_in_place(region, node, normalized) || !std::ranges::all_of(node.inputs, is_at_hand))
     return false;
   ir::Formula tail = ir::open_formula(node);
@@ -98,10 +92,7 @@ bool add_tail(const ir::Graph& region, const ir::Node& node, const ir::LayerNorm
 
 /// [formula], layer norm, [live rows], [formula]
 std::optional<Norm> match_norm(const ir::Graph& region) {
-  std::vector<const ir::Node*> work;
-  for (const ir::Node& node : region.nodes) {
-    if (node.as<ir::Constant>() == nullptr) work.push_back(&node);
-  }
+  const std::vector<const ir::Node*> work = computed_nodes(region);
   auto next = work.begin();
   const ir::Node* prologue = next != work.end() && (*next)->as<ir::Formula>() != nullptr ? *next++ : nullptr;
   if (next == work.end() || !is_fusable_norm(region, **next)) return std::nullopt;

@@ -13,8 +13,6 @@ namespace netrun::backend::cuda {
 /// Under load, for the cost models.
 inline constexpr double clocks_per_us = 1750;
 
-inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-
 /// Each quarter of a multiprocessor has 512 registers for each lane, and warps are dealt out to the quarters.
 inline int registers_each(int warps) {
   return std::min(248, 512 / static_cast<int>(ceil_div(warps, 4)) / 8 * 8);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/analysis.h"
 #include "ir/packed_rows.h"
 #include "kernels/hopper/arguments.cuh"
 
@@ -57,10 +58,8 @@ std::optional<Factor> matmul_factor(const ir::Graph& region, const ir::Matmul& m
 }
 
 std::vector<ir::Expr> reads_of(const BoundFormula& bound, ir::ValueId value) {
-  std::vector<ir::Expr> reads;
-  ir::visit(bound.formula.body, [&](const ir::Expr& expr) {
-    if (expr->op == ir::Op::read && bound.operands[expr->operand] == value) reads.push_back(expr);
-  });
+  std::vector<ir::Expr> reads = ir::reads_of(bound.formula.body);
+  std::erase_if(reads, [&](const ir::Expr& read) { return bound.operands[read->operand] != value; });
   return reads;
 }
 

@@ -13,7 +13,6 @@
 #include "backend/cuda/hopper/tactics.h"
 #include "backend/cuda/hopper/weights.h"
 #include "ir/analysis.h"
-#include "kernels/hopper/attention_arguments.cuh"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -85,7 +84,7 @@ std::optional<Projected> match_projected(const ir::Graph& region) {
   const auto is_at_hand = [&](const ir::Graph& part, const ir::Node& node) {
     const ir::Uses uses(part);
     return std::ranges::all_of(node.inputs, [&](ir::ValueId value) {
-      return uses.producer(value) >= 0 || std::ranges::count(part.inputs, value, &ir::Port::value) > 0;
+      return uses.producer(value) >= 0 || is_among(part.inputs, value);
     });
   };
   for (const ir::Graph& part : {part_of(region, is_first), rest}) {
@@ -128,8 +127,8 @@ struct Code {
   std::optional<FusedCode> tail;
   std::vector<Packing> constants;
   Address input;
-  Address output;
-  std::optional<Address> mask;
+  PlacedView output;
+  std::optional<PlacedView> mask;
 };
 
 std::string kernel_source(const Code& code, const GemmTiling& tiling) {
@@ -139,6 +138,8 @@ std::string kernel_source(const Code& code, const GemmTiling& tiling) {
       code.found.head_stride(), attention.queries.start, attention.keys.start, attention.values.start);
   return fmt::format(R"(#include "kernels/hopper/projected_attention.cuh"
 #include "kernels/hopper/statistics.cuh"
+#include "backend/operands.h"
+#include "backend/cuda/hopper/placed_view.h"
 {}{}{}extern "C" __global__ void __launch_bounds__({}, {})
 kernel(const __grid_constant__ hopper::GemmArguments product,
        const __grid_constant__ hopper::ProjectedAttentionArguments arguments,
@@ -158,13 +159,9 @@ Launch bind_projected(const Code& code, const GemmTiling& tiling, const Bindings
   hopper::GemmArguments product = gemm_arguments(code.problem, tiling, bindings);
   product.sources[0] =
       make_source(code.found.projection.factors[0], code.input.in(bindings), tiling.box_rows());
-  const auto rows = [&](const StridedView& view, const Address& address, Type type) {
-    return hopper::HeadRows{static_cast<std::byte*>(address.in(bindings)) + view.start * size_of(type),
-                            view.strides[0], view.strides[1], view.strides[2]};
-  };
   const hopper::ProjectedAttentionArguments own{
-      .mask = code.mask ? rows(*attention.mask, *code.mask, attention.mask_type) : hopper::HeadRows{},
-      .output = rows(attention.output, code.output, attention.type),
+      .mask = code.mask ? code.mask->as_rows(bindings) : hopper::HeadRows{},
+      .output = code.output.as_rows(bindings),
       .scale = static_cast<float>(attention.scale)};
   Arguments arguments;
   arguments.add(product).add(own).add(code.projection.bind(bindings));
@@ -183,8 +180,8 @@ std::optional<Code> generate_code(const ir::Graph& region, const Projected& foun
     std::ranges::copy(code.tail->constants, std::back_inserter(code.constants));
   }
   code.input = input_address(region, found.projection.factors[0].input);
-  code.output = address_of(region, found.attention.output.value, code.constants);
-  if (found.attention.mask) code.mask = address_of(region, found.attention.mask->value, code.constants);
+  code.output = place_view(region, found.attention.output, code.constants);
+  if (found.attention.mask) code.mask = place_view(region, *found.attention.mask, code.constants);
   code.constants.push_back(weights_by_head(found));
   code.problem = describe_problem(found.projection, found.projection.factors, *projection);
   return code;

@@ -8,9 +8,6 @@
 
 namespace netrun::backend::cuda {
 
-/// The kernels number rows in 32 bits, with room for a tile's overhang.
-inline constexpr std::int64_t most_rows = std::int64_t{1} << 30;
-
 /// On `kernels/hopper/gemm_pair.cuh`.
 std::vector<Tactic> pair_tactics(const ir::Graph& region, const Target& target);
 /// On `kernels/hopper/projected_attention.cuh`.

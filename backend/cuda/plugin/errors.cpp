@@ -1,11 +1,11 @@
 // NVRTC reports an error as `path(line): error: message`, then the line without its indentation, then a
 // caret. Under a `#line` directive, path and line are the script's.
 
+#include "backend/cuda/plugin/errors.h"
+
 #include <algorithm>
 #include <charconv>
 #include <sstream>
-
-#include "backend/cuda/plugin/source.h"
 
 namespace netrun::backend::cuda {
 namespace {

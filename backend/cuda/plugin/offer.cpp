@@ -125,9 +125,7 @@ Tactic inline_tactic(const PluginStep& step, bool is_general, const Target& targ
     std::vector<Launch> launches;
     for (const InlineLaunch& part : parts)
       launches.push_back(part.bind(step.addresses(bindings), bindings, stream));
-    return [launches] {
-      for (const Launch& launch : launches) launch();
-    };
+    return in_turn(std::move(launches));
   };
   return tactic;
 }

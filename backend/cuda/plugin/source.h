@@ -15,7 +15,4 @@ struct InlineSource {
 
 InlineSource write_inline_source(const PluginStep& step, const ir::InlineKernel& kernel);
 
-/// The errors in NVRTC's log, at their places in the script. Empty unless `source` holds a script's text.
-std::vector<Diagnostic> script_errors(const std::string& source, const std::string& log);
-
 }  // namespace netrun::backend::cuda

@@ -80,8 +80,6 @@ std::string kernel_source(std::string_view header, std::string_view function, st
 /// The template arguments `T, Total, Join` of a scan or a scatter.
 std::string join_arguments(Type type, ir::Op op);
 
-std::int64_t blocks_for(std::int64_t items, std::int64_t each);
-
 /// Cuts rows into segments of whole tiles, enough of them to fill the GPU but at most `most` in a row.
 primitives::Segments cut_rows(std::int64_t rows, std::int64_t length, std::int64_t tile, std::int64_t most,
                               const Target& target);

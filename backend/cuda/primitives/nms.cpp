@@ -21,7 +21,7 @@ struct Nms {
     std::int64_t length = 0;
     std::int64_t limit = 0;
 
-    std::int64_t chunks() const { return blocks_for(length, kChunk); }
+    std::int64_t chunks() const { return ceil_div(length, kChunk); }
     std::int64_t row_bytes() const { return chunks() * kChunk / 8; }
     /// A guess: the walk ends at the limit, and about a third of the boxes survive.
     double visited() const { return static_cast<double>(std::min(length, 3 * limit)); }
@@ -46,7 +46,7 @@ struct Nms {
   }
 
   double waves(std::int64_t blocks) const {
-    return static_cast<double>(blocks_for(blocks, target.multiprocessors));
+    return static_cast<double>(ceil_div(blocks, target.multiprocessors));
   }
 
   Method by_survivors(const Groups& groups) const {

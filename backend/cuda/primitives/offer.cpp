@@ -73,9 +73,7 @@ struct Problem {
         if (call.shape.grid[0] > 0)
           launches.push_back(bind_kernel(stream, call.source, call.shape, call.arguments));
       }
-      return [launches] {
-        for (const Launch& launch : launches) launch();
-      };
+      return in_turn(std::move(launches));
     };
     return {.provider = "netrun",
             .name = method.name,
@@ -137,16 +135,14 @@ std::string join_arguments(Type type, ir::Op op) {
   return fmt::format("{}, {}, {}", to_string(stored), compute_name(stored), join);
 }
 
-std::int64_t blocks_for(std::int64_t items, std::int64_t each) { return (items + each - 1) / each; }
-
 primitives::Segments cut_rows(std::int64_t rows, std::int64_t length, std::int64_t tile, std::int64_t most,
                               const Target& target) {
   constexpr std::int64_t blocks_per_multiprocessor = 6;
   const std::int64_t wanted =
-      blocks_for(blocks_per_multiprocessor * target.multiprocessors, std::max<std::int64_t>(rows, 1));
-  const std::int64_t tiles = std::max<std::int64_t>(blocks_for(length, tile), 1);
-  const std::int64_t each = blocks_for(tiles, std::min(wanted, most));
-  return {static_cast<unsigned>(blocks_for(tiles, each)), static_cast<unsigned>(each * tile)};
+      ceil_div(blocks_per_multiprocessor * target.multiprocessors, std::max<std::int64_t>(rows, 1));
+  const std::int64_t tiles = std::max<std::int64_t>(ceil_div(length, tile), 1);
+  const std::int64_t each = ceil_div(tiles, std::min(wanted, most));
+  return {static_cast<unsigned>(ceil_div(tiles, each)), static_cast<unsigned>(each * tile)};
 }
 
 double streaming_us(int kernels, double bytes, const Target& target) {

@@ -9,7 +9,6 @@ namespace {
 
 using namespace primitives;  // NOLINT(google-build-using-namespace): this file is the kernels' other half.
 
-constexpr std::int64_t warp_threads = 32;
 constexpr std::int64_t tile = std::int64_t{kScanThreads} * kTileItems;
 constexpr std::int64_t most_segments = 1024;
 /// What a thread waits for one tile's loads and works on them.
@@ -21,8 +20,8 @@ std::string scan_source(std::string_view function, std::string_view arguments) {
 
 /// No more warps than a short row has work for.
 unsigned threads_for(std::int64_t length) {
-  return warp_threads * std::clamp<std::int64_t>(blocks_for(length, warp_threads * kTileItems), 1,
-                                                 kScanThreads / warp_threads);
+  return warp_size *
+         std::clamp<std::int64_t>(ceil_div(length, warp_size * kTileItems), 1, kScanThreads / warp_size);
 }
 
 struct Scan {
@@ -30,7 +29,7 @@ struct Scan {
     const ir::Lines lines = ir::lines_along(sizes.inputs[0], primitive.axis);
     const double bytes = 2.0 * static_cast<double>(lines.size() * size_of(type));
     const auto in_turn = [&](std::int64_t each) {
-      return tile_us * static_cast<double>(blocks_for(lines.length, each));
+      return tile_us * static_cast<double>(ceil_div(lines.length, each));
     };
     const auto single = [&](std::string name, const std::string& source, double us, std::int64_t blocks,
                             unsigned threads) {
@@ -44,12 +43,12 @@ struct Scan {
     constexpr unsigned few_threads = 128;
     std::vector methods{single("by_threads", by_threads,
                                streaming_us(1, bytes * spread, target) + in_turn(kTileItems),
-                               blocks_for(lines.outer * lines.inner, few_threads), few_threads)};
+                               ceil_div(lines.outer * lines.inner, few_threads), few_threads)};
     if (lines.inner != 1) return methods;
     const double idle = std::max(1.0, 128 / static_cast<double>(lines.length + 1));
     methods.push_back(single("by_warps", by_warps,
-                             streaming_us(1, bytes * idle, target) + in_turn(warp_threads * kTileItems),
-                             blocks_for(lines.outer * warp_threads, few_threads), few_threads));
+                             streaming_us(1, bytes * idle, target) + in_turn(warp_size * kTileItems),
+                             ceil_div(lines.outer * warp_size, few_threads), few_threads));
     methods.push_back(single("by_blocks", segments,
                              streaming_us(1, 1.1 * bytes * idle, target) + in_turn(tile), lines.outer,
                              threads_for(lines.length)));

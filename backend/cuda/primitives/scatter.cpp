@@ -23,7 +23,7 @@ const std::string& copy_source() {
 /// Has no blocks if the data is where it belongs.
 KernelCall copy_call(const Addresses& at, std::size_t bytes) {
   const std::int64_t blocks =
-      at.inputs[0] == at.outputs[0] ? 0 : blocks_for(bytes, widest_word * kPlainThreads);
+      at.inputs[0] == at.outputs[0] ? 0 : ceil_div(bytes, widest_word * kPlainThreads);
   return {copy_source(), blocks, kPlainThreads, CopyArguments{at.inputs[0], at.outputs[0], bytes}};
 }
 
@@ -118,7 +118,7 @@ class Scatter {
             {copy_source(), kernels_->few},
             [*this](const Addresses& at) -> KernelCalls {
               return {copy_call(at, bytes_),
-                      {kernels_->few, blocks_for(words_, kPlainThreads), kPlainThreads, arguments(at)}};
+                      {kernels_->few, ceil_div(words_, kPlainThreads), kPlainThreads, arguments(at)}};
             }};
   }
 
@@ -127,8 +127,8 @@ class Scatter {
     const double rounds = 3 + (static_cast<double>(std::min<std::int64_t>(index_.length, kPlainThreads)) /
                                static_cast<double>(data_.length + 1));
     const std::int64_t chunks =
-        blocks_for(index_.length, kPlainThreads) + blocks_for(data_.length, 2 * std::int64_t{kPlainThreads});
-    const std::int64_t waves = blocks_for(data_.outer, 4 * std::int64_t{kernels_->target.multiprocessors});
+        ceil_div(index_.length, kPlainThreads) + ceil_div(data_.length, 2 * std::int64_t{kPlainThreads});
+    const std::int64_t waves = ceil_div(data_.outer, 4 * std::int64_t{kernels_->target.multiprocessors});
     return {"shared",
             base_us(1) + (round_us * rounds * static_cast<double>(chunks * waves)),
             0,
@@ -151,12 +151,12 @@ class Scatter {
       ScatterArguments scatter = arguments(at);
       scatter.targets = reinterpret_cast<unsigned*>(at.workspace);
       KernelCalls all{copy_call(at, bytes_),
-                      {kernels_->list, blocks_for(index_.size(), kPlainThreads), kPlainThreads, scatter}};
+                      {kernels_->list, ceil_div(index_.size(), kPlainThreads), kPlainThreads, scatter}};
       std::ranges::copy(sort.calls({{at.workspace}, {sorted, order}, order + 2 * keys}),
                         std::back_inserter(all));
       scatter.targets = reinterpret_cast<unsigned*>(sorted);
       scatter.order = reinterpret_cast<const long long*>(order);
-      all.emplace_back(kernels_->sorted, blocks_for(words_, kPlainThreads), kPlainThreads, scatter);
+      all.emplace_back(kernels_->sorted, ceil_div(words_, kPlainThreads), kPlainThreads, scatter);
       return all;
     };
     std::vector sources{copy_source(), kernels_->list, kernels_->sorted};

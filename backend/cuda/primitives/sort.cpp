@@ -72,13 +72,13 @@ struct Sort {
   }
 
   double waves(std::int64_t blocks) const {
-    return static_cast<double>(blocks_for(blocks, target.multiprocessors));
+    return static_cast<double>(ceil_div(blocks, target.multiprocessors));
   }
 
   Method in_blocks(const Rows& rows) const {
     const unsigned team = std::bit_ceil(static_cast<unsigned>(rows.length));
     const unsigned threads = std::max(team, kPlainThreads);
-    const std::int64_t blocks = blocks_for(rows.count * team, threads);
+    const std::int64_t blocks = ceil_div(rows.count * team, threads);
     return {"bitonic",
             streaming_us(1, 0, target) + (waves(blocks) * block_sort_us * threads / kSortThreads),
             0,
@@ -101,7 +101,7 @@ struct Sort {
   }
 
   Method by_digits(const Rows& rows) const {
-    const int passes = std::max<int>(static_cast<int>(blocks_for(key_bits, kDigitBits)), 1);
+    const int passes = std::max<int>(static_cast<int>(ceil_div(key_bits, kDigitBits)), 1);
     const Segments cut =
         cut_rows(rows.count, rows.length, std::int64_t{kRadixThreads} * kTileItems, most_segments, target);
     const std::int64_t blocks = rows.count * cut.count;

@@ -21,7 +21,6 @@ namespace {
 
 using ir::Symbol;
 
-constexpr int warp_threads = 32;
 constexpr int fewest_threads = 128;
 constexpr int most_threads = 512;
 constexpr std::int64_t widest_access = 16;
@@ -208,7 +207,7 @@ double estimate_us(const RowCode& code, const SizedRows& sized, const Team& team
                         static_cast<double>(batches * team.batch[nth]) +
                     30;
     latency_us += round_trip_us * static_cast<double>(batches - 1) +
-                  exchange_us * (team.members * team.stride > warp_threads ? 3 : 1);
+                  exchange_us * (team.members * team.stride > warp_size ? 3 : 1);
   }
   // Rows that are under way in their thousands push each other out of L2 between passes.
   const double open_bytes = bytes * std::min(1.0, resident_threads / own_threads);
@@ -285,7 +284,7 @@ struct RowFamily {
 
   std::vector<Team> tilings(const SizedRows& sized) const {
     std::vector<Team> teams;
-    for (int stride = 1; stride <= (sized.is_scattered ? warp_threads : 1) && stride < 2 * sized.rows;
+    for (int stride = 1; stride <= (sized.is_scattered ? warp_size : 1) && stride < 2 * sized.rows;
          stride *= 2) {
       for (int members = 1; members * stride <= most_threads && members < 2 * sized.places.back();
            members *= 2) {
@@ -325,9 +324,7 @@ std::vector<Tactic> offer_rows(const Step& step, const Target& target) {
   std::optional<RowProgram> program = as_row_program(step.region);
   if (!program) return {};
   const ir::Extent volume = ir::volume(step.region.values[step.region.outputs[0].value].shape);
-  const double bytes =
-      work_of(step.is_general() ? fit_step(step, profiles_of(step.region).front()).region : step.region)
-          .bytes;
+  const double bytes = work_of(typical_step(step).region).bytes;
   return offer_family(
       step.region, "rows",
       RowFamily{RowCode(*std::move(program)), target, bytes / static_cast<double>(volume.typical())});
