@@ -3,17 +3,17 @@
 
 #include <variant>
 
-#include "api/describe.h"
-#include "api/layers.h"
 #include "api/network_graph.h"
 #include "api/onnx.h"
-#include "api/port_files.h"
-#include "api/ports.h"
 #include "api/ranges.h"
 #include "api/refit_file.h"
 #include "api/reload.h"
-#include "api/state.h"
-#include "backend/random_inputs.h"
+#include "api/runtime/describe.h"
+#include "api/runtime/layers.h"
+#include "api/runtime/port_files.h"
+#include "api/runtime/ports.h"
+#include "api/runtime/state.h"
+#include "backend/checking/random_inputs.h"
 #include "frontend/frontend.h"
 #include "io/file.h"
 

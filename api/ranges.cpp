@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <set>
 
-#include "backend/ranges_file.h"
+#include "backend/files/ranges_file.h"
 #include "ir/analysis.h"
 #include "ir/passes/quantize.h"
 #include "ir/quantization.h"

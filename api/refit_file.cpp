@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "backend/refit.h"
+#include "backend/engine/refit.h"
 #include "frontend/weights.h"
 #include "io/checkpoint.h"
 

@@ -2,7 +2,7 @@
 
 #include <netrun/options.h>
 
-#include "backend/engine_file.h"
+#include "backend/files/engine_file.h"
 
 namespace netrun::api {
 

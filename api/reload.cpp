@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <random>
 
-#include "api/state.h"
-#include "backend/plan_image.h"
+#include "api/runtime/state.h"
+#include "backend/files/plan_image.h"
 
 namespace netrun::api {
 

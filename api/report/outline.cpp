@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <set>
 
-#include "api/state.h"
+#include "api/runtime/state.h"
 #include "backend/aliases.h"
 #include "backend/dimensions.h"
 #include "backend/fitting.h"

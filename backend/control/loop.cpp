@@ -2,8 +2,8 @@
 #include <numeric>
 
 #include "backend/control/routine.h"
-#include "backend/host_state.h"
 #include "backend/operands.h"
+#include "backend/running/host_state.h"
 #include "ir/control.h"
 #include "ir/limits.h"
 

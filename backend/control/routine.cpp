@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "backend/cache.h"
-#include "backend/choices.h"
 #include "backend/dimensions.h"
-#include "backend/host_state.h"
-#include "backend/lowering.h"
 #include "backend/operands.h"
+#include "backend/planning/choices.h"
+#include "backend/planning/lowering.h"
+#include "backend/running/host_state.h"
 
 namespace netrun::backend {
 namespace {

@@ -2,11 +2,11 @@
 #include <mutex>
 
 #include "backend/control/routine.h"
-#include "backend/engine.h"
-#include "backend/host_state.h"
-#include "backend/memory.h"
+#include "backend/engine/engine.h"
 #include "backend/operands.h"
-#include "backend/recent.h"
+#include "backend/running/host_state.h"
+#include "backend/running/memory.h"
+#include "backend/running/recent.h"
 #include "ir/control.h"
 #include "ir/passes/control_flow.h"
 #include "ir/printer.h"

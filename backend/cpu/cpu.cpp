@@ -14,8 +14,8 @@
 #include "backend/cpu/tactics.h"
 #include "backend/memory_plan.h"
 #include "backend/operands.h"
-#include "backend/plugin_lowering.h"
-#include "backend/plugin_tactics.h"
+#include "backend/plugin/lowering.h"
+#include "backend/plugin/tactics.h"
 
 namespace netrun::backend::cpu {
 namespace {

@@ -16,8 +16,8 @@
 #include "backend/fitting.h"
 #include "backend/floor.h"
 #include "backend/operands.h"
-#include "backend/plugin_lowering.h"
-#include "backend/plugin_tactics.h"
+#include "backend/plugin/lowering.h"
+#include "backend/plugin/tactics.h"
 
 namespace netrun::backend::cuda {
 namespace {

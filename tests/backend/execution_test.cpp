@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backend/random_inputs.h"
+#include "backend/checking/random_inputs.h"
 #include "ir/evaluator.h"
 #include "tests/backend/fixture.h"
 

@@ -2,8 +2,8 @@
 
 #include <doctest/doctest.h>
 
-#include "backend/engine.h"
-#include "backend/execution.h"
+#include "backend/engine/engine.h"
+#include "backend/running/execution.h"
 #include "tests/backend/fake_device.h"
 #include "tests/ir/builder.h"
 #include "tests/scratch.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backend/sample.h"
+#include "backend/tuning/sample.h"
 #include "tests/backend/fixture.h"
 
 namespace netrun::backend::test {

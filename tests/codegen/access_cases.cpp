@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "backend/regions.h"
+#include "backend/planning/regions.h"
 #include "ir/passes/passes.h"
 #include "tests/codegen/cases.h"
 #include "tests/ir/builder.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/compare.h"
+#include "backend/checking/compare.h"
 #include "backend/cuda/gpu.h"
 #include "ir/evaluator.h"
 

@@ -1,4 +1,4 @@
-#include "backend/compare.h"
+#include "backend/checking/compare.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/checking/reference.h"
+#include "backend/checking/verify.h"
 #include "backend/cpu/clamped_tail.h"
 #include "backend/cpu/cpu.h"
-#include "backend/engine.h"
-#include "backend/reference.h"
-#include "backend/verify.h"
+#include "backend/engine/engine.h"
 #include "tests/evaluator/products.h"
 #include "tests/scratch.h"
 

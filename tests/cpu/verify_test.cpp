@@ -1,10 +1,10 @@
-#include "backend/verify.h"
+#include "backend/checking/verify.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "backend/cpu/cpu.h"
-#include "backend/engine.h"
+#include "backend/engine/engine.h"
 #include "tests/ir/builder.h"
 
 namespace netrun::backend {

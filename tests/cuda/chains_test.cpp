@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "backend/alternatives.h"
+#include "backend/checking/random_inputs.h"
+#include "backend/checking/reference.h"
 #include "backend/cuda/gpu.h"
-#include "backend/execution.h"
-#include "backend/lowering.h"
-#include "backend/random_inputs.h"
-#include "backend/reference.h"
+#include "backend/planning/alternatives.h"
+#include "backend/planning/lowering.h"
+#include "backend/running/execution.h"
 #include "frontend/frontend.h"
 #include "tests/cuda/scripts.h"
 

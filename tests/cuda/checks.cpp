@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 
+#include "backend/checking/random_inputs.h"
+#include "backend/checking/reference.h"
+#include "backend/checking/verify.h"
 #include "backend/cuda/compiler.h"
-#include "backend/random_inputs.h"
-#include "backend/reference.h"
-#include "backend/verify.h"
 #include "ir/evaluator.h"
 #include "ir/parallel.h"
 #include "ir/verifier.h"

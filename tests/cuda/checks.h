@@ -4,7 +4,7 @@
 #include <string>
 
 #include "backend/cuda/gpu.h"
-#include "backend/engine.h"
+#include "backend/engine/engine.h"
 #include "frontend/frontend.h"
 
 // What the tests of the Hopper kernels share.

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "backend/random_inputs.h"
-#include "backend/reference.h"
+#include "backend/checking/random_inputs.h"
+#include "backend/checking/reference.h"
 #include "ir/calls.h"
 #include "ir/evaluator.h"
 #include "tests/cuda/checks.h"

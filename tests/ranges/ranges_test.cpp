@@ -8,11 +8,11 @@
 #include <cstdlib>
 #include <random>
 
+#include "backend/checking/random_inputs.h"
+#include "backend/checking/verify.h"
 #include "backend/cpu/cpu.h"
-#include "backend/execution.h"
-#include "backend/random_inputs.h"
-#include "backend/size_classes.h"
-#include "backend/verify.h"
+#include "backend/engine/size_classes.h"
+#include "backend/running/execution.h"
 #include "tests/cuda/checks.h"
 
 namespace netrun::testing {

@@ -13,7 +13,7 @@
 #include "backend/cuda/stream.h"
 #include "backend/cuda/vendor/cudnn_api.h"
 #include "backend/cuda/vendor/library.h"
-#include "backend/plugin_lowering.h"
+#include "backend/plugin/lowering.h"
 
 namespace netrun::backend::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <netrun/error.h>
 
-#include "backend/plugin_tactics.h"
+#include "backend/plugin/tactics.h"
 
 namespace netrun::backend::cuda {
 

@@ -1,0 +1,157 @@
+#include "backend/checking/reference.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backend/running/dead_rows.h"
+#include "ir/control.h"
+#include "ir/evaluator.h"
+#include "ir/passes/passes.h"
+#include "ir/passes/quantize.h"
+#include "ir/quantization.h"
+
+namespace netrun::backend {
+namespace {
+
+/// Two ways to round give errors of one size, but each is a single draw.
+constexpr double margin = 3;
+/// Past this relative error a result is mostly noise, whatever the cause.
+constexpr double meaningless = 0.5;
+/// How many roundings' worth the error of a sum of some thousands of terms is, in another order.
+constexpr double roundings_per_sum = 16;
+
+std::vector<Tensor> evaluate_widened(const ir::Graph& graph, std::span<const Tensor> inputs) {
+  std::vector<Tensor> wide;
+  for (const Tensor& input : inputs) wide.push_back(input.to(compute_type(input.type())));
+  return ir::evaluate(ir::widen_floats(graph), wide);
+}
+
+std::vector<Reference> with_tolerance_of_types(const ir::Graph& graph, std::span<const Tensor> inputs) {
+  const Tolerance tolerance = tolerance_for(coarsest_rounding(graph));
+  std::vector<Reference> references;
+  for (Tensor& tensor : evaluate_widened(graph, inputs)) {
+    references.push_back({.tensor = std::move(tensor), .tolerance = tolerance});
+  }
+  return references;
+}
+
+/// Widens the tolerance by `factor` times the error of `rounded`, which is a right result too.
+void allow_for(const Tensor& rounded, double factor, Reference& reference) {
+  if (rounded.shape() != reference.tensor.shape()) return;
+  const Difference noise = compare(rounded, reference.tensor);
+  Tolerance& tolerance = reference.tolerance;
+  tolerance.relative_norm = std::min(tolerance.relative_norm + (factor * noise.relative_norm), meaningless);
+  tolerance.largest += factor * noise.largest;
+  // Rounding can flip a choice, such as an argmax, but never excuses an overflow.
+  if (!is_float(rounded.type()))
+    tolerance.mismatches += std::llround(factor * static_cast<double>(noise.mismatches));
+}
+
+void allow_for(const std::vector<Tensor>& rounded, double factor, std::vector<Reference>& references) {
+  for (std::size_t i = 0; i < references.size(); ++i) allow_for(rounded[i], factor, references[i]);
+}
+
+bool has_f32_sum(const ir::Node& node) {
+  const auto* formula = node.as<ir::Formula>();
+  if (formula == nullptr)
+    return std::ranges::any_of(ir::graphs_in(node), [](const auto& inner) {
+      return std::ranges::any_of(inner->nodes, has_f32_sum);
+    });
+  bool found = false;
+  ir::visit(formula->body, [&](const ir::Expr& expr) {
+    found |= expr->op == ir::Op::reduce_sum && expr->type == Type::f32;
+  });
+  return found;
+}
+
+bool computes_narrow_floats(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
+    const Type type = graph.values[node.outputs[0]].type;
+    return (node.as<ir::Constant>() == nullptr && type != compute_type(type)) ||
+           std::ranges::any_of(ir::graphs_in(node),
+                               [](const auto& inner) { return computes_narrow_floats(*inner); });
+  });
+}
+
+/// Rounds what the f32 sums read to bf16, which has f32's range and errors large enough to measure.
+ir::Graph with_coarse_sums(ir::Graph graph) {
+  for (ir::Node& node : graph.nodes) {
+    for (auto* inner : ir::graph_slots(node))
+      *inner = std::make_shared<const ir::Graph>(with_coarse_sums(**inner));
+    if (node.as<ir::Formula>() == nullptr || !has_f32_sum(node)) continue;
+    ir::Expr& body = std::get<ir::Formula>(node.operation).body;
+    body = ir::rewrite(body, [](const ir::Expr& expr) {
+      if (expr->op != ir::Op::read || expr->type != Type::f32) return expr;
+      return ir::convert(ir::cast(expr, Type::bf16), Type::f32);
+    });
+  }
+  return graph;
+}
+
+/// Whether a formula rounds the result of float arithmetic, which devices may do in another order, to codes.
+bool quantizes(const ir::Node& node) {
+  const auto* formula = node.as<ir::Formula>();
+  bool found = false;
+  if (formula != nullptr)
+    ir::visit(formula->body, [&](const ir::Expr& expr) { found |= ir::as_quantization(expr).has_value(); });
+  return found;
+}
+
+/// A value within its rounding error of a tie may get either code. That error is measured in steps of a code.
+std::int64_t expected_near_misses(const ir::Graph& region, std::int64_t elements) {
+  constexpr double largest_code = 256;
+  constexpr std::int64_t by_chance = 2;
+  const double share = std::min(largest_code * unit_roundoff(coarsest_rounding(region)), 0.125);
+  return by_chance + std::llround(std::max(share, 1e-3) * static_cast<double>(elements));
+}
+
+}  // namespace
+
+Tolerance step_tolerance(const ir::Graph& region, std::size_t output, std::int64_t elements) {
+  Tolerance tolerance = tolerance_for(coarsest_rounding(region));
+  if (is_integer(region.values[region.outputs[output].value].type) &&
+      std::ranges::any_of(region.nodes, quantizes))
+    tolerance.near_misses = expected_near_misses(region, elements);
+  return tolerance;
+}
+
+std::vector<Reference> step_reference(const ir::Graph& region, std::span<const Tensor> inputs) {
+  // Such a step is a network of its own, in which errors add up.
+  if (ir::is_control(region.nodes.back())) return network_reference(region, inputs);
+  std::vector<Reference> references = with_tolerance_of_types(region, inputs);
+  for (std::size_t i = 0; i < references.size(); ++i) {
+    references[i].tensor = without_dead_rows(region, inputs, i, references[i].tensor);
+    references[i].tolerance = step_tolerance(region, i, references[i].tensor.size());
+    // A result that is subnormal in its type loses more than a rounding's share.
+    const Type type = region.values[region.outputs[i].value].type;
+    if (type != compute_type(type)) allow_for(references[i].tensor.to(type), 1, references[i]);
+  }
+  return references;
+}
+
+std::vector<Reference> network_reference(const ir::Graph& network, std::span<const Tensor> inputs) {
+  const ir::Graph graph = ir::inline_calls(network);
+  std::vector<Reference> references = with_tolerance_of_types(graph, inputs);
+
+  const bool has_narrow_floats = computes_narrow_floats(graph);
+  if (has_narrow_floats) allow_for(ir::evaluate(graph, inputs), margin, references);
+
+  if (const std::optional<ir::Graph> rounded = ir::simulate_eight_bits(network))
+    allow_for(ir::evaluate(*rounded, inputs), margin, references);
+  // One code that is off by one sets off others, until the error is that of much coarser arithmetic.
+  if (std::ranges::any_of(graph.nodes, quantizes) && std::ranges::any_of(graph.nodes, has_f32_sum))
+    allow_for(evaluate_widened(with_coarse_sums(ir::widen_floats(graph)), inputs), 1, references);
+
+  // The evaluator cannot round as TF32 or another order of summing would, but small errors scale linearly.
+  const bool has_tf32 = ir::holds_node(graph, &ir::Node::allows_tf32);
+  if ((has_tf32 || !has_narrow_floats) && std::ranges::any_of(graph.nodes, has_f32_sum)) {
+    // TF32 has the digits of f16, and tensor cores may truncate to them, which errs twice as far.
+    const double roundoff =
+        has_tf32 ? 2 * unit_roundoff(Type::f16) : roundings_per_sum * unit_roundoff(Type::f32);
+    const double factor = margin * roundoff / unit_roundoff(Type::bf16);
+    allow_for(evaluate_widened(with_coarse_sums(graph), inputs), factor, references);
+  }
+  return references;
+}
+
+}  // namespace netrun::backend

@@ -1,7 +1,0 @@
-#include "backend/release.h"
-
-namespace netrun::backend {
-
-std::string_view release() { return NETRUN_VERSION; }
-
-}  // namespace netrun::backend
