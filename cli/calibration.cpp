@@ -1,6 +1,7 @@
 #include "cli/calibration.h"
 
 #include <fmt/format.h>
+#include <netrun/spelling.h>
 
 #include "cli/table.h"
 

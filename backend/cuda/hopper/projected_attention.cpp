@@ -9,9 +9,11 @@
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/gemm_code.h"
 #include "backend/cuda/hopper/occupancy.h"
+#include "backend/cuda/hopper/placed_view.h"
 #include "backend/cuda/hopper/source.h"
 #include "backend/cuda/hopper/tactics.h"
 #include "backend/cuda/hopper/weights.h"
+#include "backend/operands.h"
 #include "ir/analysis.h"
 
 namespace netrun::backend::cuda {
@@ -138,8 +140,6 @@ std::string kernel_source(const Code& code, const GemmTiling& tiling) {
       code.found.head_stride(), attention.queries.start, attention.keys.start, attention.values.start);
   return fmt::format(R"(#include "kernels/hopper/projected_attention.cuh"
 #include "kernels/hopper/statistics.cuh"
-#include "backend/operands.h"
-#include "backend/cuda/hopper/placed_view.h"
 {}{}{}extern "C" __global__ void __launch_bounds__({}, {})
 kernel(const __grid_constant__ hopper::GemmArguments product,
        const __grid_constant__ hopper::ProjectedAttentionArguments arguments,
@@ -155,14 +155,13 @@ kernel(const __grid_constant__ hopper::GemmArguments product,
 
 /// The constants are the projection's, the tail's, perhaps a mask, and the weights.
 Launch bind_projected(const Code& code, const GemmTiling& tiling, const Bindings& bindings, Stream& stream) {
-  const FusedAttention& attention = code.found.attention;
   hopper::GemmArguments product = gemm_arguments(code.problem, tiling, bindings);
   product.sources[0] =
       make_source(code.found.projection.factors[0], code.input.in(bindings), tiling.box_rows());
   const hopper::ProjectedAttentionArguments own{
       .mask = code.mask ? code.mask->as_rows(bindings) : hopper::HeadRows{},
       .output = code.output.as_rows(bindings),
-      .scale = static_cast<float>(attention.scale)};
+      .scale = static_cast<float>(code.found.attention.scale)};
   Arguments arguments;
   arguments.add(product).add(own).add(code.projection.bind(bindings));
   if (code.tail) arguments.add(code.tail->bind(bindings, code.projection.constants.size()));
