@@ -180,12 +180,26 @@ class Gpu : public TargetDevice {
   Allocate allocate_;
 };
 
-/// Looks through the loaded libraries alone, where `dlopen` would search the disk.
+/// Looks through the loaded libraries alone, where `dlopen` would search the disk. Each buffer of each run
+/// asks, and a Python process has hundreds, so it looks again only when one has been added.
 bool is_driver_loaded() {
-  const auto is_driver = [](dl_phdr_info* library, std::size_t, void*) {
-    return std::string_view(library->dlpi_name).find("/libcuda.so") != std::string_view::npos ? 1 : 0;
+  struct Search {
+    unsigned long long loads = 0;
+    bool is_found = false;
   };
-  return dl_iterate_phdr(is_driver, nullptr) != 0;
+  thread_local Search last;
+  if (last.is_found) return true;
+  Search now;
+  const auto visit = [](dl_phdr_info* library, std::size_t, void* search) {
+    auto& [loads, is_found] = *static_cast<Search*>(search);
+    loads = library->dlpi_adds;
+    if (loads == last.loads) return 1;
+    is_found = std::string_view(library->dlpi_name).find("/libcuda.so") != std::string_view::npos;
+    return is_found ? 1 : 0;
+  };
+  dl_iterate_phdr(visit, &now);
+  last = now;
+  return now.is_found;
 }
 
 }  // namespace
