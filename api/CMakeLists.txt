@@ -13,7 +13,5 @@ add_library(netrun::netrun ALIAS netrun_api)
 netrun_hot_sources(calibration/histogram.cpp)
 
 find_package(nlohmann_json REQUIRED)
-find_program(DOT_PROGRAM dot)
 target_link_libraries(netrun_api PRIVATE netrun_editor nlohmann_json::nlohmann_json)
-set_source_files_properties(report/graphviz.cpp PROPERTIES COMPILE_DEFINITIONS NETRUN_DOT_PROGRAM="${DOT_PROGRAM}")
 set_source_files_properties(report/trace.cpp PROPERTIES COMPILE_OPTIONS -Og)

@@ -53,7 +53,6 @@ fs::path cache_folder() {
 
 fs::path find_client(const HubFile& wanted) {
   if (const auto program = find_program("hf")) return *program;
-  if (std::error_code ignored; fs::is_regular_file(NETRUN_HF_PROGRAM, ignored)) return NETRUN_HF_PROGRAM;
   throw Error(
       fmt::format("'hf://{}/{}' is not in the Hugging Face cache, and the `hf` program that downloads it is "
                   "not installed; `pip install huggingface_hub` installs it",

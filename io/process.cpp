@@ -1,5 +1,6 @@
 #include "io/process.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <netrun/error.h>
@@ -105,13 +106,21 @@ std::string collect_messages(const Descriptor& from, bool shows_progress) {
   return messages;
 }
 
+std::vector<std::filesystem::path> program_folders() {
+  const char* path = std::getenv("PATH");
+  std::istringstream list(path != nullptr ? path : "");
+  std::vector<std::filesystem::path> folders;
+  for (std::string folder; std::getline(list, folder, ':');) folders.emplace_back(folder);
+  if (Dl_info library{}; ::dladdr(reinterpret_cast<void*>(&program_folders), &library) != 0)
+    folders.push_back(std::filesystem::path(library.dli_fname).parent_path() / "netrun");
+  return folders;
+}
+
 }  // namespace
 
 std::optional<std::filesystem::path> find_program(const std::string& name) {
-  const char* path = std::getenv("PATH");
-  std::istringstream folders(path != nullptr ? path : "");
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    std::filesystem::path candidate = std::filesystem::path(folder) / name;
+  for (const std::filesystem::path& folder : program_folders()) {
+    std::filesystem::path candidate = folder / name;
     // An empty entry would run a program that merely lies in the current folder.
     if (folder.empty() || ::access(candidate.c_str(), X_OK) != 0) continue;
     if (std::filesystem::is_regular_file(candidate)) return candidate;

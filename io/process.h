@@ -7,7 +7,7 @@
 
 namespace netrun::io {
 
-/// The first executable file called `name` in the folders of `PATH`.
+/// The first executable file called `name` in the folders of `PATH`, else in `netrun/` beside our libraries.
 std::optional<std::filesystem::path> find_program(const std::string& name);
 
 struct Outcome {

@@ -35,7 +35,6 @@ class TemporaryFolder {
 
 fs::path find_graphviz() {
   if (const auto program = io::find_program("dot")) return *program;
-  if (std::error_code ignored; fs::is_regular_file(NETRUN_DOT_PROGRAM, ignored)) return NETRUN_DOT_PROGRAM;
   throw Error(
       "drawing a graph needs Graphviz's `dot` program; the package `graphviz` of apt or conda has it");
 }
