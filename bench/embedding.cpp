@@ -62,6 +62,7 @@ void time_calls(const netrun::Engine& engine, const netrun::Tensors& tensors) {
                   }) /
                   runs;
          }));
+  report("run, with copies", median_of(101, [&] { return microseconds([&] { context.run(tensors); }); }));
   report("a run, by bench", 1000 * context.bench(tensors).median_ms);
 }
 

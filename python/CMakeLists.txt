@@ -11,3 +11,7 @@ foreach(name ${names})
   file(RELATIVE_PATH source ${package} ${CMAKE_CURRENT_SOURCE_DIR}/netrun/${name})
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
 endforeach()
+
+# The Python in which `build/netrun serve` runs the package.
+get_directory_property(interpreter DIRECTORY binding DEFINITION Python_EXECUTABLE)
+file(CONFIGURE OUTPUT interpreter.txt CONTENT "${interpreter}\n")

@@ -40,12 +40,17 @@ std::optional<Type> type_of(DLDataType element) {
   return std::nullopt;
 }
 
-nb::object library_of(nb::handle value) {
-  // Never released, since it would outlive the interpreter.
-  static nb::handle libraries;
-  if (!libraries) libraries = nb::getattr(nb::module_::import_("netrun._arrays"), "LIBRARIES").release();
-  return libraries[value.type()];
+/// What each call needs of `_arrays.py`. Never released, since it outlives the interpreter.
+struct {
+  nb::handle libraries, numpy;
+  nb::handle exporter, empty, stream;
+} python_side;
+
+void* to_pointer(nb::handle address) {
+  return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(address));  // NOLINT(performance-no-int-to-ptr)
 }
+
+nb::object library_of(nb::handle value) { return python_side.libraries[value.type()]; }
 
 /// The capsule is left unconsumed, so that it frees its tensor itself.
 const DLTensor& open_capsule(Array& array) {
@@ -66,15 +71,26 @@ std::optional<int> gpu_of(DLDevice device, const std::string& name) {
 }
 
 [[noreturn]] void refuse_type(nb::handle array, const std::string& name) {
-  throw Error("'" + name + "' has elements of type " + nb::str(array.attr("dtype")).c_str() +
+  throw Error("'" + name + "' has elements of type " + nb::str("{}").format(array.attr("dtype")).c_str() +
               ", which netrun does not have");
 }
 
 }  // namespace
 
+void import_array_libraries() {
+  const nb::module_ module = nb::module_::import_("netrun._arrays");
+  python_side = {.libraries = nb::getattr(module, "LIBRARIES").release(),
+                 .numpy = nb::getattr(module, "NUMPY").release(),
+                 .exporter = PyUnicode_InternFromString("export"),
+                 .empty = PyUnicode_InternFromString("empty"),
+                 .stream = PyUnicode_InternFromString("stream")};
+}
+
+nb::handle numpy_library() { return python_side.numpy; }
+
 Array borrow(nb::handle value, const std::string& name) {
   Array array{.library = library_of(value)};
-  const nb::object exported = array.library.attr("export")(value);
+  const auto exported = nb::cast<nb::tuple>(array.library.attr(python_side.exporter)(value));
   array.object = exported[0];
   array.capsule = exported[1];
   if (array.capsule.is_none()) refuse_type(array.object, name);
@@ -115,7 +131,17 @@ Tensor Array::as_tensor() {
 
 Array allocate(nb::handle library, Type type, const Extents& shape, const Extents& strides,
                std::optional<int> gpu) {
-  return borrow(library.attr("empty")(to_string(type), shape, strides, gpu), "a new array");
+  const auto made =
+      nb::cast<nb::tuple>(library.attr(python_side.empty)(to_string(type), shape, strides, gpu));
+  return {.object = made[0],
+          .library = nb::borrow(library),
+          .view = {to_pointer(made[1]), type, shape},
+          .strides = strides,
+          .gpu = gpu};
+}
+
+void* current_stream(nb::handle library, int gpu) {
+  return to_pointer(library.attr(python_side.stream)(gpu));
 }
 
 nb::object to_python(nb::handle library, const Tensor& tensor) {

@@ -16,7 +16,7 @@ struct Array {
   nb::object object;
   /// A `Library` of `_arrays.py`.
   nb::object library;
-  /// Keeps the elements in place.
+  /// Keeps the elements of a borrowed array in place.
   nb::object capsule;
   TensorView view;
   /// In elements.
@@ -32,12 +32,20 @@ struct Array {
   Tensor as_tensor();
 };
 
+/// Comes before all else here.
+void import_array_libraries();
+
+nb::handle numpy_library();
+
 /// `name` is for messages.
 Array borrow(nb::handle value, const std::string& name);
 
 /// An array whose elements are not set.
 Array allocate(nb::handle library, Type type, const Extents& shape, const Extents& strides,
                std::optional<int> gpu);
+
+/// A `cudaStream_t`.
+void* current_stream(nb::handle library, int gpu);
 
 /// An array that shares the tensor's elements.
 nb::object to_python(nb::handle library, const Tensor& tensor);

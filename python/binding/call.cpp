@@ -56,10 +56,9 @@ class Call {
     for (const auto& [key, value] : inputs) {
       const auto name = nb::cast<std::string>(key);
       const Array& array = inputs_[name] = borrow(value, name);
-      if (!library_ || (array.gpu && !is_on_gpu_)) library_ = array.library;
+      if (!is_on_gpu_ && (array.gpu || library_.is(numpy_library()))) library_ = array.library;
       is_on_gpu_ |= array.gpu.has_value();
     }
-    if (!library_) library_ = nb::module_::import_("netrun._arrays").attr("NUMPY");
   }
 
   nb::dict run(bool checks) {
@@ -102,8 +101,8 @@ class Call {
     for (auto& [name, array] : inputs_) {
       if (!array.gpu && is_integer(array.view.type)) array.as_tensor();
     }
-    const TensorViews views = views_of(inputs_);
-    unlocked([&] { ports_ = runner_.context.ports(views, given_); });
+    input_views_ = views_of(inputs_);
+    unlocked([&] { ports_ = runner_.context.ports(input_views_, given_); });
   }
 
   void lay_out_inputs() {
@@ -112,8 +111,9 @@ class Call {
       if (input == inputs_.end()) continue;
       Array& array = input->second;
       const bool is_updated = std::ranges::count(ports_->outputs, port.name, &TensorInfo::alias) > 0;
-      if (!array.lies_as(port.strides) || (is_updated && array.is_read_only))
-        array = array.copied_to(port.strides);
+      if (array.lies_as(port.strides) && !(is_updated && array.is_read_only)) continue;
+      array = array.copied_to(port.strides);
+      input_views_[port.name] = array.view;
     }
   }
 
@@ -128,22 +128,15 @@ class Call {
     }
   }
 
-  void* current_stream() const {
-    if (!runner_.gpu) return nullptr;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(library_.attr("stream")(*runner_.gpu)));
-  }
-
   void enqueue(bool checks) {
-    const TensorViews inputs = views_of(inputs_);
     const TensorViews outputs = views_of(outputs_);
-    void* stream = current_stream();
+    void* stream = runner_.gpu ? current_stream(library_, *runner_.gpu) : nullptr;
     // Nothing would order a read of host memory after the run.
     const bool writes_to_host = std::ranges::count(ports_->outputs, "host", &TensorInfo::location) > 0;
     const bool waits = !runner_.gpu || writes_to_host || (checks && ports_->can_fault);
     unlocked([&] {
       Context& context = runner_.context;
-      context.prepare(inputs, outputs, given_);
+      context.prepare(input_views_, outputs, given_);
       const bool is_captured = context.enqueue(stream);
       if (waits && !is_captured) context.check();
       for (const TensorInfo& port : ports_->outputs) {
@@ -168,9 +161,10 @@ class Call {
   Runner& runner_;
   const Dims& given_;
   Arrays inputs_;
+  TensorViews input_views_;
   Arrays outputs_;
-  /// That of the first input on a GPU, else of the first input.
-  nb::object library_;
+  /// That of an input on a GPU, else of one that is not NumPy's.
+  nb::object library_ = nb::borrow(numpy_library());
   bool is_on_gpu_ = false;
   std::shared_ptr<const Ports> ports_;
   std::map<std::string, Extents> true_shapes_;

@@ -12,6 +12,8 @@ import numpy as np
 
 # The array, its capsule or None if netrun lacks its type, and its type if the capsule cannot say it.
 Exported = tuple[Any, object | None, str | None]
+# The array and its address.
+Allocated = tuple[Any, int]
 
 # NumPy, ml_dtypes and PyTorch agree on these names.
 TYPE_NAMES = {
@@ -41,7 +43,7 @@ class Library:
         """Neither copies nor waits, unless DLPack cannot describe the array."""
         raise NotImplementedError
 
-    def empty(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Any:
+    def empty(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Allocated:
         """`strides` count elements, and leave no gaps."""
         raise NotImplementedError
 
@@ -79,9 +81,11 @@ class NumPy(Library):
         type_, stand_in = STAND_INS.get(dtype, (None, dtype))
         return array, array.view(stand_in).__dlpack__(max_version=DLPACK_VERSION), type_
 
-    def empty(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Any:
+    def empty(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Allocated:
         dtype = DTYPES[type_]
-        return np.ndarray(shape, dtype, strides=[stride * dtype.itemsize for stride in strides])
+        size = dtype.itemsize
+        array = np.ndarray(shape, dtype, None, 0, [stride * size for stride in strides])
+        return array, array.ctypes.data
 
 
 class CuPy(Library):
@@ -96,7 +100,7 @@ class CuPy(Library):
         # With this stream it orders nothing: the run goes on the current one.
         return value, exported.__dlpack__(stream=-1), type_
 
-    def empty(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Any:
+    def empty(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Allocated:
         if gpu is None:
             return NUMPY.empty(type_, shape, strides, None)
         if gpu != self.cupy.cuda.runtime.getDevice():
@@ -105,7 +109,7 @@ class CuPy(Library):
         dtype = DTYPES[type_]
         size = dtype.itemsize
         memory = self.cupy.cuda.alloc(math.prod(shape) * size)
-        return self.cupy.ndarray(shape, dtype, memory, [stride * size for stride in strides])
+        return self.cupy.ndarray(shape, dtype, memory, [stride * size for stride in strides]), memory.ptr
 
     def stream(self, gpu: int) -> int:
         stream: int = self.cupy.cuda.get_current_stream(gpu).ptr
@@ -127,11 +131,13 @@ class Torch(Library):
 
     def export(self, value: Any) -> Exported:
         # DLPack has no flag for a negation that is still to be done.
-        tensor = (value.detach() if value.requires_grad else value).resolve_neg()
-        return tensor, self.to_dlpack(tensor), None
+        if value.requires_grad or value.is_neg():
+            value = value.detach().resolve_neg()
+        return value, self.to_dlpack(value), None
 
-    def empty(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Any:
-        return self.torch.empty_strided(shape, strides, dtype=self.dtypes[type_], device=self.device(gpu))
+    def empty(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Allocated:
+        tensor = self.torch.empty_strided(shape, strides, dtype=self.dtypes[type_], device=self.device(gpu))
+        return tensor, tensor.data_ptr()
 
     def stream(self, gpu: int) -> int:
         # What `torch.compile` and Triton call. `torch.cuda.current_stream` takes microseconds.

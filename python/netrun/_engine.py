@@ -54,15 +54,7 @@ class Context:
 
     def __call__(self, /, *inputs: Array, **named: Array) -> Any:
         """Takes inputs in the script's order or by name. Returns the one output, or a tuple of several."""
-        arrays = dict(zip(self._names, inputs, strict=False))
-        if len(arrays) < len(inputs):
-            raise TypeError(f"{len(inputs)} inputs were given, but the network has {self._names}")
-        if named:
-            if twice := arrays.keys() & named.keys():
-                raise TypeError(f"the input '{min(twice)}' was given twice")
-            arrays |= named
-        outputs = tuple(self._runner.call(arrays, {}, True).values())
-        return outputs[0] if len(outputs) == 1 else outputs
+        return self._call(inputs, named)
 
     def run(
         self, inputs: Mapping[str, Array], dims: Mapping[str, int] | None = None, *, check: bool = True
@@ -76,6 +68,17 @@ class Context:
     def check(self) -> None:
         """Waits for the runs so far, and raises a fault that they met, such as an index out of range."""
         self._runner.check()
+
+    def _call(self, inputs: tuple[Array, ...], named: dict[str, Array]) -> Any:
+        if len(inputs) > len(self._names):
+            raise TypeError(f"{len(inputs)} inputs were given, but the network has {self._names}")
+        for position, array in enumerate(inputs):
+            name = self._names[position]
+            if name in named:
+                raise TypeError(f"the input '{name}' was given twice")
+            named[name] = array
+        outputs = self._runner.call(named, {}, True)
+        return outputs.popitem()[1] if len(outputs) == 1 else tuple(outputs.values())
 
 
 class Engine:
@@ -99,7 +102,7 @@ class Engine:
 
     def __call__(self, /, *inputs: Array, **named: Array) -> Any:
         """Takes inputs in the script's order or by name. Returns the one output, or a tuple of several."""
-        return self._context()(*inputs, **named)
+        return self._context()._call(inputs, named)
 
     def run(
         self, inputs: Mapping[str, Array], dims: Mapping[str, int] | None = None, *, check: bool = True
