@@ -8,6 +8,7 @@ export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_f
 
 TARGET ?= all
 PREFIX ?= $(HOME)/.local
+DIST ?= dist
 JOBS ?= $(shell nproc)
 PHOTO ?= $(ENV)/lib/python3.12/site-packages/matplotlib/mpl-data/sample_data/grace_hopper.jpg
 SOURCES = $(shell find api backend bench cli cmake examples frontend io ir kernels python tests \
@@ -15,8 +16,8 @@ SOURCES = $(shell find api backend bench cli cmake examples frontend io ir kerne
 CONFIGURE = $(BIN)/cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O1 \
               -DCMAKE_CXX_COMPILER=$(COMPILER) -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_PREFIX_PATH=$(ENV)
 
-.PHONY: build run test-programs test test-gpu test-fetch test-threads sanitized test-sanitized fuzz \
-        install bench lint format env
+.PHONY: build run test-programs test test-gpu test-fetch test-git test-threads sanitized test-sanitized fuzz \
+        install wheel bench lint format env
 
 build: build/build.ninja
 	$(BIN)/cmake --build build -j $(JOBS) --target $(TARGET)
@@ -35,9 +36,12 @@ test-gpu: test-programs
 	for program in build/tests/*_test; do $$program --test-suite=gpu || exit; done
 	$(BIN)/pytest -m gpu $(ARGS)
 
-# These two rebuild much of the project, so `make test` leaves them out. The first tests what is committed.
+# These three rebuild much of the project, so `make test` leaves them out. The first two test what is committed.
 test-fetch: build
 	NETRUN_TEST_FETCH=1 $(BIN)/pytest tests/python/test_package.py -k fetched
+
+test-git: | env
+	NETRUN_TEST_GIT=1 $(BIN)/pytest tests/python/test_wheel.py
 
 # OpenMP's own library is not instrumented, so it gets no threads to race with.
 test-threads: | env
@@ -53,6 +57,9 @@ test-sanitized: sanitized
 
 install: build
 	$(BIN)/cmake --install build --prefix "$(PREFIX)"
+
+wheel: build
+	$(BIN)/python -m pip wheel . --no-build-isolation --no-deps --wheel-dir "$(DIST)"
 
 bench: build
 	$(BIN)/python bench/networks.py $(ARGS)

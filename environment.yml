@@ -40,11 +40,13 @@ dependencies:
   - pip
   - scikit-build-core
   - patchelf
+  # CMake looks for these two as well
+  - python=3.12
+  - doctest
+  # Not needed to build, so `pip install` stops reading here
   # The example photo
   - matplotlib-base
   # Tests and their oracles
-  - python=3.12
-  - doctest
   - pytest
   - pytest-xdist
   - pytorch-cpu

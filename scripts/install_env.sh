@@ -1,13 +1,18 @@
 #!/bin/sh
 # Installs environment.yml and requirements-test.txt into .env/, unless that has been done.
+# With NETRUN_BUILD_TOOLS_ONLY, the part that a build needs is enough.
 set -eu
 cd "$(dirname "$0")/.."
 
 # The stamp is empty while an install runs, and then holds what was installed. So an interrupted or
 # outdated install is redone, and an environment that somebody else made, which has no stamp, is left alone.
 stamp=.env.stamp
-wanted() { cat environment.yml requirements-test.txt; }
-if [ -d .env/conda-meta ] && { [ ! -e $stamp ] || wanted | cmp -s - $stamp; }; then
+everything() { cat environment.yml requirements-test.txt; }
+build_tools() { sed '/# Not needed to build/,$d' environment.yml; }
+wanted=everything
+[ -z "${NETRUN_BUILD_TOOLS_ONLY-}" ] || wanted=build_tools
+has() { $1 | cmp -s - $stamp; }
+if [ -d .env/conda-meta ] && { [ ! -e $stamp ] || has everything || has $wanted; }; then
   exit 0
 fi
 if [ -e .env ] && [ ! -e $stamp ]; then
@@ -17,13 +22,20 @@ fi
 : >$stamp
 rm -rf .env
 
-if installer=$(command -v micromamba || command -v mamba || command -v conda); then
-  "$installer" env create --yes --prefix "$PWD/.env" --file environment.yml
-else
-  packages=$(mktemp -d)
-  trap 'rm -rf "$packages"' EXIT
-  python3 -m pip install --quiet --target "$packages" 'py-rattler>=0.30,<0.31' pyyaml
-  PYTHONPATH=$packages python3 scripts/install_with_rattler.py environment.yml "$PWD/.env"
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+file=environment.yml
+if [ $wanted = build_tools ]; then
+  file=$scratch/environment.yml
+  build_tools >"$file"
 fi
-.env/bin/python -m pip install --quiet --no-compile --requirement requirements-test.txt
-wanted >$stamp
+if installer=$(command -v micromamba || command -v mamba || command -v conda); then
+  "$installer" env create --yes --prefix "$PWD/.env" --file "$file"
+else
+  python3 -m pip install --quiet --target "$scratch/packages" 'py-rattler>=0.30,<0.31' pyyaml
+  PYTHONPATH=$scratch/packages python3 scripts/install_with_rattler.py "$file" "$PWD/.env"
+fi
+if [ $wanted = everything ]; then
+  .env/bin/python -m pip install --quiet --no-compile --requirement requirements-test.txt
+fi
+$wanted >$stamp
