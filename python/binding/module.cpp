@@ -8,6 +8,8 @@
 #include <nanobind/stl/vector.h>
 #include <netrun/netrun.h>
 
+#include <algorithm>
+
 #include "python/binding/array.h"
 #include "python/binding/call.h"
 #include "python/binding/unlocked.h"
@@ -32,6 +34,8 @@ class Request {
     if (const auto path = get<std::optional<nb::bytes>>("weights_path")) options.weights = from_bytes(*path);
     if (const auto arrays = get<std::optional<nb::dict>>("weights"))
       options.weight_tensors = copy_weights(*arrays);
+    if (const auto paths = get<std::optional<std::vector<nb::bytes>>>("readable"))
+      std::ranges::transform(*paths, std::back_inserter(options.readable.emplace()), from_bytes);
     options.onnx.sizes = get<Dims>("sizes");
     options.onnx.layers = from_bytes(get<nb::bytes>("layers"));
     for (const auto& [name, ends] :

@@ -40,6 +40,8 @@ class Options(TypedDict, total=False):
     # A tactics file to replay.
     tactics: Path | None
     seed: int | None
+    # All that the script or model may read: files, folders and hf://owner[/name]. By default anything.
+    readable: Sequence[Path] | None
 
 
 @dataclass
@@ -60,6 +62,7 @@ class Request:
     providers: Sequence[str]
     tactics: bytes
     seed: int
+    readable: list[bytes] | None
 
     def changes_network(self) -> bool:
         """Whether an engine file would have to be refitted or planned again, or to refuse the options."""
@@ -84,6 +87,10 @@ def make_request(options: Options, is_onnx: bool = False) -> Request:
     weights = options.get("weights")
     dims = dict(options.get("dims") or {})
     bounds = dict(options.get("bounds") or {})
+    readable = options.get("readable")
+    # Its letters would be taken for paths, and "/" for the whole disk.
+    if isinstance(readable, str | os.PathLike):
+        raise TypeError("the option 'readable' takes a list of paths")
     return Request(
         device=str(options.get("device") or ""),
         weights=dict(weights) if isinstance(weights, Mapping) else None,
@@ -100,6 +107,7 @@ def make_request(options: Options, is_onnx: bool = False) -> Request:
         providers=options.get("providers") or [],
         tactics=os.fsencode(options.get("tactics") or ""),
         seed=options.get("seed") or 0,
+        readable=None if readable is None else [os.fsencode(path) for path in readable],
     )
 
 

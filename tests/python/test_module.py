@@ -158,6 +158,16 @@ def test_bad_options(options, kind, message):
         nr.compile(LINEAR, **{"device": "cpu"} | options)
 
 
+def test_a_script_can_be_confined(tmp_path):
+    save_file({"a": np.ones(2, np.float32)}, tmp_path / "w.safetensors")
+    script = f'weights w = "{tmp_path}/w.safetensors"\noutput y = param(w.a, [2])'
+    assert build(script, readable=[tmp_path])().tolist() == [1, 1]
+    with pytest.raises(nr.Error, match="w.safetensors"):
+        build(script, readable=[])
+    with pytest.raises(TypeError, match="takes a list"):
+        build(script, readable=str(tmp_path))
+
+
 def test_plugins_load():
     nr.load_plugins(ROOT / "build/lib/liblrn.so")
     engine = nr.load(EXAMPLES / "plugins/lrn.net", device="cpu", tune_seconds=0)
