@@ -9,9 +9,18 @@
 namespace netrun::api {
 namespace {
 
+Tensors read_in_shapes_of(const Tensors& old, const std::string& source) {
+  io::Checkpoint checkpoint = io::read_checkpoint(source);
+  for (auto& [name, tensor] : checkpoint.tensors) {
+    if (checkpoint.is_flat && old.contains(name) && old.at(name).size() == tensor.size())
+      tensor = tensor.reshaped(old.at(name).shape());
+  }
+  return checkpoint.tensors;
+}
+
 Tensors read_weights(const ScriptOptions& options, const Tensors& old) {
   if (options.weight_tensors) return *options.weight_tensors;
-  if (options.weights != "random") return io::read_checkpoint(*options.weights).tensors;
+  if (options.weights != "random") return read_in_shapes_of(old, *options.weights);
   Tensors weights = old;
   for (auto& [name, tensor] : weights) {
     if (is_float(tensor.type()))

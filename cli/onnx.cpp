@@ -15,7 +15,9 @@ std::optional<Tensor> find_input(const std::vector<std::string>& words, const st
   const bool is_bare = word == words.end() && words.size() == 1 && std::filesystem::exists(words[0]);
   if (word == words.end() && !is_bare) return std::nullopt;
   const std::filesystem::path file = is_bare ? words[0] : word->substr(prefix.size());
-  return file.extension() == ".bin" ? std::nullopt : std::optional(load_tensor(file, name));
+  const std::filesystem::path extension = file.extension();
+  const bool is_raw = extension == ".bin" || extension == ".dat" || extension == ".raw";
+  return is_raw ? std::nullopt : std::optional(load_tensor(file, name));
 }
 
 }  // namespace

@@ -31,11 +31,7 @@ struct Add {
   }
   template <class T>
   static __device__ T join(T a, T b) {
-    if constexpr (is_float<T>) {
-      return a + b;
-    } else {
-      return T(u64(a) + u64(b));
-    }
+    return op::add(a, b);
   }
 };
 
@@ -46,11 +42,7 @@ struct Multiply {
   }
   template <class T>
   static __device__ T join(T a, T b) {
-    if constexpr (is_float<T>) {
-      return a * b;
-    } else {
-      return T(u64(a) * u64(b));
-    }
+    return op::multiply(a, b);
   }
 };
 

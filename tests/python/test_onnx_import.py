@@ -230,6 +230,15 @@ def test_a_users_layers_supply_operators(netrun):
     assert_same(netrun.evaluate("out/model.net", {"x": x}, ["y"]), expected)
 
 
+@pytest.mark.parametrize("file", ["x.bin", "x.dat", "x.raw"])
+def test_a_raw_input_takes_its_shape_from_the_dimensions(netrun, file):
+    (netrun.folder / "model.onnx").write_bytes(dense().SerializeToString())
+    x = normal(1, 4)
+    x.tofile(netrun.folder / file)
+    results = netrun.evaluate("model.onnx", {}, ["y"], "--input", f"x={file}")
+    assert_same(results, {"y": np.maximum(x @ normal(4, 8) + normal(8), 0)})
+
+
 def with_external_data(netrun, location, **place):
     """A model in a folder of its own, whose matrix lies in `location`."""
     model = dense()

@@ -61,6 +61,16 @@ def test_wts(netrun, model):
         check(netrun, model, "model.wts")
 
 
+def test_wts_refits_an_engine(netrun, model):
+    (netrun.folder / "model.wts").write_text(wts_text(model))
+    netrun("build", netrun.script(SCRIPT), "--weights", "random", "-o", "old.engine", "--device", "cpu")
+    x = torch.randn(2, 3, 5, 5)
+    y = netrun.evaluate("old.engine", {"x": x.numpy()}, ["y"], "--weights", "model.wts", "--device", "cpu")[
+        "y"
+    ]
+    np.testing.assert_allclose(y, model(x).detach(), atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
