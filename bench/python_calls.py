@@ -20,7 +20,6 @@ import torch
 import netrun
 
 EMBEDDING_BENCH = Path(__file__).resolve().parents[1] / "build/bench/embedding_bench"
-SHAPE = (1, 3, 4, 4)
 SCRIPTS = {
     "1 in, 1 out": "dim n in 1..8\ninput x: f32[n, 3, 4, 4]\noutput y = x + 1",
     "3 in, 2 out": "dim n in 1..8\n"
@@ -39,10 +38,10 @@ def time_cpp(engine: netrun.Engine) -> dict[str, float]:
     return {label: float(us) for label, us in re.findall(r"^(.*?) +([\d.]+) us$", report, re.M)}
 
 
-def time_python(engine: netrun.Engine, inputs: list[Any]) -> float:
-    """The host's time for a call, which includes making its outputs and dropping the last call's."""
+def time_python(engine: netrun.Engine, batches: list[list[Any]]) -> float:
+    """The host's time for a call, with making its outputs and dropping them. The batches take turns."""
     samples = []
-    for _ in range(3000):
+    for inputs in batches * (3000 // len(batches)):
         if engine.device != "cpu":
             torch.cuda.synchronize()
         start = time.perf_counter()
@@ -51,20 +50,22 @@ def time_python(engine: netrun.Engine, inputs: list[Any]) -> float:
     return 1e6 * statistics.median(samples)
 
 
-def libraries(device: str) -> dict[str, Callable[[], Any]]:
-    makers: dict[str, Callable[[], Any]] = {
-        "NumPy": lambda: np.ones(SHAPE, np.float32),
-        "PyTorch": lambda: torch.ones(SHAPE, device=device),
+def libraries(device: str) -> dict[str, Callable[[Any], Any]]:
+    makers: dict[str, Callable[[Any], Any]] = {
+        "NumPy": np.asarray,
+        "PyTorch": lambda array: torch.tensor(array, device=device),
     }
     if device == "cuda" and importlib.util.find_spec("cupy"):
         import cupy
 
-        makers["CuPy"] = lambda: cupy.asarray(np.ones(SHAPE, np.float32))
+        makers["CuPy"] = cupy.asarray
     return makers
 
 
 def main() -> None:
-    print(f"{'device':8}{'ports':14}{'arrays':10}{'C++ µs':>8}{'Python':>8}{'added':>8}")
+    print(
+        f"{'device':8}{'ports':14}{'arrays':10}{'C++ µs':>8}{'Python':>8}{'added':>8}{'if shapes alternate':>21}"
+    )
     for device in ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]:
         for ports, script in SCRIPTS.items():
             engine = netrun.compile(script, device=device, tune_seconds=0)
@@ -76,8 +77,10 @@ def main() -> None:
                     if copies
                     else lines["prepare, known"] + lines["enqueue, host time"]
                 )
-                python = time_python(engine, [make() for _ in engine.inputs])
-                print(f"{device:8}{ports:14}{library:10}{cpp:8.1f}{python:8.1f}{python - cpp:8.1f}")
+                batches = [[make(np.ones((n, 3, 4, 4), np.float32)) for _ in engine.inputs] for n in (1, 2)]
+                python, varied = time_python(engine, batches[:1]), time_python(engine, batches)
+                figures = f"{cpp:8.1f}{python:8.1f}{python - cpp:8.1f}{varied - cpp:21.1f}"
+                print(f"{device:8}{ports:14}{library:10}{figures}")
 
 
 if __name__ == "__main__":

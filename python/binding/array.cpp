@@ -1,6 +1,5 @@
 #include "python/binding/array.h"
 
-#include <dlpack/dlpack.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -40,17 +39,9 @@ std::optional<Type> type_of(DLDataType element) {
   return std::nullopt;
 }
 
-/// What each call needs of `_arrays.py`. Never released, since it outlives the interpreter.
-struct {
-  nb::handle libraries, numpy;
-  nb::handle exporter, empty, stream;
-} python_side;
-
 void* to_pointer(nb::handle address) {
   return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(address));  // NOLINT(performance-no-int-to-ptr)
 }
-
-nb::object library_of(nb::handle value) { return python_side.libraries[value.type()]; }
 
 /// The capsule is left unconsumed, so that it frees its tensor itself.
 const DLTensor& open_capsule(Array& array) {
@@ -75,29 +66,7 @@ std::optional<int> gpu_of(DLDevice device, const std::string& name) {
               ", which netrun does not have");
 }
 
-}  // namespace
-
-void import_array_libraries() {
-  const nb::module_ module = nb::module_::import_("netrun._arrays");
-  python_side = {.libraries = nb::getattr(module, "LIBRARIES").release(),
-                 .numpy = nb::getattr(module, "NUMPY").release(),
-                 .exporter = PyUnicode_InternFromString("export"),
-                 .empty = PyUnicode_InternFromString("empty"),
-                 .stream = PyUnicode_InternFromString("stream")};
-}
-
-nb::handle numpy_library() { return python_side.numpy; }
-
-Array borrow(nb::handle value, const std::string& name) {
-  Array array{.library = library_of(value)};
-  const auto exported = nb::cast<nb::tuple>(array.library.attr(python_side.exporter)(value));
-  array.object = exported[0];
-  array.capsule = exported[1];
-  if (array.capsule.is_none()) refuse_type(array.object, name);
-
-  const DLTensor& tensor = open_capsule(array);
-  const nb::object stated = exported[2];
-  const auto type = stated.is_none() ? type_of(tensor.dtype) : parse_type(nb::cast<std::string_view>(stated));
+void describe(Array& array, const DLTensor& tensor, std::optional<Type> type, const std::string& name) {
   if (!type) refuse_type(array.object, name);
   array.view = {static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
                 *type,
@@ -105,6 +74,28 @@ Array borrow(nb::handle value, const std::string& name) {
   array.strides = tensor.strides != nullptr ? Extents(tensor.strides, tensor.strides + tensor.ndim)
                                             : row_major_strides(array.view.shape);
   array.gpu = gpu_of(tensor.device, name);
+}
+
+}  // namespace
+
+Array borrow(nb::handle value, const std::string& name) {
+  const Library& library = library_of(value);
+  Array array{.object = nb::borrow(value), .library = &library};
+  if (library.exchange != nullptr && !library.is_lazy(value).is(nb::bool_(true))) {
+    DLTensor tensor{};
+    if (library.exchange->dltensor_from_py_object_no_sync(value.ptr(), &tensor) != 0)
+      throw nb::python_error();
+    describe(array, tensor, type_of(tensor.dtype), name);
+    return array;
+  }
+  const auto exported = nb::cast<nb::tuple>(library.exporter(value));
+  array.object = exported[0];
+  array.capsule = exported[1];
+  if (array.capsule.is_none()) refuse_type(array.object, name);
+  const DLTensor& tensor = open_capsule(array);
+  const nb::object stated = exported[2];
+  describe(array, tensor,
+           stated.is_none() ? type_of(tensor.dtype) : parse_type(nb::cast<std::string_view>(stated)), name);
   return array;
 }
 
@@ -117,46 +108,52 @@ bool Array::lies_as(const Extents& wanted) const {
 }
 
 Array Array::copied_to(const Extents& wanted) const {
-  Array copy = allocate(library, view.type, view.shape, wanted, gpu);
+  const Blank copy = ArrayMaker(*library, view.type, view.shape, wanted, gpu).make();
   copy.object[nb::ellipsis()] = object;
-  return copy;
+  return {.object = copy.object,
+          .library = library,
+          .view = {copy.data, view.type, view.shape},
+          .strides = wanted,
+          .gpu = gpu};
+}
+
+void Array::make_row_major() {
+  if (const Extents wanted = row_major_strides(view.shape); !lies_as(wanted)) *this = copied_to(wanted);
 }
 
 Tensor Array::as_tensor() {
-  if (const Extents wanted = row_major_strides(view.shape); !lies_as(wanted)) *this = copied_to(wanted);
+  make_row_major();
   // An empty array may have no address.
   if (view.data == nullptr) return {view.type, view.shape};
   return {view.type, view.shape, {std::shared_ptr<std::byte>(), static_cast<std::byte*>(view.data)}};
 }
 
-Array allocate(nb::handle library, Type type, const Extents& shape, const Extents& strides,
-               std::optional<int> gpu) {
-  const auto made =
-      nb::cast<nb::tuple>(library.attr(python_side.empty)(to_string(type), shape, strides, gpu));
-  return {.object = made[0],
-          .library = nb::borrow(library),
-          .view = {to_pointer(made[1]), type, shape},
-          .strides = strides,
-          .gpu = gpu};
+ArrayMaker::ArrayMaker(const Library& library, Type type, const Extents& shape, const Extents& strides,
+                       std::optional<int> gpu)
+    : function_(library.object.attr("maker")(to_string(type), shape, strides, gpu)) {}
+
+Blank ArrayMaker::make() const {
+  const auto made = nb::cast<nb::tuple>(function_());
+  return {made[0], to_pointer(made[1])};
 }
 
-void* current_stream(nb::handle library, int gpu) {
-  return to_pointer(library.attr(python_side.stream)(gpu));
-}
+void* current_stream(const Library& library, int gpu) { return to_pointer(library.stream(gpu)); }
 
-nb::object to_python(nb::handle library, const Tensor& tensor) {
+nb::object to_python(const Library& library, const Tensor& tensor) {
   if (tensor.size() == 0)
-    return allocate(library, tensor.type(), tensor.shape(), row_major_strides(tensor.shape()), {}).object;
+    return ArrayMaker(library, tensor.type(), tensor.shape(), row_major_strides(tensor.shape()), {})
+        .make()
+        .object;
   const nb::capsule owner(new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   const nb::ndarray<nb::numpy, std::uint8_t> bytes(tensor.data(), {tensor.bytes()}, owner);
-  return library.attr("from_bytes")(bytes, to_string(tensor.type()), tensor.shape());
+  return library.object.attr("from_bytes")(bytes, to_string(tensor.type()), tensor.shape());
 }
 
 Tensors copy_weights(const nb::dict& arrays) {
   Tensors weights;
   for (const auto& [key, value] : arrays) {
     const auto name = nb::cast<std::string>(key);
-    Array array = borrow(library_of(value).attr("to_host")(value), name);
+    Array array = borrow(library_of(value).object.attr("to_host")(value), name);
     const Tensor borrowed = array.as_tensor();
     const Tensor& copy = weights[name] = Tensor(borrowed.type(), borrowed.shape());
     std::copy_n(borrowed.data(), borrowed.bytes(), copy.data());

@@ -4,16 +4,11 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <functional>
-#include <numeric>
 
-#include "python/binding/array.h"
 #include "python/binding/unlocked.h"
 
 namespace netrun::python {
 namespace {
-
-using Arrays = std::map<std::string, Array>;
 
 class Turn {
  public:
@@ -29,26 +24,6 @@ class Turn {
   Runner& runner_;
 };
 
-TensorViews views_of(const Arrays& arrays) {
-  TensorViews views;
-  for (const auto& [name, array] : arrays) views[name] = array.view;
-  return views;
-}
-
-/// Whether strides can describe its format, with no gaps.
-bool is_dense(const TensorInfo& port) {
-  const std::size_t bytes =
-      std::accumulate(port.shape.begin(), port.shape.end(), size_of(port.type), std::multiplies());
-  return port.vectorized_dim < 0 && port.bytes == bytes;
-}
-
-const TensorInfo* find_padded(const Ports& ports) {
-  for (const auto* side : {&ports.inputs, &ports.outputs}) {
-    if (const auto port = std::ranges::find_if_not(*side, is_dense); port != side->end()) return &*port;
-  }
-  return nullptr;
-}
-
 /// One call's way from Python's arrays to the context and back.
 class Call {
  public:
@@ -56,23 +31,26 @@ class Call {
     for (const auto& [key, value] : inputs) {
       const auto name = nb::cast<std::string>(key);
       const Array& array = inputs_[name] = borrow(value, name);
-      if (!is_on_gpu_ && (array.gpu || library_.is(numpy_library()))) library_ = array.library;
+      if (!is_on_gpu_ && (array.gpu || library_ == nullptr || library_->object.is(numpy_library().object)))
+        library_ = array.library;
       is_on_gpu_ |= array.gpu.has_value();
     }
+    if (library_ == nullptr) library_ = &numpy_library();
   }
 
   nb::dict run(bool checks) {
     if (!is_on_gpu_ && (runner_.gpu || needs_conversion())) return run_by_copying();
-    find_ports();
-    if (const TensorInfo* port = find_padded(*ports_)) {
+    Setup& setup = find_setup();
+    if (const TensorInfo* port = setup.padded_port()) {
       if (!is_on_gpu_) return run_by_copying();
       throw Error("'" + port->name + "' has the format " + port->format +
                   ", which an array on a GPU cannot have; use linear, hwc or dhwc, or arrays in host memory");
     }
-    lay_out_inputs();
-    allocate_outputs();
-    enqueue(checks);
-    return results();
+    bind_inputs(setup);
+    nb::dict outputs = bind_outputs(setup);
+    enqueue(setup, checks);
+    trim(setup, outputs);
+    return outputs;
   }
 
  private:
@@ -91,83 +69,74 @@ class Call {
     nb::dict arrays;
     for (const PortInfo& port : runner_.engine.signature().outputs) {
       if (const auto output = outputs.find(port.name); output != outputs.end())
-        arrays[nb::cast(port.name)] = to_python(library_, output->second);
+        arrays[nb::cast(port.name)] = to_python(*library_, output->second);
     }
     return arrays;
   }
 
-  void find_ports() {
-    // The elements of a shape tensor are read here, before any format is known.
+  Setup& find_setup() {
+    std::optional<Setup>& setup = runner_.setup;
+    if (setup && setup->fits(*library_, inputs_, given_)) return *setup;
+    // The elements of a shape tensor are read now, before any format is known.
     for (auto& [name, array] : inputs_) {
-      if (!array.gpu && is_integer(array.view.type)) array.as_tensor();
+      if (!array.gpu && is_integer(array.view.type)) array.make_row_major();
     }
-    input_views_ = views_of(inputs_);
-    unlocked([&] { ports_ = runner_.context.ports(input_views_, given_); });
+    return setup.emplace(runner_.context, runner_.gpu, *library_, inputs_, given_);
   }
 
-  void lay_out_inputs() {
-    for (const TensorInfo& port : ports_->inputs) {
+  void bind_inputs(Setup& setup) {
+    const Ports& ports = setup.ports();
+    for (const TensorInfo& port : ports.inputs) {
       const auto input = inputs_.find(port.name);
       if (input == inputs_.end()) continue;
       Array& array = input->second;
-      const bool is_updated = std::ranges::count(ports_->outputs, port.name, &TensorInfo::alias) > 0;
-      if (array.lies_as(port.strides) && !(is_updated && array.is_read_only)) continue;
-      array = array.copied_to(port.strides);
-      input_views_[port.name] = array.view;
+      const bool is_unwritable =
+          array.is_read_only && std::ranges::count(ports.outputs, port.name, &TensorInfo::alias) > 0;
+      if (is_unwritable || !array.lies_as(port.strides)) array = array.copied_to(port.strides);
+      setup.input_views.at(port.name).data = array.view.data;
     }
   }
 
-  void allocate_outputs() {
-    for (const TensorInfo& port : ports_->outputs) {
-      if (!port.alias) {
-        const std::optional<int> gpu = port.location == "host" ? std::nullopt : runner_.gpu;
-        outputs_[port.name] = allocate(library_, port.type, port.shape, port.strides, gpu);
-      } else if (const auto input = inputs_.find(*port.alias); input != inputs_.end()) {
-        outputs_[port.name] = input->second;
-      }
+  nb::dict bind_outputs(Setup& setup) const {
+    nb::dict outputs;
+    for (const auto& [port, name, maker] : setup.outputs()) {
+      const Array* updated = maker ? nullptr : &inputs_.at(*port->alias);
+      const auto [array, data] = maker ? maker->make() : Blank{updated->object, updated->view.data};
+      outputs[name] = array;
+      setup.output_views.at(port->name).data = data;
     }
+    return outputs;
   }
 
-  void enqueue(bool checks) {
-    const TensorViews outputs = views_of(outputs_);
-    void* stream = runner_.gpu ? current_stream(library_, *runner_.gpu) : nullptr;
-    // Nothing would order a read of host memory after the run.
-    const bool writes_to_host = std::ranges::count(ports_->outputs, "host", &TensorInfo::location) > 0;
-    const bool waits = !runner_.gpu || writes_to_host || (checks && ports_->can_fault);
+  void enqueue(const Setup& setup, bool checks) const {
+    void* stream = runner_.gpu ? current_stream(*library_, *runner_.gpu) : nullptr;
+    // Nothing else would order a read of host memory after the run.
+    const auto is_read_at_once = [](const TensorInfo& port) {
+      return port.location == "host" || port.has_extent_from_data;
+    };
+    const bool waits = !runner_.gpu || (checks && setup.ports().can_fault) ||
+                       std::ranges::any_of(setup.ports().outputs, is_read_at_once);
     unlocked([&] {
-      Context& context = runner_.context;
-      context.prepare(input_views_, outputs, given_);
-      const bool is_captured = context.enqueue(stream);
-      if (waits && !is_captured) context.check();
-      for (const TensorInfo& port : ports_->outputs) {
-        if (port.has_extent_from_data) true_shapes_[port.name] = context.output_shape(port.name);
-      }
+      runner_.context.prepare(setup.input_views, setup.output_views, given_);
+      const bool is_captured = runner_.context.enqueue(stream);
+      if (waits && !is_captured) runner_.context.check();
     });
   }
 
-  nb::dict results() const {
-    nb::dict arrays;
-    for (const TensorInfo& port : ports_->outputs) {
-      const auto output = outputs_.find(port.name);
-      if (output == outputs_.end()) continue;
-      const Array& array = output->second;
-      arrays[nb::cast(port.name)] = port.has_extent_from_data
-                                        ? array.library.attr("trim")(array.object, true_shapes_.at(port.name))
-                                        : array.object;
+  void trim(const Setup& setup, nb::dict& outputs) const {
+    for (const auto& [port, name, maker] : setup.outputs()) {
+      if (port->has_extent_from_data)
+        outputs[name] =
+            library_->object.attr("trim")(outputs[name], runner_.context.output_shape(port->name));
     }
-    return arrays;
   }
 
   Runner& runner_;
   const Dims& given_;
   Arrays inputs_;
-  TensorViews input_views_;
-  Arrays outputs_;
   /// That of an input on a GPU, else of one that is not NumPy's.
-  nb::object library_ = nb::borrow(numpy_library());
+  const Library* library_ = nullptr;
   bool is_on_gpu_ = false;
-  std::shared_ptr<const Ports> ports_;
-  std::map<std::string, Extents> true_shapes_;
 };
 
 }  // namespace

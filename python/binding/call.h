@@ -1,11 +1,8 @@
 #pragma once
 
-#include <nanobind/nanobind.h>
-#include <netrun/engine.h>
+#include "python/binding/setup.h"
 
 namespace netrun::python {
-
-namespace nb = nanobind;
 
 /// A context, with what a call needs to know of its engine.
 struct Runner {
@@ -15,6 +12,8 @@ struct Runner {
   Engine engine;
   Context context;
   std::optional<int> gpu;
+  /// Of the latest call.
+  std::optional<Setup> setup;
   /// One call is several of the context's, so that cannot tell when two threads interleave. The GIL guards
   /// it.
   bool is_busy = false;

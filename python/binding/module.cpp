@@ -158,7 +158,6 @@ NB_MODULE(_core, module) {
   // A thread that still runs at exit keeps its objects, which is no leak of ours.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_errors);
-  import_array_libraries();
   bind_engine(module);
   bind_runner(module);
   module.attr("version") = NETRUN_VERSION;

@@ -3,8 +3,8 @@
 The extension calls these. PyTorch and CuPy are imported only once one of their arrays has been seen.
 """
 
-import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import ml_dtypes
@@ -12,8 +12,8 @@ import numpy as np
 
 # The array, its capsule or None if netrun lacks its type, and its type if the capsule cannot say it.
 Exported = tuple[Any, object | None, str | None]
-# The array and its address.
-Allocated = tuple[Any, int]
+# Gives a new array and its address.
+Maker = Callable[[], tuple[Any, int]]
 
 # NumPy, ml_dtypes and PyTorch agree on these names.
 TYPE_NAMES = {
@@ -39,11 +39,15 @@ DLPACK_VERSION = (1, 0)
 
 
 class Library:
+    # A capsule of DLPack's functions in C, which then take the place of `export` unless `is_lazy` says so.
+    exchange: object | None = None
+    is_lazy: Callable[[Any], bool] | None = None
+
     def export(self, value: Any) -> Exported:
         """Neither copies nor waits, unless DLPack cannot describe the array."""
         raise NotImplementedError
 
-    def empty(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Allocated:
+    def maker(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Maker:
         """`strides` count elements, and leave no gaps."""
         raise NotImplementedError
 
@@ -81,11 +85,15 @@ class NumPy(Library):
         type_, stand_in = STAND_INS.get(dtype, (None, dtype))
         return array, array.view(stand_in).__dlpack__(max_version=DLPACK_VERSION), type_
 
-    def empty(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Allocated:
+    def maker(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Maker:
         dtype = DTYPES[type_]
-        size = dtype.itemsize
-        array = np.ndarray(shape, dtype, None, 0, [stride * size for stride in strides])
-        return array, array.ctypes.data
+        steps = [stride * dtype.itemsize for stride in strides]
+
+        def make() -> tuple[Any, int]:
+            array = np.ndarray(shape, dtype, None, 0, steps)
+            return array, array.ctypes.data
+
+        return make
 
 
 class CuPy(Library):
@@ -95,21 +103,27 @@ class CuPy(Library):
         self.cupy = cupy
 
     def export(self, value: Any) -> Exported:
-        type_, stand_in = STAND_INS.get(value.dtype, (None, None))
-        exported = value if stand_in is None else value.view(stand_in)
         # With this stream it orders nothing: the run goes on the current one.
-        return value, exported.__dlpack__(stream=-1), type_
+        return value, value.__dlpack__(stream=-1), None
 
-    def empty(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Allocated:
+    def maker(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Maker:
         if gpu is None:
-            return NUMPY.empty(type_, shape, strides, None)
-        if gpu != self.cupy.cuda.runtime.getDevice():
-            with self.cupy.cuda.Device(gpu):
-                return self.empty(type_, shape, strides, gpu)
-        dtype = DTYPES[type_]
-        size = dtype.itemsize
-        memory = self.cupy.cuda.alloc(math.prod(shape) * size)
-        return self.cupy.ndarray(shape, dtype, memory, [stride * size for stride in strides]), memory.ptr
+            return NUMPY.maker(type_, shape, strides, None)
+        cuda, ndarray, dtype = self.cupy.cuda, self.cupy.ndarray, DTYPES[type_]
+        extents, size = tuple(shape), math.prod(shape) * dtype.itemsize
+        steps = tuple(stride * dtype.itemsize for stride in strides)
+
+        def make_here() -> tuple[Any, int]:
+            memory = cuda.alloc(size)
+            return ndarray(extents, dtype, memory, steps), memory.ptr
+
+        def make() -> tuple[Any, int]:
+            if gpu == cuda.runtime.getDevice():
+                return make_here()
+            with cuda.Device(gpu):
+                return make_here()
+
+        return make
 
     def stream(self, gpu: int) -> int:
         stream: int = self.cupy.cuda.get_current_stream(gpu).ptr
@@ -125,19 +139,24 @@ class Torch(Library):
 
         self.torch = torch
         self.dtypes = {type_: getattr(torch, name) for type_, name in TYPE_NAMES.items()}
-        self.device = functools.cache(lambda gpu: torch.device("cpu" if gpu is None else f"cuda:{gpu}"))
-        # Unlike `Tensor.__dlpack__`, it is written in C++ and orders no streams.
-        self.to_dlpack = torch.utils.dlpack.to_dlpack
+        self.exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+        # DLPack has no flag for a negation that is still to be done.
+        self.is_lazy = torch.Tensor.is_neg
 
     def export(self, value: Any) -> Exported:
-        # DLPack has no flag for a negation that is still to be done.
-        if value.requires_grad or value.is_neg():
-            value = value.detach().resolve_neg()
-        return value, self.to_dlpack(value), None
+        tensor = value.resolve_neg()
+        # Unlike `Tensor.__dlpack__`, it orders no streams.
+        return tensor, self.torch.utils.dlpack.to_dlpack(tensor), None
 
-    def empty(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Allocated:
-        tensor = self.torch.empty_strided(shape, strides, dtype=self.dtypes[type_], device=self.device(gpu))
-        return tensor, tensor.data_ptr()
+    def maker(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Maker:
+        empty, dtype = self.torch.empty_strided, self.dtypes[type_]
+        device = self.torch.device("cpu") if gpu is None else self.torch.device("cuda", gpu)
+
+        def make() -> tuple[Any, int]:
+            tensor = empty(shape, strides, dtype=dtype, device=device)
+            return tensor, tensor.data_ptr()
+
+        return make
 
     def stream(self, gpu: int) -> int:
         # What `torch.compile` and Triton call. `torch.cuda.current_stream` takes microseconds.
@@ -150,14 +169,10 @@ class Torch(Library):
         return self.torch.from_numpy(raw).view(self.dtypes[type_]).reshape(shape)
 
 
-class Libraries(dict[type, Library]):
-    """By the class of an array."""
-
-    def __missing__(self, kind: type) -> Library:
-        packages = {base.__module__.partition(".")[0] for base in kind.__mro__ if hasattr(base, "__dlpack__")}
-        self[kind] = Torch() if "torch" in packages else CuPy() if "cupy" in packages else NUMPY
-        return self[kind]
-
-
 NUMPY = NumPy()
-LIBRARIES = Libraries()
+
+
+def find_library(kind: type) -> Library:
+    """For the arrays of a class."""
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__ if hasattr(base, "__dlpack__")}
+    return Torch() if "torch" in packages else CuPy() if "cupy" in packages else NUMPY

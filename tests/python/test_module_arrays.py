@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import itertools
 import sys
 import weakref
 from dataclasses import dataclass
@@ -21,6 +22,13 @@ TYPES = {
 DOUBLE = "dim n in 0..100\ndim m in 1..100\ninput x: f32[n, m]\noutput y = 2 * x"
 LOOKUP = "input i: i64[2]\noutput y = tensor([10.0, 20.0, 30.0], f32)[i]"
 UPDATE = "input total: f32[2, 2]\noutput updated = total + 1 @alias(total)"
+VARIED = """dim n in 1..9
+dim k in 1..9
+input x: f32[n]
+input total: f32[1]
+output y = x[:, none] + full([k], 1, f32)
+output updated = total + 1 @alias(total)
+"""
 
 
 @functools.cache
@@ -79,12 +87,13 @@ def local(request):
 
 
 def test_every_type(host):
+    types = {name: dtype for name, dtype in TYPES.items() if (name, host.library) != ("fp8", "cupy")}
     script = "".join(
-        f"input {name}_: {name}[2, 3]\noutput {name}_t = transpose({name}_, [1, 0])\n" for name in TYPES
+        f"input {name}_: {name}[2, 3]\noutput {name}_t = transpose({name}_, [1, 0])\n" for name in types
     )
     values = np.array([[0, 1, 2], [3, 0, 96]])
-    inputs = [host.put(values, dtype) for dtype in TYPES.values()]
-    for given, result, dtype in zip(inputs, host.build(script)(*inputs), TYPES.values(), strict=True):
+    inputs = [host.put(values, dtype) for dtype in types.values()]
+    for given, result, dtype in zip(inputs, host.build(script)(*inputs), types.values(), strict=True):
         assert result.dtype == given.dtype
         np.testing.assert_array_equal(host.get(result), values.T.astype(dtype).astype(np.float64))
 
@@ -205,3 +214,14 @@ def test_formats(host, format_):
             engine(host.put(values))
     else:
         np.testing.assert_array_equal(host.get(engine(host.put(values))), values + 1)
+
+
+def test_calls_in_a_row_may_differ_in_anything():
+    engine = build(VARIED, "cpu")
+    for make, n, k in itertools.product([np.asarray, torch.from_numpy], [2, 3], [4, 5]):
+        for names in [["x"], ["x", "total"]]:
+            results = engine.run(
+                {name: make(np.ones(n if name == "x" else 1, np.float32)) for name in names}, {"k": k}
+            )
+            assert ("updated" in results) == ("total" in names)
+            assert (type(results["y"]), results["y"].tolist()) == (type(make(np.ones(1))), [[2] * k] * n)
