@@ -82,7 +82,7 @@ TEST_CASE_FIXTURE(Fixture, "timings and profiles follow the device's clock") {
     CHECK(steps[2] == doctest::Approx(us));
 
     device->log.timings = 0;
-    device->clock_error = [](int timing) { return timing == 9 ? 3 : 1; };
+    device->clock_error = [](int timing) { return timing == 4 ? 3 : 1; };
     const Timing timing = execution.time();
     CHECK(timing.median_ms == doctest::Approx((1 + 2 * us) / 1000));
     CHECK(timing.p99_ms == doctest::Approx(3 * timing.median_ms));
