@@ -80,6 +80,7 @@ class Parser {
     add_calibrate();
     add_fmt();
     add_lsp();
+    add_serve();
   }
 
   std::optional<Arguments> parse(Words words) {
@@ -202,7 +203,7 @@ class Parser {
 
   void add_planning(CLI::App& app) {
     app.add_option("--target", arguments_.target,
-                   "Plans for a GPU such as sm_90; build and inspect then need none")
+                   "Plans for a GPU such as sm_90; build, inspect and serve then need none")
         ->option_text("ARCH");
     add_repeated(app, "--providers", arguments_.providers, "LIST",
                  "Allows only these of netrun,cudnn,cublas,onednn,plugin")
@@ -342,6 +343,38 @@ class Parser {
     CLI::App& app =
         add_bare_command(Command::lsp, "lsp", "Is a language server, for an editor to start", "--stdio");
     app.add_flag("--stdio", "Speaks on standard input and output, as it always does");
+  }
+
+  void add_serve() {
+    CLI::App& app = add_command(Command::serve, "serve", "Answers Triton's HTTP client on each GPU, with Ray",
+                                "model.net\n"
+                                "model.engine --port 9000 --max-delay-ms 2\n"
+                                "model.net --device cpu --workers 2");
+    app.remove_option(app.get_option("--input"));
+    app.remove_option(app.get_option("--json"));
+    app.get_option("--device")->description("cpu or cuda")->check(CLI::IsMember({"cpu", "cuda"}));
+    const auto add = [&](const char* name, const char* form, const char* help) {
+      const auto store = [this, name](const std::string& text) { arguments_.server[name] = text; };
+      return app.add_option_function<std::string>(name, store, help)->option_text(form);
+    };
+    const auto integer = [](const char* name, std::int64_t least, std::int64_t most) {
+      return [=](const std::string& text) {
+        const auto number = parse_number<std::int64_t>(text, name);
+        return least <= number && number <= most ? "" : fmt::format("use {} to {}", least, most);
+      };
+    };
+    add("--name", "NAME", "The model's name; by default the file's");
+    add("--host", "ADDRESS", "Listens there, not on 127.0.0.1");
+    add("--port", "N", "By default 8000; 0 takes a free one")->check(integer("--port", 0, 65535));
+    add("--address", "HOST:PORT", "Uses this Ray cluster, or with auto the local one");
+    add("--workers", "N", "By default one for each GPU")->check(integer("--workers", 1, 4096));
+    add("--threads", "N", "The cores for each worker")->check(integer("--threads", 1, 4096));
+    add("--max-batch", "N", "Joins requests up to so many rows")->check(integer("--max-batch", 1, 1 << 30));
+    add("--max-delay-ms", "MS", "Waits so long for a batch to fill; by default 0")
+        ->check(integer("--max-delay-ms", 0, 60'000));
+    add("--max-request-bytes", "N", "Refuses larger requests; by default 64 MiB")
+        ->check(integer("--max-request-bytes", 1, std::int64_t{1} << 40));
+    add_planning(app);
   }
 
   void refuse_options_for_weights() const {

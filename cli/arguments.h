@@ -9,7 +9,19 @@
 
 namespace netrun::cli {
 
-enum class Command : std::uint8_t { run, check, build, bench, verify, inspect, import, calibrate, fmt, lsp };
+enum class Command : std::uint8_t {
+  run,
+  check,
+  build,
+  bench,
+  verify,
+  inspect,
+  import,
+  calibrate,
+  fmt,
+  lsp,
+  serve
+};
 
 using InputShapes = std::map<std::string, std::vector<std::int64_t>>;
 
@@ -52,6 +64,9 @@ struct Arguments {
   std::string svg;
   std::string report;
   std::string trace;
+
+  /// For `serve`: the values of the options that go on to the server.
+  std::map<std::string, std::string> server;
 
   /// For `fmt`.
   std::vector<std::string> scripts;

@@ -7,6 +7,7 @@
 #include "cli/console.h"
 #include "cli/onnx.h"
 #include "cli/results.h"
+#include "cli/serving.h"
 #include "cli/trtexec.h"
 #include "cli/writing.h"
 
@@ -51,6 +52,13 @@ class Job {
     engine.save(arguments_.engine);
     build_seconds_ += console_.finish_phase("writing the engine");
     print(BuildResult{engine.device_name(), engine.shapes(), arguments_.engine, build_seconds_});
+  }
+
+  void serve() {
+    dims_ = dims_to_run(arguments_, network_.signature());
+    const Engine engine = build(/*tunes=*/true);
+    console_.say(fmt::format("Built for {}; starting the workers", engine.device_name()));
+    become_server(engine, arguments_);
   }
 
   void bench() {
@@ -121,7 +129,8 @@ class Job {
   std::optional<Device> open_device() const {
     if (arguments_.command == Command::check) return std::nullopt;
     if (arguments_.target.empty()) return Device::open(arguments_.device);
-    const bool only_plans = arguments_.command == Command::build || arguments_.command == Command::inspect;
+    const bool only_plans = arguments_.command == Command::build || arguments_.command == Command::inspect ||
+                            arguments_.command == Command::serve;
     if (only_plans && arguments_.device.empty()) return Device::target(arguments_.target);
     return Device::open_as(arguments_.device, arguments_.target);
   }
@@ -256,6 +265,9 @@ bool execute(const Arguments& arguments) {
       break;
     case Command::bench:
       job.bench();
+      break;
+    case Command::serve:
+      job.serve();
       break;
     case Command::verify:
       return job.verify();
