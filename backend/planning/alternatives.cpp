@@ -21,6 +21,9 @@
 namespace netrun::backend {
 namespace {
 
+/// A unit takes in one producer a round and is asked about all the others again, so n of them cost n cubed.
+constexpr int most_producers = 12;
+
 /// A producer unit, and its only consumer or a by-product.
 using Pair = std::pair<int, int>;
 
@@ -45,6 +48,13 @@ bool reads_in_place(const ir::Node& node, ir::ValueId value) {
   });
 }
 
+std::vector<Pair> uncrowded(std::vector<Pair> pairs) {
+  std::map<int, int> producers;
+  for (const auto& [producer, consumer] : pairs) ++producers[consumer];
+  std::erase_if(pairs, [&](Pair pair) { return producers[pair.second] > most_producers; });
+  return pairs;
+}
+
 class Merger {
  public:
   Merger(const ir::Graph& graph, const Device& device, std::span<const std::string> providers)
@@ -60,7 +70,7 @@ class Merger {
     // Tails go first, since a call's tactics are built to take them.
     merge(tails(), false);
     // A merge rules out others, so hopeless ones wait until no better one is left.
-    while (merge(pairs(), false) || merge(pairs(), true)) {
+    while (merge(uncrowded(pairs()), false) || merge(uncrowded(pairs()), true)) {
     }
     Alternatives alternatives{.roots = roots()};
     for (Draft& draft : drafts_) alternatives.units.push_back(std::move(draft.unit));

@@ -203,7 +203,8 @@ class Fuser {
 
   void inline_producers(Node& node) {
     const Formula* formula = formula_of(node);
-    if (formula == nullptr) return;
+    // Each attempt walks the whole formula, and none can succeed in one this large, such as a long concat.
+    if (formula == nullptr || std::ssize(node.inputs) > max_weight) return;
     // Latest first, since taking in both sides of a diamond leaves its top with one reader.
     std::map<int, ValueId, std::greater<>> candidates;
     const auto consider = [&](ValueId value) {
