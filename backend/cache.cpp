@@ -4,10 +4,10 @@
 #include <netrun/error.h>
 #include <xxhash.h>
 
-#include <cstdlib>
 #include <filesystem>
 
 #include "io/file.h"
+#include "io/process.h"
 
 namespace netrun::backend {
 namespace {
@@ -15,12 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t digest_size = 32;
-
-std::optional<fs::path> path_from_environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
 
 /// Covers the key too, so that an entry under another's name is a miss.
 std::string checksum(std::string_view key, std::string_view contents) {
@@ -37,9 +31,9 @@ std::string digest(std::span<const std::byte> bytes) {
 std::string digest(std::string_view text) { return digest(std::as_bytes(std::span(text))); }
 
 fs::path cache_folder(std::string_view kind) {
-  if (auto folder = path_from_environment("NETRUN_CACHE_DIR")) return *folder / kind;
-  if (auto folder = path_from_environment("XDG_CACHE_HOME")) return *folder / "netrun" / kind;
-  if (auto folder = path_from_environment("HOME")) return *folder / ".cache" / "netrun" / kind;
+  if (auto folder = io::path_from_environment("NETRUN_CACHE_DIR")) return *folder / kind;
+  if (auto folder = io::path_from_environment("XDG_CACHE_HOME")) return *folder / "netrun" / kind;
+  if (auto folder = io::path_from_environment("HOME")) return *folder / ".cache" / "netrun" / kind;
   return {};
 }
 

@@ -4,7 +4,6 @@
 #include <netrun/error.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <sstream>
 
 #include "io/file.h"
@@ -35,19 +34,11 @@ bool is_commit(std::string_view text) {
   return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-std::optional<fs::path> folder_from(const char* variable) {
-  const char* value = std::getenv(variable);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  const std::string_view folder = value;
-  const char* home = std::getenv("HOME");
-  return folder.starts_with("~/") && home != nullptr ? fs::path(home) / folder.substr(2) : fs::path(folder);
-}
-
 fs::path cache_folder() {
-  if (const auto folder = folder_from("HF_HUB_CACHE")) return *folder;
-  if (const auto folder = folder_from("HF_HOME")) return *folder / "hub";
-  if (const auto folder = folder_from("XDG_CACHE_HOME")) return *folder / "huggingface/hub";
-  if (const auto folder = folder_from("HOME")) return *folder / ".cache/huggingface/hub";
+  if (const auto folder = path_from_environment("HF_HUB_CACHE")) return *folder;
+  if (const auto folder = path_from_environment("HF_HOME")) return *folder / "hub";
+  if (const auto folder = path_from_environment("XDG_CACHE_HOME")) return *folder / "huggingface/hub";
+  if (const auto folder = path_from_environment("HOME")) return *folder / ".cache/huggingface/hub";
   throw Error("cannot find the Hugging Face cache: set HF_HOME or HOME");
 }
 

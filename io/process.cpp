@@ -118,6 +118,15 @@ std::vector<std::filesystem::path> program_folders() {
 
 }  // namespace
 
+std::optional<std::filesystem::path> path_from_environment(const char* variable) {
+  const char* value = std::getenv(variable);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  const std::string_view text = value;
+  const char* home = std::getenv("HOME");
+  return text.starts_with("~/") && home != nullptr ? std::filesystem::path(home) / text.substr(2)
+                                                   : std::filesystem::path(text);
+}
+
 std::optional<std::filesystem::path> find_program(const std::string& name) {
   for (const std::filesystem::path& folder : program_folders()) {
     std::filesystem::path candidate = folder / name;

@@ -7,6 +7,9 @@
 
 namespace netrun::io {
 
+/// The path that an environment variable holds, if it is set and not empty. A leading `~/` is `HOME`.
+std::optional<std::filesystem::path> path_from_environment(const char* variable);
+
 /// The first executable file called `name` in the folders of `PATH`, else in `netrun/` beside our libraries.
 std::optional<std::filesystem::path> find_program(const std::string& name);
 

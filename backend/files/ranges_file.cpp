@@ -1,7 +1,6 @@
 #include "backend/files/ranges_file.h"
 
 #include <fmt/format.h>
-#include <yaml-cpp/yaml.h>
 
 #include <bit>
 #include <charconv>
@@ -9,6 +8,7 @@
 #include <set>
 #include <sstream>
 
+#include "backend/files/yaml_file.h"
 #include "io/file.h"
 
 namespace netrun::backend {
@@ -27,18 +27,13 @@ class Reader {
   }
 
  private:
-  ir::Location locate(int line, int column = 1) const {
-    return {.source = source_, .line = line, .column = column};
-  }
-  ir::Location locate(const YAML::Mark& mark) const {
-    return mark.is_null() ? locate(1) : locate(mark.line + 1, mark.column + 1);
-  }
+  ir::Location locate(int line) const { return {.source = source_, .line = line, .column = 1}; }
 
   [[noreturn]] static void fail(const ir::Location& place, std::string message) {
     throw Error(ir::diagnose(place, std::move(message)));
   }
   void require(bool condition, const YAML::Node& node, std::string_view message) const {
-    if (!condition) fail(locate(node.Mark()), std::string(message));
+    if (!condition) yaml_->fail(node, std::string(message));
   }
 
   void add_tensor(std::string name, const ir::Range& range, const ir::Location& place) {
@@ -72,16 +67,9 @@ class Reader {
     }
   }
 
-  YAML::Node load() const {
-    try {
-      return YAML::Load(source_->text);
-    } catch (const YAML::Exception& error) {
-      fail(locate(error.mark), "this is neither valid YAML nor a calibration cache: " + error.msg);
-    }
-  }
-
   void read_yaml() {
-    const YAML::Node root = load();
+    const YAML::Node& root =
+        yaml_.emplace(*source_, "this is neither valid YAML nor a calibration cache").root();
     require(root.IsMap() && root["version"], root, "this is not a ranges file: it has no 'version'");
     require(root["version"].as<int>(0) == ranges_version, root["version"],
             fmt::format("this netrun reads ranges files of version {}", ranges_version));
@@ -114,7 +102,7 @@ class Reader {
       };
       require(pair.IsSequence() && pair.size() == 2 && reads(0, range.min) && reads(1, range.max),
               entry.first, "a range is two numbers, as in [-1, 1]");
-      add_tensor(entry.first.Scalar(), range, locate(entry.first.Mark()));
+      add_tensor(entry.first.Scalar(), range, yaml_->locate(entry.first));
     }
   }
 
@@ -123,11 +111,12 @@ class Reader {
     require(layers.IsSequence() || layers.IsNull(), layers, form);
     for (const YAML::Node& layer : layers) {
       require(layer.IsScalar(), layer, form);
-      file_.kept.push_back({.name = layer.Scalar(), .location = locate(layer.Mark())});
+      file_.kept.push_back({.name = layer.Scalar(), .location = yaml_->locate(layer)});
     }
   }
 
   std::shared_ptr<const ir::Source> source_;
+  std::optional<YamlFile> yaml_;
   RangesFile file_;
   std::set<std::string> names_;
 };
@@ -149,9 +138,10 @@ void write_ranges_file(const std::filesystem::path& path, const RangesFile& file
   out << YAML::Key << "ranges" << YAML::BeginMap;
   // The shortest text that gives the same f32 back.
   const auto text = [](double number) { return fmt::format("{}", static_cast<float>(number)); };
-  for (const auto& [name, range, location] : file.tensors)
-    out << YAML::Key << name << YAML::Flow << YAML::BeginSeq << text(range.min) << text(range.max)
-        << YAML::EndSeq;
+  for (const auto& [name, range, location] : file.tensors) {
+    emit_key(out, name);
+    out << YAML::Flow << YAML::BeginSeq << text(range.min) << text(range.max) << YAML::EndSeq;
+  }
   out << YAML::EndMap << YAML::EndMap;
   io::write_file(path, fmt::format("{}\n", out.c_str()));
 }

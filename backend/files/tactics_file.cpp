@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <set>
 
 #include "backend/files/release.h"
+#include "backend/files/yaml_file.h"
 
 namespace netrun::backend {
 namespace {
@@ -16,18 +16,19 @@ constexpr int tactics_version = 1;
 
 class Parser {
  public:
-  explicit Parser(const ir::Source& source) : source_(std::make_shared<ir::Source>(source)) {}
+  explicit Parser(const ir::Source& source) : file_(source, "this is not valid YAML") {}
 
   std::vector<PlanRecord> parse(const std::string& target) const {
-    const YAML::Node root = load();
-    if (!root.IsMap()) fail(root, "this is not a tactics file: it has no 'version'");
+    const YAML::Node& root = file_.root();
+    if (!root.IsMap()) file_.fail(root, "this is not a tactics file: it has no 'version'");
     if (const int version = get<int>(root, "version", "a number"); version != tactics_version) {
-      fail(root["version"],
-           fmt::format("this netrun reads tactics files of version {}, not {}", tactics_version, version));
+      file_.fail(root["version"], fmt::format("this netrun reads tactics files of version {}, not {}",
+                                              tactics_version, version));
     }
     check_keys(root, {"version", "release", "target", "plans"});
     if (const auto found = get<std::string>(root, "target", "text"); found != target) {
-      fail(root["target"], fmt::format("these tactics are for '{}', but the device is '{}'", found, target));
+      file_.fail(root["target"],
+                 fmt::format("these tactics are for '{}', but the device is '{}'", found, target));
     }
     std::vector<PlanRecord> plans;
     for (const YAML::Node& plan : list(root, "plans")) plans.push_back(parse_plan(plan));
@@ -37,36 +38,20 @@ class Parser {
   }
 
  private:
-  YAML::Node load() const {
-    try {
-      return YAML::Load(source_->text);
-    } catch (const YAML::Exception& error) {
-      throw Error(ir::diagnose(locate(error.mark), "this is not valid YAML: " + error.msg));
-    }
-  }
-
-  ir::Location locate(const YAML::Mark& mark) const {
-    return {.source = source_, .line = std::max(mark.line, 0) + 1, .column = std::max(mark.column, 0) + 1};
-  }
-
-  [[noreturn]] void fail(const YAML::Node& node, std::string message) const {
-    throw Error(ir::diagnose(locate(node.Mark()), std::move(message)));
-  }
-
   void check_keys(const YAML::Node& map, const std::vector<std::string_view>& keys) const {
     const std::string all = fmt::to_string(fmt::join(keys, ", "));
-    if (!map.IsMap()) fail(map, "expected a mapping with the keys " + all);
+    if (!map.IsMap()) file_.fail(map, "expected a mapping with the keys " + all);
     std::set<std::string> seen;
     for (const auto& entry : map) {
       const std::string& key = entry.first.Scalar();
       if (std::ranges::count(keys, key) == 0)
-        fail(entry.first, fmt::format("unknown key '{}'; expected one of {}", key, all));
-      if (!seen.insert(key).second) fail(entry.first, fmt::format("'{}' is given twice", key));
+        file_.fail(entry.first, fmt::format("unknown key '{}'; expected one of {}", key, all));
+      if (!seen.insert(key).second) file_.fail(entry.first, fmt::format("'{}' is given twice", key));
     }
   }
 
   YAML::Node field(const YAML::Node& map, const char* key) const {
-    if (!map[key]) fail(map, fmt::format("'{}' is missing", key));
+    if (!map[key]) file_.fail(map, fmt::format("'{}' is missing", key));
     return map[key];
   }
 
@@ -76,13 +61,13 @@ class Parser {
     try {
       return value.as<T>();
     } catch (const YAML::Exception&) {
-      fail(value, fmt::format("'{}' must be {}", key, kind));
+      file_.fail(value, fmt::format("'{}' must be {}", key, kind));
     }
   }
 
   YAML::Node list(const YAML::Node& map, const char* key) const {
     const YAML::Node value = field(map, key);
-    if (!value.IsSequence()) fail(value, fmt::format("'{}' must be a list", key));
+    if (!value.IsSequence()) file_.fail(value, fmt::format("'{}' must be a list", key));
     return value;
   }
 
@@ -90,7 +75,7 @@ class Parser {
     check_keys(node, {"dims", "general", "steps"});
     PlanRecord plan{.dims = get<ir::Dims>(node, "dims", "a mapping from names to integers"),
                     .is_general = node["general"] && get<bool>(node, "general", "true or false"),
-                    .location = locate(node.Mark())};
+                    .location = file_.locate(node)};
     for (const YAML::Node& step : list(node, "steps")) plan.steps.push_back(parse_step(step));
     for (StepRecord& step : plan.steps) {
       // Strides belong to one shape.
@@ -107,7 +92,7 @@ class Parser {
             .tactic = get<std::string>(node, "tactic", "text"),
             .inputs = parse_tensors(node, "inputs"),
             .outputs = parse_tensors(node, "outputs"),
-            .location = locate(node.Mark())};
+            .location = file_.locate(node)};
   }
 
   std::optional<std::vector<TensorRecord>> parse_tensors(const YAML::Node& step, const char* key) const {
@@ -123,7 +108,7 @@ class Parser {
     return tensors;
   }
 
-  std::shared_ptr<const ir::Source> source_;
+  YamlFile file_;
 };
 
 void emit_tensors(YAML::Emitter& out, const char* key, const ir::Graph& region,
@@ -148,7 +133,12 @@ void emit_facts(YAML::Emitter& out, const PlannedStep& step, std::optional<doubl
 }
 
 void emit_plan(YAML::Emitter& out, const TimedPlan& timed, bool with_facts) {
-  out << YAML::BeginMap << "dims" << YAML::Flow << timed.plan->dims;
+  out << YAML::BeginMap << "dims" << YAML::Flow << YAML::BeginMap;
+  for (const auto& [name, value] : timed.plan->dims) {
+    emit_key(out, name);
+    out << value;
+  }
+  out << YAML::EndMap;
   if (!timed.plan->graph.dimensions.empty()) out << "general" << true;
   out << "steps" << YAML::BeginSeq;
   for (std::size_t i = 0; const PlannedStep& step : timed.plan->steps) {

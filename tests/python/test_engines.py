@@ -59,3 +59,21 @@ def test_workspace_is_capped(netrun):
     needed = netrun.json(*arguments)["steps"][0]["workspace"]
     netrun(*arguments, "--max-workspace", needed)
     assert "limit on workspace" in netrun(*arguments, "--max-workspace", needed - 1, status=1).stderr
+
+
+def test_the_cap_covers_a_general_loop_at_each_shape(netrun):
+    script = netrun.script("""
+        dim n in 1..4096
+        input x: f32[n, 64]
+        for i in range(n % 2 + 2) { x = softmax(x, 0) + 1 }
+        output y = x
+    """)
+    netrun("build", script, "--device", "cpu", "--tune-seconds", "0", "-o", "a.engine")
+    arguments = ["inspect", "a.engine", "--device", "cpu", "--dim", "n=4001"]
+
+    def workspace(*options):
+        return max(step["workspace"] for step in netrun.json(*arguments, *options)["steps"])
+
+    needed = workspace()
+    assert workspace("--max-workspace", needed) == needed >= 4001 * 64 * 4
+    assert "limit on workspace" in netrun(*arguments, "--max-workspace", 4001, status=1).stderr

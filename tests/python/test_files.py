@@ -1,5 +1,8 @@
 """The command reads and writes files as NumPy, Pillow and safetensors do."""
 
+import struct
+import zlib
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -67,6 +70,35 @@ def test_npy_versions_and_orders(netrun, tmp_path, version, order, dtype):
     assert_same(read(netrun, identity("f32[2, 3, 5]"), "x.npy"), array)
 
 
+@pytest.mark.parametrize("dtype", [">f8", ">f2", ">i8", "<u2", "i1", "?"])
+def test_npy_of_another_type_is_converted(netrun, tmp_path, dtype):
+    array = np.asfortranarray(sample(np.uint8).astype(dtype))
+    np.save(tmp_path / "x.npy", array)
+    assert_same(read(netrun, identity("f32[2, 3, 5]"), "x.npy"), array.astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    ("value", "name", "message"),
+    [
+        (np.float32(1), "i32", "floats never become integers"),
+        (np.float32(70000), "f16", "70000, which f16 cannot hold"),
+        (np.float64(1e300), "f32", "which f32 cannot hold"),
+        (np.float32("inf"), "fp8", "which fp8 cannot hold"),
+        (np.int64(2**31), "i32", "which i32 cannot hold"),
+        (np.int8(-1), "u8", "-1, which u8 cannot hold"),
+        (np.uint64(2**63), "i64", "which i64 cannot hold"),
+        (np.int32(2049), "f16", "2049, which f16 cannot hold"),
+        (np.int64(2**53 + 1), "f64", "which f64 cannot hold"),
+        (np.uint8(2), "bool", "2, which bool cannot hold"),
+        (np.complex64(1), "f32", "is not an integer, a float or a boolean"),
+        (np.datetime64("2020"), "i64", "is not an integer, a float or a boolean"),
+    ],
+)
+def test_a_conversion_that_changes_a_meaning_is_refused(netrun, tmp_path, value, name, message):
+    np.save(tmp_path / "x.npy", [value])
+    assert message in copy(netrun, identity(f"{name}[1]"), "x.npy", status=1).stderr
+
+
 @pytest.mark.parametrize("shape", [[], [7]])
 def test_npy_of_low_rank(netrun, tmp_path, shape):
     array = sample(np.int32, shape)
@@ -122,6 +154,7 @@ def as_pillow_reads(path):
         ("x.png", "1", {}),
         ("x.png", "P", {}),
         ("x.png", "P", {"bits": 2}),
+        ("x.png", "P", {"transparency": 0}),
     ],
 )
 def test_images_decode_as_in_pillow(netrun, tmp_path, name, mode, options):
@@ -133,6 +166,26 @@ def test_16_bit_png_keeps_the_high_byte(netrun, tmp_path):
     grey = sample(np.uint16, (5, 7)) * 501
     Image.fromarray(grey).save(tmp_path / "x.png")
     assert_same(read(netrun, ANY_PHOTO, "x.png"), np.dstack([grey >> 8] * 3).astype(np.uint8))
+
+
+def write_png(path, pixels, colour_type, interlaced):
+    """Pillow writes neither 16-bit colour nor interlacing."""
+
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    adam7 = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
+    passes = [pixels[y::dy, x::dx] for y, x, dy, dx in adam7] if interlaced else [pixels]
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for part in passes for row in part)
+    header = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 16, colour_type, 0, 0, interlaced)
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
+
+
+@pytest.mark.parametrize(("channels", "colour_type", "interlaced"), [(3, 2, 0), (4, 6, 1), (2, 4, 0)])
+def test_16_bit_colour_decodes_as_in_pillow(netrun, tmp_path, channels, colour_type, interlaced):
+    write_png(tmp_path / "x.png", sample(np.uint16, (9, 11, channels)) * 501, colour_type, interlaced)
+    assert_same(read(netrun, ANY_PHOTO, "x.png"), as_pillow_reads(tmp_path / "x.png"))
 
 
 @pytest.mark.parametrize("orientation", range(10))

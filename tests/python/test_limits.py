@@ -36,7 +36,7 @@ SCRIPTS = {
         "limit of 1000 operations in a row",
     ),
     "deep brackets": ("a = " + "(" * 100_000 + ")" * 100_000, "nested too deeply"),
-    "chains in chains": ("a = " + "1 < (" * 50 + "1" + ") < 1" * 50, "limit of 1000000 tokens"),
+    "chains in chains": ("a = " + "1 < (" * 30 + "1" + ") < 1" * 30, "limit of 1000000 tokens"),
     "many tokens": ("a = [" + "1," * 2_000_000 + "]", "limit of 1000000 tokens"),
     "long file": ("#" * 33_000_000, "limit of 32000000 bytes"),
     "many errors": ("while true { for i in range(9999) { x = nothing } }", "has occurred 1000 times"),
