@@ -45,13 +45,26 @@ std::vector<std::string> parameter_names(const syntax::Layer& layer) {
 }
 
 /// The library has attributes of its own: `@whole("name")` records a layer as an `ir::Call`, `@elementwise`
-/// runs it on single elements to make one formula, and `@axes_by_name` allows one argument by position.
+/// runs it on single elements to make one formula, `@axes_by_name` allows one argument by position, and
+/// `@codes` says that its fp8 tensors are codes, which `@precision` leaves alone as it does integers.
 const syntax::Attribute* library_mark(const Layer& layer, std::string_view name) {
   if (layer.file != nullptr) return nullptr;
   for (const syntax::Attribute& attribute : layer.statement->attributes) {
     if (attribute.name.text == name) return &attribute;
   }
   return nullptr;
+}
+
+/// An argument or the result of a library layer, under `@precision`.
+Value covered(Recorder& recorder, const Layer& layer, const Value& value) {
+  if (library_mark(layer, "codes") == nullptr) return recorder.covered(value);
+  if (const auto* list = value.as<List>()) {
+    Values items;
+    for (const Value& item : list->items()) items.push_back(covered(recorder, layer, item));
+    return List(std::move(items));
+  }
+  const auto* tensor = value.as<TensorValue>();
+  return tensor != nullptr && tensor->type == Type::fp8 ? value : recorder.covered(value);
 }
 
 std::string pattern_text(const syntax::Expression& item, const Value* expected) {
@@ -116,15 +129,15 @@ Value Interpreter::call_library(const Layer& layer, Arguments arguments) {
     fail(failure(message::positional_axes, name), fmt::format("write '{}(x, axes = ...)'{}", name, other));
   }
   const auto first_new = static_cast<ir::ValueId>(recorder_.graph().values.size());
-  for (Value& argument : arguments.positional) argument = recorder_.covered(argument);
-  for (auto& argument : arguments.named) argument.second = recorder_.covered(argument.second);
+  for (Value& argument : arguments.positional) argument = covered(recorder_, layer, argument);
+  for (auto& argument : arguments.named) argument.second = covered(recorder_, layer, argument.second);
 
   const Value result = call_layer(layer, arguments);
   if (arguments.positional.size() > 1 && arguments.positional[1].is<Scope>()) {
     const auto end = static_cast<ir::ValueId>(recorder_.graph().values.size());
     recorder_.name_values(first_new, end, arguments.positional[1].as<Scope>()->path);
   }
-  return recorder_.covered(result);
+  return covered(recorder_, layer, result);
 }
 
 Value Interpreter::call_layer(const Layer& layer, const Arguments& arguments) {

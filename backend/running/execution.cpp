@@ -7,6 +7,7 @@
 
 #include "backend/running/constant_pool.h"
 #include "backend/running/dead_rows.h"
+#include "backend/poison.h"
 
 namespace netrun::backend {
 namespace {
@@ -21,18 +22,6 @@ std::vector<ir::ValueId> values_of(const std::vector<ir::Port>& ports) {
   std::vector<ir::ValueId> values;
   for (const ir::Port& port : ports) values.push_back(port.value);
   return values;
-}
-
-Tensor pack_with_poisoned_padding(const Tensor& tensor, const ir::Layout& layout) {
-  Tensor buffer = ir::pack(tensor, layout);
-  if (buffer.size() == tensor.size()) return buffer;
-  const Tensor marks(tensor.type(), tensor.shape());
-  std::fill_n(marks.data(), marks.bytes(), poison);
-  const Tensor packed_marks = ir::pack(marks, layout);
-  for (std::size_t i = 0; i < buffer.bytes(); ++i) {
-    if (packed_marks.data()[i] != poison) buffer.data()[i] = poison;
-  }
-  return buffer;
 }
 
 /// A bound launch may hold much, so its copies share it.
