@@ -17,7 +17,7 @@ struct Menu {
   int factor = 1;
 };
 
-void write_one(Script& script, std::initializer_list<Menu> menus) {
+bool write_one(Script& script, std::initializer_list<Menu> menus) {
   std::vector<int> weights;
   std::vector<Block> blocks;
   for (const Menu& menu : menus) {
@@ -27,12 +27,17 @@ void write_one(Script& script, std::initializer_list<Menu> menus) {
     }
   }
   const int position = script.dice.weighted(weights);
-  if (weights[position] > 0) blocks[position].write(script);
+  // A record may name a block that no longer suits.
+  if (weights[position] == 0) return false;
+  blocks[position].write(script);
+  return true;
 }
 
 Script start(Dice dice, std::int64_t most_elements) {
   Script script(std::move(dice), most_elements);
-  write_one(script, {{token_starts()}, {image_starts()}});
+  const int layers = script.has_layers() ? 1 : 0;
+  if (!write_one(script, {{tensor_starts(), 1 - layers}, {token_starts(), layers}, {image_starts(), layers}}))
+    tensor_starts().front().write(script);
   return script;
 }
 
@@ -42,9 +47,11 @@ void add_block(Script& script, Dice dice) {
   const auto has_channels_at = [&](int axis) { return x.shape[axis].constant().value_or(widest) < widest; };
   const bool takes_images = script.is_image && x.rank() >= 3 && has_channels_at(1);
   const bool takes_tokens = !takes_images && has_channels_at(x.rank() - 1);
-  write_one(
-      script,
-      {{tensor_blocks()}, {image_blocks(), takes_images ? 2 : 0}, {token_blocks(), takes_tokens ? 2 : 0}});
+  const int layers = script.has_layers() ? 2 : 0;
+  write_one(script, {{tensor_blocks()},
+                     {view_blocks()},
+                     {image_blocks(), takes_images ? layers : 0},
+                     {token_blocks(), takes_tokens ? layers : 0}});
 }
 
 }  // namespace
@@ -53,7 +60,7 @@ Recipe random_recipe(std::uint64_t seed, std::int64_t most_elements) {
   std::mt19937_64 seeds(seed);
   Script script = start(Dice(seeds()), most_elements);
   Recipe recipe{.most_elements = most_elements, .start = script.dice.throws()};
-  const std::size_t count = 1 + seeds() % most_blocks;
+  const std::size_t count = (script.has_layers() ? 1 : 3) * (1 + seeds() % most_blocks);
   while (recipe.blocks.size() < count) {
     add_block(script, Dice(seeds()));
     recipe.blocks.push_back(script.dice.throws());

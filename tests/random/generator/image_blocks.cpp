@@ -261,6 +261,24 @@ void enlarge(Script& script) {
   }
 }
 
+void pool_to_size(Script& script) {
+  ir::Shape shape = script.x.shape;
+  const int size = script.dice.between(1, 5);
+  for (const int axis : space_of(script.x)) shape[axis] = size;
+  transform(script, shape, script.dice.one_of({"adaptive_avg_pool({0}, {1})", "adaptive_max_pool({0}, {1})"}),
+            size);
+}
+
+/// A convolution of a padded tensor, which exporters often write.
+void padded_convolution(Script& script) {
+  ir::Shape shape = script.x.shape;
+  const int before = script.dice.between(0, 2);
+  shape.back() = shape.back() + before + 1;
+  transform(script, shape, "pad({0}, [{1}, 1], {2})", before,
+            script.dice.one_of({"value = 0", "value = 0", "value = 0.5", "\"replicate\""}));
+  convolution(script);
+}
+
 void shuffle_channels(Script& script) {
   const Term x = script.x;
   const int groups = divisor_of(script.dice, channels_of(x));
@@ -301,7 +319,7 @@ std::span<const Block> image_starts() {
 }
 
 std::span<const Block> image_blocks() {
-  static constexpr std::array<Block, 12> blocks{{{18, convolution},
+  static constexpr std::array<Block, 14> blocks{{{18, convolution},
                                                  {14, residual},
                                                  {10, pointwise_pair},
                                                  {24, inverted_residual},
@@ -309,6 +327,8 @@ std::span<const Block> image_blocks() {
                                                  {6, pool},
                                                  {6, branches},
                                                  {6, enlarge},
+                                                 {1, pool_to_size},
+                                                 {3, padded_convolution},
                                                  {2, shuffle_channels},
                                                  {5, norm},
                                                  {4, classify},

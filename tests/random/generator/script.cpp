@@ -26,7 +26,8 @@ Script::Script(Dice first, std::int64_t most_elements) : dice(std::move(first)) 
   type_ = dice.one_of({"f32", "f16", "f16", "f16", "bf16"});
   elements_ = dice.size(most_elements / 12, most_elements);
   most_channels_ = static_cast<int>(std::min(2 * std::sqrt(static_cast<double>(elements_)), 520.0));
-  is_ranged_ = dice.chance(25);
+  has_layers_ = dice.chance(80);
+  is_ranged_ = dice.chance(has_layers_ ? 25 : 45);
   choose_precision();
   declarations_ += "weights w = random\n";
 }
@@ -99,7 +100,10 @@ Term Script::let(const std::string& expression, ir::Shape shape) {
   std::string attributes = states_ranges_ ? " @range(-6, 6)" : "";
   if (dice.chance(2)) attributes += fmt::format(" @precision({})", dice.one_of({"f32", "f16"}));
   add_line(fmt::format("{} = {}{}", name, expression, attributes));
-  return terms_.emplace_back(Term{name, std::move(shape), expression.ends_with("rounded")});
+  Term term = terms_.emplace_back(Term{name, std::move(shape), expression.ends_with("rounded")});
+  // A second reader in the middle of a block rules out some fusions, and gives others a second result.
+  if (dice.chance(4)) output(term);
+  return term;
 }
 
 void Script::output(const Term& term) {

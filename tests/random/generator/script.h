@@ -42,6 +42,9 @@ class Script {
   const std::string& type() const { return type_; }
   /// Whether products are written with `quantize` and `dequantize`.
   bool is_quantized() const { return !code_type_.empty(); }
+  bool has_eight_bits() const { return is_quantized() || states_ranges_; }
+  /// Without them, a script has more views and arithmetic in a row.
+  bool has_layers() const { return has_layers_; }
   std::int64_t elements() const { return elements_; }
   bool fits(const ir::Shape& shape) const { return ir::volume(shape).bounds().max <= 2 * elements_; }
 
@@ -81,6 +84,7 @@ class Script {
   std::string code_type_;
   std::int64_t elements_ = 0;
   int most_channels_ = 0;
+  bool has_layers_ = false;
   bool is_ranged_ = false;
   bool states_ranges_ = false;
   int names_ = 0;

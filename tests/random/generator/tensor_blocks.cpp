@@ -1,28 +1,11 @@
-// Views, arithmetic, reductions, primitives and control flow, on a tensor of any shape.
+// Arithmetic, reductions, primitives and control flow, on a tensor of any shape.
 
 #include <algorithm>
-#include <numeric>
 
 #include "tests/random/generator/blocks.h"
 
 namespace netrun::testing::random {
 namespace {
-
-int any_axis(Script& script) { return script.dice.between(0, script.x.rank() - 1); }
-
-/// As `:, :, ` for axis 2.
-std::string skipping(int axes) {
-  std::string text;
-  for (int axis = 0; axis < axes; ++axis) text += ":, ";
-  return text;
-}
-
-/// Replaces `x` by `pattern`, in which `{0}` is `x` and the further arguments follow.
-template <class... Arguments>
-void transform(Script& script, ir::Shape shape, std::string_view pattern, const Arguments&... arguments) {
-  if (!script.fits(shape) && ir::volume(shape) != ir::volume(script.x.shape)) return;
-  script.x = script.let(fmt::format(fmt::runtime(pattern), script.x.name, arguments...), std::move(shape));
-}
 
 /// `shape`, with some axes at 1 and perhaps without its first ones.
 ir::Shape broadcast_from(Dice& dice, ir::Shape shape) {
@@ -73,87 +56,6 @@ void use_integers(Script& script) {
 void cast(Script& script) {
   transform(script, script.x.shape, "cast({0}, {1})",
             script.dice.one_of({"f32", "f16", "f16", "bf16", "f64"}));
-}
-
-void transpose(Script& script) {
-  ir::Shape shape = script.x.shape;
-  std::vector<int> order(shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  for (int swaps = script.dice.between(1, 2); swaps > 0; --swaps) {
-    const int a = any_axis(script);
-    const int b = any_axis(script);
-    std::swap(order[a], order[b]);
-    std::swap(shape[a], shape[b]);
-  }
-  transform(script, shape, "transpose({0}, {1})", order);
-}
-
-/// Joins two neighbouring axes, or splits one.
-void reshape(Script& script) {
-  ir::Shape shape = script.x.shape;
-  const int axis = any_axis(script);
-  if (axis > 0 && shape.size() > 2 && (shape.size() == 5 || script.dice.chance(50))) {
-    shape[axis - 1] = shape[axis - 1] * shape[axis];
-    shape.erase(shape.begin() + axis);
-  } else if (shape.size() < 5) {
-    int divisor = script.dice.between(1, 9);
-    while (!shape[axis].divisible_by(divisor)) --divisor;
-    shape[axis] = ir::floor_div(shape[axis], divisor);
-    shape.insert(shape.begin() + axis + script.dice.between(0, 1), divisor);
-  }
-  transform(script, shape, "reshape({0}, {1})", ir::to_string(shape));
-}
-
-void slice(Script& script) {
-  Dice& dice = script.dice;
-  const int axis = any_axis(script);
-  const ir::Extent extent = script.x.shape[axis];
-  const int start = dice.between(0, (extent.bounds().min - 1) / 2);
-  const int cut = dice.between(0, (extent.bounds().min - 1) / 2);
-  const int step = dice.size(1, 3);
-  transform(script, with(script.x.shape, axis, ir::ceil_div(extent - start - cut, step)),
-            dice.one_of({"{0}[{1}{2}:{3}:{4}]", "{0}[{1}{2}:{3}][{1}::-{4}]"}), skipping(axis), start,
-            ir::to_string(extent - cut), step);
-}
-
-void pad(Script& script) {
-  Dice& dice = script.dice;
-  const int axis = any_axis(script);
-  const ir::Extent extent = script.x.shape[axis];
-  std::vector<std::array<int, 2>> amounts(script.x.rank() - axis);
-  for (int& amount : amounts.front())
-    amount = dice.between(0, std::min<std::int64_t>(extent.bounds().min - 1, 5));
-  transform(script, with(script.x.shape, axis, extent + amounts[0][0] + amounts[0][1]),
-            "pad({0}, {1}, \"{2}\")", amounts,
-            dice.one_of({"constant", "constant", "reflect", "replicate", "circular"}));
-}
-
-void roll(Script& script) {
-  transform(script, script.x.shape, "roll({0}, {1}, {2})", script.dice.between(1, 9), any_axis(script));
-}
-
-void concatenate(Script& script) {
-  const Term x = script.x;
-  const int axis = any_axis(script);
-  const Term other = script.dice.chance(50) ? script.input(with(x.shape, axis, script.dice.size(1, 24)))
-                                            : script.like(x.shape);
-  transform(script, with(x.shape, axis, x.shape[axis] + other.shape[axis]),
-            script.dice.one_of({"concat([{0}, {1}], {2})", "concat([{1}, {0}], {2})"}), other.name, axis);
-}
-
-void gate_halves(Script& script) {
-  const int axis = any_axis(script);
-  const ir::Extent half = ir::floor_div(script.x.shape[axis], 2);
-  if (half.bounds().min == 0) return;
-  transform(script, with(script.x.shape, axis, half), "{0}[{1}:{2}] * sigmoid({0}[{1}{2}:2 * ({2})])",
-            skipping(axis), ir::to_string(half));
-}
-
-void gather(Script& script) {
-  const int axis = any_axis(script);
-  const int count = script.dice.size(1, 40);
-  transform(script, with(script.x.shape, axis, count), "{0}[{1}{2}]", skipping(axis),
-            script.exact_input(script.dice.one_of({"i64", "i32"}), {count}));
 }
 
 void scatter(Script& script) {
@@ -237,15 +139,47 @@ void branch_or_loop(Script& script) {
 
 void tap(Script& script) { script.output(script.x); }
 
+/// Only without layers: a product multiplies some elements outside its window by 0.
+void add_infinities(Script& script) {
+  if (script.has_layers() || script.has_eight_bits()) return;
+  transform(script, script.x.shape, "where({1} > 2.9, {2}, {0})", script.input(script.x.shape).name,
+            script.dice.one_of({"nan", "inf", "-inf"}));
+}
+
+void start_with_any_shape(Script& script) {
+  ir::Shape shape;
+  std::int64_t rest = script.elements();
+  for (int axes = script.dice.between(2, 5); axes > 0; --axes) {
+    const int extent = axes == 1 ? script.dice.size(1 + rest / 8, rest)
+                                 : script.dice.size(1, std::min<std::int64_t>(rest, 64));
+    rest /= extent;
+    shape.insert(shape.begin() + script.dice.between(0, std::ssize(shape)), script.extent(extent));
+  }
+  script.x = script.input(shape);
+}
+
 }  // namespace
 
+std::span<const Block> tensor_starts() {
+  static constexpr std::array<Block, 1> blocks{{{100, start_with_any_shape}}};
+  return blocks;
+}
+
 std::span<const Block> tensor_blocks() {
-  static constexpr std::array<Block, 21> blocks{
-      {{5, map},         {10, combine},    {4, scale},          {3, use_integers}, {4, cast},
-       {6, transpose},   {6, reshape},     {6, slice},          {4, pad},          {2, roll},
-       {5, concatenate}, {2, gate_halves}, {2, gather},         {1, scatter},      {6, reduce},
-       {4, softmax},     {2, order},       {1, find_positions}, {2, stencil},      {2, branch_or_loop},
-       {7, tap}}};
+  static constexpr std::array<Block, 14> blocks{{{5, map},
+                                                 {10, combine},
+                                                 {4, scale},
+                                                 {3, use_integers},
+                                                 {4, cast},
+                                                 {1, scatter},
+                                                 {7, reduce},
+                                                 {4, softmax},
+                                                 {2, order},
+                                                 {1, find_positions},
+                                                 {2, stencil},
+                                                 {2, branch_or_loop},
+                                                 {4, tap},
+                                                 {2, add_infinities}}};
   return blocks;
 }
 

@@ -164,6 +164,28 @@ void mix(Script& script) {
   script.x = script.let(text + script.activation(), with(x.shape, -1, features));
 }
 
+/// Weights on the left, as in a mixer, by `matmul` or by `einsum`.
+void mix_tokens(Script& script) {
+  const Term x = script.x;
+  const std::int64_t tokens = x.shape.end()[-2].constant().value_or(0);
+  if (tokens == 0 || tokens > 500) return;
+  const int count = script.dice.size(1, 2 * tokens);
+  transform(script, with(x.shape, -2, count),
+            script.dice.one_of({"matmul(param({1}.weight, [{2}, {3}]), {0})",
+                                "einsum(\"...tc,ut->...uc\", [{0}, param({1}.weight, [{2}, {3}])])"}),
+            script.scope(), count, tokens);
+}
+
+void recur(Script& script) {
+  const Term x = script.x;
+  if (x.rank() != 3 || x.shape[0].bounds().max > 12 || script.has_eight_bits()) return;
+  const int hidden = script.channels(rows_of(x) * 4);
+  const bool both_ways = script.dice.chance(30);
+  transform(script, with(x.shape, -1, hidden * (both_ways ? 2 : 1)),
+            "{1}({0}, {2}, {3}, bidirectional = {4})[0]", script.dice.one_of({"RNN", "GRU", "LSTM"}),
+            script.scope(), hidden, both_ways);
+}
+
 void to_image(Script& script) {
   const Term x = script.x;
   if (x.rank() != 3) return;
@@ -213,12 +235,14 @@ std::span<const Block> token_starts() {
 }
 
 std::span<const Block> token_blocks() {
-  static constexpr std::array<Block, 7> blocks{{{18, projection},
+  static constexpr std::array<Block, 9> blocks{{{18, projection},
                                                 {32, attention},
                                                 {18, feed_forward},
                                                 {6, projection_pair},
                                                 {8, norm},
                                                 {6, mix},
+                                                {3, mix_tokens},
+                                                {2, recur},
                                                 {3, to_image}}};
   return blocks;
 }

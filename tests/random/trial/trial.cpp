@@ -18,6 +18,7 @@
 #include "ir/evaluator.h"
 #include "ir/verifier.h"
 #include "tests/random/generator/shrinker.h"
+#include "tests/scratch.h"
 
 namespace netrun::testing::random {
 namespace {
@@ -56,6 +57,18 @@ std::shared_ptr<const Plan> general_plan(const ir::Graph& graph, const ir::Dims&
   } catch (const Unsupported&) {
     return nullptr;
   }
+}
+
+/// Through an engine file, which must need no planning.
+std::shared_ptr<const Plan> reloaded_plan(const ir::Graph& graph, const ir::Dims& dims,
+                                          const std::shared_ptr<Device>& device) {
+  const Scratch folder;
+  const Engine built(graph, device, options);
+  built.plan(dims);
+  built.save(folder / "random.engine");
+  Options strict = options;
+  strict.on_warning = [](const Diagnostic& warning) { throw Error(warning); };
+  return Engine(read_engine_file(folder / "random.engine"), device, strict).plan_to_verify(dims);
 }
 
 std::vector<Use> uses_of(const Plan& plan) {
@@ -139,10 +152,12 @@ void run_trial(const ir::Graph& graph, std::uint64_t seed, const Bench& bench, O
   std::mt19937_64 random(~seed);
   const auto device =
       with_random_tactics(bench.device, bench.planners[random() % bench.planners.size()], seed, bench.tamper);
+  const bool wants_file = device->can_run() && random() % 6 == 0;
   const bool wants_general = random() % 5 != 0;
   outcome.dims = random_dims(graph, random);
   std::shared_ptr<const Plan> plan;
   if (wants_general && !graph.dimensions.empty()) plan = general_plan(graph, outcome.dims, device);
+  if (!plan && wants_file) plan = reloaded_plan(graph, outcome.dims, device);
   if (!plan) plan = Engine(graph, device, options).plan(outcome.dims);
   outcome.steps = uses_of(*plan);
   const std::vector<Tensor> inputs = random_inputs(ir::specialize(graph, outcome.dims), seed);
