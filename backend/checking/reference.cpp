@@ -20,12 +20,6 @@ constexpr double meaningless = 0.5;
 /// How many roundings' worth the error of a sum of some thousands of terms is, in another order.
 constexpr double roundings_per_sum = 16;
 
-std::vector<Tensor> evaluate_widened(const ir::Graph& graph, std::span<const Tensor> inputs) {
-  std::vector<Tensor> wide;
-  for (const Tensor& input : inputs) wide.push_back(input.to(compute_type(input.type())));
-  return ir::evaluate(ir::widen_floats(graph), wide);
-}
-
 std::vector<Reference> with_tolerance_of_types(const ir::Graph& graph, std::span<const Tensor> inputs) {
   const Tolerance tolerance = tolerance_for(coarsest_rounding(graph));
   std::vector<Reference> references;
@@ -97,15 +91,54 @@ bool quantizes(const ir::Node& node) {
   return found;
 }
 
-/// A value within its rounding error of a tie may get either code. That error is measured in steps of a code.
-std::int64_t expected_near_misses(const ir::Graph& region, std::int64_t elements) {
+/// A value within its rounding error of a tie may get either code. This is that error, in steps of a code.
+double reach_of_ties(const ir::Graph& graph) {
   constexpr double largest_code = 256;
+  return std::clamp(largest_code * unit_roundoff(coarsest_rounding(graph)), 1e-3, 0.125);
+}
+
+std::int64_t expected_near_misses(const ir::Graph& region, std::int64_t elements) {
   constexpr std::int64_t by_chance = 2;
-  const double share = std::min(largest_code * unit_roundoff(coarsest_rounding(region)), 0.125);
-  return by_chance + std::llround(std::max(share, 1e-3) * static_cast<double>(elements));
+  return by_chance + std::llround(reach_of_ties(region) * static_cast<double>(elements));
+}
+
+/// Adds `steps` of a code to each value that is rounded to an integer code.
+ir::Graph with_shifted_codes(ir::Graph graph, double steps) {
+  for (ir::Node& node : graph.nodes) {
+    if (!quantizes(node)) continue;
+    ir::Expr& body = std::get<ir::Formula>(node.operation).body;
+    body = ir::rewrite(body, [&](const ir::Expr& expr) {
+      std::optional<ir::Quantization> parts = ir::as_quantization(expr);
+      if (!parts || parts->type == Type::fp8) return expr;
+      parts->value = ir::add(parts->value, ir::literal(steps / parts->factor(), parts->value->type));
+      return parts->expression();
+    });
+  }
+  return graph;
+}
+
+/// For floats that are computed from codes: those near a tie go down in one evaluation, and up in another.
+void allow_for_ties(const ir::Graph& graph, std::span<const Tensor> inputs,
+                    std::vector<Reference>& references) {
+  const auto holds_floats = [](const Reference& reference) { return is_float(reference.tensor.type()); };
+  if (std::ranges::none_of(graph.nodes, quantizes) || std::ranges::none_of(references, holds_floats)) return;
+  for (const double steps : {-reach_of_ties(graph), reach_of_ties(graph)}) {
+    const std::vector<Tensor> results =
+        evaluate_widened(with_shifted_codes(ir::widen_floats(graph), steps), inputs);
+    for (std::size_t i = 0; i < references.size(); ++i) {
+      if (holds_floats(references[i]))
+        allow_for(without_dead_rows(graph, inputs, i, results[i]), 1, references[i]);
+    }
+  }
 }
 
 }  // namespace
+
+std::vector<Tensor> evaluate_widened(const ir::Graph& graph, std::span<const Tensor> inputs) {
+  std::vector<Tensor> wide;
+  for (const Tensor& input : inputs) wide.push_back(input.to(compute_type(input.type())));
+  return ir::evaluate(ir::widen_floats(graph), wide);
+}
 
 Tolerance step_tolerance(const ir::Graph& region, std::size_t output, std::int64_t elements) {
   Tolerance tolerance = tolerance_for(coarsest_rounding(region));
@@ -126,6 +159,7 @@ std::vector<Reference> step_reference(const ir::Graph& region, std::span<const T
     const Type type = region.values[region.outputs[i].value].type;
     if (type != compute_type(type)) allow_for(references[i].tensor.to(type), 1, references[i]);
   }
+  allow_for_ties(region, inputs, references);
   return references;
 }
 
@@ -141,6 +175,8 @@ std::vector<Reference> network_reference(const ir::Graph& network, std::span<con
   // One code that is off by one sets off others, until the error is that of much coarser arithmetic.
   if (std::ranges::any_of(graph.nodes, quantizes) && std::ranges::any_of(graph.nodes, has_f32_sum))
     allow_for(evaluate_widened(with_coarse_sums(ir::widen_floats(graph)), inputs), 1, references);
+  else
+    allow_for_ties(graph, inputs, references);
 
   // The evaluator cannot round as TF32 or another order of summing would, but small errors scale linearly.
   const bool has_tf32 = ir::holds_node(graph, &ir::Node::allows_tf32);

@@ -16,6 +16,8 @@ struct Reference {
   Tolerance tolerance;
 };
 
+std::vector<Tensor> evaluate_widened(const ir::Graph& graph, std::span<const Tensor> inputs);
+
 /// What the types of a step allow for an output of which `elements` are compared, whatever its inputs.
 Tolerance step_tolerance(const ir::Graph& region, std::size_t output, std::int64_t elements);
 

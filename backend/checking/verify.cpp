@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "backend/checking/overflow.h"
 #include "backend/checking/reference.h"
 #include "backend/fitting.h"
 #include "backend/planning/alternatives.h"
@@ -29,13 +30,33 @@ std::optional<std::string> departure(const Tensor& result, const Reference& refe
   return describe(finding.difference, finding.tolerance);
 }
 
-void check_step(const Step& step, const Tactic& tactic, std::span<const Tensor> results,
-                std::span<const Reference> references, Verification& report) {
+/// At the step's first line, unless a tensor in it overflows.
+Diagnostic blame(const Step& step, std::span<const Tensor> inputs, const Difference& difference,
+                 std::string message) {
+  if (const auto overflow = difference.mismatches > 0 ? find_overflow(step.region, inputs) : std::nullopt) {
+    Diagnostic error = ir::diagnose(overflow->location, std::move(message));
+    error.notes.insert(
+        error.notes.begin(),
+        fmt::format(
+            "the result here reaches {:.6g}, which overflows {}; give it a wider type with @precision",
+            overflow->value, to_string(overflow->type)));
+    return error;
+  }
+  Diagnostic error = diagnose(step, std::move(message));
+  if (const std::vector<int> lines = lines_of(step); lines.size() > 1)
+    error.notes.push_back(fmt::format("the step computes lines {}", fmt::join(lines, ", ")));
+  return error;
+}
+
+void check_step(const Step& step, const Tactic& tactic, std::span<const Tensor> inputs,
+                std::span<const Tensor> results, std::span<const Reference> references,
+                Verification& report) {
   for (std::size_t i = 0; i < results.size(); ++i) {
     Finding finding{.name = step.name, .tactic = label_of(tactic)};
     if (const auto how = departure(results[i], references[i], finding)) {
-      finding.failure = diagnose(step, fmt::format("step '{}' departs from the reference with {}: {}",
-                                                   step.name, finding.tactic, *how));
+      finding.failure = blame(
+          step, inputs, finding.difference,
+          fmt::format("step '{}' departs from the reference with {}: {}", step.name, finding.tactic, *how));
     }
     report.steps.push_back(std::move(finding));
   }
@@ -63,7 +84,7 @@ void check_chosen_tactics(Execution& execution, Activations* activations, Verifi
       [&](const PlannedStep& ran, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
         const Step& general = plan.origin().steps[&ran - plan.steps.data()];
         const Step step = fit_step(general, plan.dims);
-        check_step(step, ran.tactic, outputs, fitted_reference(general, step, inputs), report);
+        check_step(step, ran.tactic, inputs, outputs, fitted_reference(general, step, inputs), report);
         if (activations == nullptr) return;
         for (std::size_t i = 0; i < inputs.size(); ++i) activations->emplace(step.inputs[i], inputs[i]);
       });
@@ -83,7 +104,7 @@ void check_unit(const Plan& plan, const Unit& unit, Activations& activations, Ve
     try {
       Tactic fitted = fit_tactic(unit.step, tactic, plan.dims);
       fitted.constants = tactic.constants;
-      check_step(step, fitted, run_step(*plan.device, step, fitted, inputs), references, report);
+      check_step(step, fitted, inputs, run_step(*plan.device, step, fitted, inputs), references, report);
     } catch (const Unsupported& refusal) {
       report.skipped.push_back({.step = step.name, .tactic = label_of(tactic), .reason = refusal.what()});
     }

@@ -7,7 +7,7 @@
 
 #include "backend/running/constant_pool.h"
 #include "backend/running/dead_rows.h"
-#include "backend/poison.h"
+#include "backend/running/poison.h"
 
 namespace netrun::backend {
 namespace {

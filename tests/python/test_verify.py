@@ -35,9 +35,9 @@ def test_an_f16_overflow_is_named_where_it_happens(netrun, device):
     script = netrun.script(OVERFLOW.format(gain=300, attribute=""))
     x = np.random.default_rng(0).standard_normal((32, 64)).astype(np.float16)
     assert np.isnan(netrun.evaluate(script, {"x": x}, ["y"], "--device", device)["y"]).any()
-    error = first_error(netrun("verify", script, "--input", "x=x.in.npy", "--device", device, status=1))
-    assert "script.net:4:" in error
-    assert "inf, not" in error
+    result = netrun("verify", script, "--input", "x=x.in.npy", "--device", device, status=1)
+    assert "script.net:4:" in first_error(result)
+    assert "overflows f16" in result.stderr
 
 
 @pytest.mark.parametrize(("gain", "attribute"), [(30, ""), (300, " @precision(f32)")])

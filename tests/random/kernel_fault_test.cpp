@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "backend/checking/random_inputs.h"
+#include "backend/checking/verify.h"
 #include "backend/cuda/gpu.h"
-#include "backend/engine.h"
-#include "backend/random_inputs.h"
-#include "backend/verify.h"
+#include "backend/engine/engine.h"
 #include "frontend/frontend.h"
 
 namespace netrun::testing {

@@ -22,6 +22,8 @@ struct Arguments {
   double seconds = 1e9;
   std::int64_t elements = 0;
   std::string script;
+  std::vector<std::string> providers;
+  std::string kind;
   int shrinking_tries = 200;
   bool compiles = false;
   bool is_verbose = false;
@@ -35,6 +37,8 @@ void declare(CLI::App& app, Arguments& arguments) {
   app.add_option("--seconds", arguments.seconds, "Starts no network after this long");
   app.add_option("--elements", arguments.elements, "The size of the largest tensors; 0 suits the device");
   app.add_option("--script", arguments.script, "Tries this file with each seed's shape, inputs and tactics");
+  app.add_option("--providers", arguments.providers, "Allows only these");
+  app.add_option("--only", arguments.kind, "Skips networks with no tactic whose kind contains this");
   app.add_option("--shrink", arguments.shrinking_tries, "How many smaller scripts to try for each failure");
   app.add_flag("--compile", arguments.compiles, "Compiles the kernels for a target");
   app.add_flag("--verbose", arguments.is_verbose, "Prints each script before it runs");
@@ -55,6 +59,7 @@ class Campaign {
  public:
   explicit Campaign(Arguments arguments)
       : arguments_(std::move(arguments)), bench_(open_bench(arguments_.device)) {
+    bench_.providers = arguments_.providers;
     bench_.compiles = arguments_.compiles;
     if (arguments_.elements > 0) bench_.most_elements = arguments_.elements;
     if (!arguments_.script.empty()) script_ = io::read_text(arguments_.script);
@@ -77,6 +82,7 @@ class Campaign {
 
   void try_seed(std::uint64_t seed) {
     const std::string script = script_ ? *script_ : write_script(random_recipe(seed, bench_.most_elements));
+    if (!arguments_.kind.empty() && !takes_tactic(script, seed, bench_, arguments_.kind)) return;
     if (arguments_.is_verbose) print(fmt::format("# seed {}\n{}\n", seed, script));
     const Outcome outcome = try_script(script, seed, bench_);
     if (outcome.failure || arguments_.is_verbose) print(describe(seed, outcome) + "\n");

@@ -8,11 +8,11 @@
 #include <chrono>
 #include <future>
 
+#include "backend/checking/random_inputs.h"
 #include "backend/cpu/cpu.h"
 #include "backend/cuda/gpu.h"
-#include "backend/engine.h"
-#include "backend/execution.h"
-#include "backend/random_inputs.h"
+#include "backend/engine/engine.h"
+#include "backend/running/execution.h"
 #include "frontend/frontend.h"
 #include "io/file.h"
 

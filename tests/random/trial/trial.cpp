@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <random>
 
+#include "backend/checking/random_inputs.h"
+#include "backend/checking/reference.h"
+#include "backend/checking/verify.h"
 #include "backend/cpu/cpu.h"
 #include "backend/cuda/gpu.h"
-#include "backend/engine.h"
-#include "backend/general_plans.h"
-#include "backend/planner.h"
-#include "backend/poison.h"
-#include "backend/random_inputs.h"
-#include "backend/reference.h"
-#include "backend/verify.h"
+#include "backend/engine/engine.h"
+#include "backend/engine/general_plans.h"
+#include "backend/engine/planner.h"
+#include "backend/running/poison.h"
 #include "frontend/frontend.h"
 #include "ir/evaluator.h"
 #include "ir/verifier.h"
@@ -29,9 +29,6 @@ using namespace backend;
 constexpr std::int64_t cpu_elements = 12'000;
 constexpr std::int64_t gpu_elements = 120'000;
 
-/// Cached choices would overrule the random ones.
-const Options options{.timing_cache = ""};
-
 ir::Dims random_dims(const ir::Graph& graph, std::mt19937_64& random) {
   ir::Dims dims;
   for (const ir::Dimension& dimension : graph.dimensions) {
@@ -44,7 +41,7 @@ ir::Dims random_dims(const ir::Graph& graph, std::mt19937_64& random) {
 
 /// An engine would make and compile the general plans of all size classes, and one is enough here.
 std::shared_ptr<const Plan> general_plan(const ir::Graph& graph, const ir::Dims& dims,
-                                         const std::shared_ptr<Device>& device) {
+                                         const std::shared_ptr<Device>& device, const Options& options) {
   ConstantPool constants;
   const auto make = [&](ir::Graph lowered, const ir::Dims& typical) {
     return Planner(std::move(lowered), typical, device, options, constants).choose(false);
@@ -61,7 +58,7 @@ std::shared_ptr<const Plan> general_plan(const ir::Graph& graph, const ir::Dims&
 
 /// Through an engine file, which must need no planning.
 std::shared_ptr<const Plan> reloaded_plan(const ir::Graph& graph, const ir::Dims& dims,
-                                          const std::shared_ptr<Device>& device) {
+                                          const std::shared_ptr<Device>& device, const Options& options) {
   const Scratch folder;
   const Engine built(graph, device, options);
   built.plan(dims);
@@ -148,21 +145,27 @@ std::optional<Failure> check_run(const ir::Graph& graph, const std::shared_ptr<c
   return std::nullopt;
 }
 
-void run_trial(const ir::Graph& graph, std::uint64_t seed, const Bench& bench, Outcome& outcome) {
+std::shared_ptr<const Plan> random_plan(const ir::Graph& graph, std::uint64_t seed, const Bench& bench) {
   std::mt19937_64 random(~seed);
   const auto device =
       with_random_tactics(bench.device, bench.planners[random() % bench.planners.size()], seed, bench.tamper);
-  const bool wants_file = device->can_run() && random() % 6 == 0;
-  const bool wants_general = random() % 5 != 0;
-  outcome.dims = random_dims(graph, random);
-  std::shared_ptr<const Plan> plan;
-  if (wants_general && !graph.dimensions.empty()) plan = general_plan(graph, outcome.dims, device);
-  if (!plan && wants_file) plan = reloaded_plan(graph, outcome.dims, device);
-  if (!plan) plan = Engine(graph, device, options).plan(outcome.dims);
+  const bool wants_general = random() % 5 != 0 && !graph.dimensions.empty();
+  const bool wants_file = random() % 6 == 0 && device->can_run();
+  const ir::Dims dims = random_dims(graph, random);
+  // Cached choices would overrule the random ones.
+  const Options options{.providers = bench.providers, .timing_cache = ""};
+  if (auto plan = wants_general ? general_plan(graph, dims, device, options) : nullptr) return plan;
+  return wants_file ? reloaded_plan(graph, dims, device, options) : Engine(graph, device, options).plan(dims);
+}
+
+void run_trial(const ir::Graph& graph, std::uint64_t seed, const Bench& bench, Outcome& outcome) {
+  const std::shared_ptr<const Plan> plan = random_plan(graph, seed, bench);
+  outcome.dims = plan->dims;
   outcome.steps = uses_of(*plan);
-  const std::vector<Tensor> inputs = random_inputs(ir::specialize(graph, outcome.dims), seed);
-  if (bench.compiles) compile_plan(plan->general ? *plan->general : *plan, options);
-  outcome.failure = device->can_run() ? check_run(graph, plan, inputs) : check_lowered(graph, *plan, inputs);
+  const std::vector<Tensor> inputs = random_inputs(ir::specialize(graph, plan->dims), seed);
+  if (bench.compiles) compile_plan(plan->general ? *plan->general : *plan, {});
+  outcome.failure =
+      bench.device->can_run() ? check_run(graph, plan, inputs) : check_lowered(graph, *plan, inputs);
 }
 
 }  // namespace
@@ -194,6 +197,14 @@ Outcome try_script(const std::string& script, std::uint64_t seed, const Bench& b
     outcome.failure = {graph ? Failure::Kind::exception : Failure::Kind::refused, error.what()};
   }
   return outcome;
+}
+
+bool takes_tactic(const std::string& script, std::uint64_t seed, Bench bench, std::string_view part) {
+  // A mere target compiles nothing.
+  if (bench.device->ordinal()) bench.device = cuda::open_target(bench.device->target());
+  const auto plan = random_plan(frontend::compile_string(script, {.seed = seed}).graph, seed, bench);
+  return std::ranges::any_of(uses_of(*plan),
+                             [&](const Use& step) { return step.kind.find(part) != std::string::npos; });
 }
 
 std::string shrink_failure(std::uint64_t seed, const Failure& failure, const Bench& bench, int most_tries) {

@@ -17,6 +17,8 @@ struct Bench {
   std::shared_ptr<backend::Device> device;
   /// One of these makes the offers for each script.
   std::vector<std::shared_ptr<backend::Device>> planners;
+  /// Empty allows all.
+  std::vector<std::string> providers;
   /// For a recipe.
   std::int64_t most_elements = 0;
   /// Whether a mere target compiles the kernels.
@@ -53,6 +55,9 @@ struct Outcome {
 /// Each step and each output must match the reference, and a whole run must give the bits of one that goes a
 /// step at a time.
 Outcome try_script(const std::string& script, std::uint64_t seed, const Bench& bench);
+
+/// Whether a step of that trial would have a tactic whose kind contains `part`.
+bool takes_tactic(const std::string& script, std::uint64_t seed, Bench bench, std::string_view part);
 
 /// A smaller script than that of `random_recipe(seed)`, which fails in the same way.
 std::string shrink_failure(std::uint64_t seed, const Failure& failure, const Bench& bench, int most_tries);

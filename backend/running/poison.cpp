@@ -1,8 +1,8 @@
-#include "backend/poison.h"
+#include "backend/running/poison.h"
 
 #include <algorithm>
 
-#include "backend/memory.h"
+#include "backend/running/memory.h"
 
 namespace netrun::backend {
 
