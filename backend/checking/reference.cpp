@@ -110,7 +110,8 @@ ir::Graph with_shifted_codes(ir::Graph graph, double steps) {
     body = ir::rewrite(body, [&](const ir::Expr& expr) {
       std::optional<ir::Quantization> parts = ir::as_quantization(expr);
       if (!parts || parts->type == Type::fp8) return expr;
-      parts->value = ir::add(parts->value, ir::literal(steps / parts->factor(), parts->value->type));
+      parts->value =
+          ir::binary(ir::Op::add, parts->value, ir::literal(steps / parts->factor(), parts->value->type));
       return parts->expression();
     });
   }
