@@ -304,8 +304,9 @@ ir::ValueId Recorder::add_node(ir::Node node, ir::Value output) {
   node.metadata = annotations.metadata;
   node.allows_tf32 =
       allows_tf32 && !annotations.precision && (drafts_.size() > 1 || node.as<ir::Call>() != nullptr);
+  // Neither calibration nor `verify` sees a product inside another call's definition, so it stays in floats.
   if (const auto type = annotations.precision ? annotations.eight_bits : eight_bits;
-      type && ir::is_product(node) && is_float(output.type))
+      type && drafts_.size() == 1 && ir::is_product(node) && is_float(output.type))
     ir::set_permit(std::get<ir::Call>(node.operation), ir::Permit{*type, annotations.precision.has_value()});
   const ir::ValueId id = draft.graph.add_node(std::move(node), std::move(output));
   if (varies) draft.varying.insert(id);

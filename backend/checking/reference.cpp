@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backend/running/dead_rows.h"
+#include "ir/analysis.h"
 #include "ir/control.h"
 #include "ir/evaluator.h"
 #include "ir/passes/passes.h"
@@ -133,6 +134,39 @@ void allow_for_ties(const ir::Graph& graph, std::span<const Tensor> inputs,
   }
 }
 
+/// The sum of floats that `expr` is, apart from a constant factor; or null.
+ir::Expr as_scaled_sum(ir::Expr expr) {
+  const auto is_scaling = [&] {
+    return (expr->op == ir::Op::multiply || expr->op == ir::Op::divide) &&
+           ir::reads_of(expr->arguments[1]).empty();
+  };
+  while (expr->op == ir::Op::convert || is_scaling()) expr = expr->arguments[0];
+  return expr->op == ir::Op::reduce_sum && is_float(expr->type) ? expr : nullptr;
+}
+
+/// A sum errs by a share of what its terms would add up to with random signs. They may cancel far below that,
+/// as in the mean of a row that was centred.
+void allow_for_cancellation(const ir::Graph& region, std::span<const Tensor> inputs, std::size_t output,
+                            Reference& reference) {
+  ir::Graph graph = ir::widen_floats(region);
+  const int producer = ir::Uses(graph).producer(graph.outputs[output].value);
+  auto* formula = producer < 0 ? nullptr : std::get_if<ir::Formula>(&graph.nodes[producer].operation);
+  const ir::Expr sum = formula != nullptr ? as_scaled_sum(formula->body) : nullptr;
+  if (!sum) return;
+  double terms = 1;
+  for (const ir::Symbol& index : sum->indices) terms *= static_cast<double>(index.extent().bounds().max);
+  const ir::Expr typical =
+      ir::binary(ir::Op::divide, ir::reduce(sum->op, sum->indices, ir::unary(ir::Op::abs, sum->arguments[0])),
+                 ir::literal(std::sqrt(std::max(terms, 1.0)), sum->type));
+  formula->body =
+      ir::rewrite(formula->body, [&](const ir::Expr& expr) { return expr == sum ? typical : expr; });
+  const double excess = compare(evaluate_widened(graph, inputs)[output], reference.tensor).relative_norm;
+  // Without cancellation, the two differ by up to their own size.
+  const double factor = std::max(excess / 2, 1.0);
+  reference.tolerance.relative_norm *= factor;
+  reference.tolerance.largest *= factor;
+}
+
 }  // namespace
 
 std::vector<Tensor> evaluate_widened(const ir::Graph& graph, std::span<const Tensor> inputs) {
@@ -161,6 +195,8 @@ std::vector<Reference> step_reference(const ir::Graph& region, std::span<const T
     if (type != compute_type(type)) allow_for(references[i].tensor.to(type), 1, references[i]);
   }
   allow_for_ties(region, inputs, references);
+  for (std::size_t i = 0; i < references.size(); ++i)
+    allow_for_cancellation(region, inputs, i, references[i]);
   return references;
 }
 
@@ -176,8 +212,7 @@ std::vector<Reference> network_reference(const ir::Graph& network, std::span<con
   // One code that is off by one sets off others, until the error is that of much coarser arithmetic.
   if (std::ranges::any_of(graph.nodes, quantizes) && std::ranges::any_of(graph.nodes, has_f32_sum))
     allow_for(evaluate_widened(with_coarse_sums(ir::widen_floats(graph)), inputs), 1, references);
-  else
-    allow_for_ties(graph, inputs, references);
+  allow_for_ties(graph, inputs, references);
 
   // The evaluator cannot round as TF32 or another order of summing would, but small errors scale linearly.
   const bool has_tf32 = ir::holds_node(graph, &ir::Node::allows_tf32);

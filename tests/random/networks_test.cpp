@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "backend/checking/compare.h"
 #include "backend/cuda/gpu.h"
 #include "backend/plan.h"
 #include "io/file.h"
@@ -64,7 +65,9 @@ Bench faulty_bench(std::function<bool(const backend::Step&)> is_wanted,
   return bench;
 }
 
+/// A step that rounds to fp8 may err by more than `nudge` does.
 bool has_product(const backend::Step& step) {
+  if (backend::coarsest_rounding(step.region) == Type::fp8) return false;
   return std::ranges::any_of(step.region.nodes,
                              [](const ir::Node& node) { return node.as<ir::Call>() != nullptr; });
 }
@@ -105,14 +108,10 @@ TEST_CASE("what random networks found stays mended") {
 }
 
 TEST_CASE("one wrong element in a product is noticed") {
-  int met = 0;
-  int noticed = 0;
-  for (const Outcome& outcome : try_seeds(faulty_bench(has_product, nudge), 100)) {
-    met += met_fault(outcome) ? 1 : 0;
-    noticed += outcome.failure ? 1 : 0;
-  }
-  CHECK(met >= 50);
-  CHECK(noticed == met);
+  const std::vector<Outcome> outcomes = try_seeds(faulty_bench(has_product, nudge), 100);
+  CHECK(std::ranges::count_if(outcomes, met_fault) >= 40);
+  for (std::size_t seed = 0; seed < outcomes.size(); ++seed)
+    CHECK_MESSAGE(outcomes[seed].failure.has_value() == met_fault(outcomes[seed]), "seed ", seed);
 }
 
 TEST_CASE("a step that reads memory which nothing wrote is noticed") {
