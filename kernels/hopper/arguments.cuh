@@ -4,7 +4,7 @@
 namespace hopper {
 
 /// A block of K is one 128-byte swizzled row. Channels are counted here for 16-bit elements; 8-bit ones
-/// come twice as many, and TF32 half.
+/// come twice as many, and 32-bit ones half.
 constexpr int kBlockChannels = 64;
 constexpr int kBlockBytes = 128;
 /// One wgmma covers a slab of rows and a step of K.

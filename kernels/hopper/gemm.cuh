@@ -6,6 +6,7 @@
 // blocks and several teams. Sizes are arguments, so layers with the same tiling and tail share a kernel.
 #pragma once
 
+#include "kernels/hopper/exact_product.cuh"
 #include "kernels/hopper/gemm_epilogue.cuh"
 #include "kernels/hopper/gemm_loader.cuh"
 
@@ -14,16 +15,20 @@ namespace hopper {
 template <class Config>
 __device__ void multiply_block(TileSums<Config>& sums, SharedTile input, SharedTile weights,
                                bool accumulate) {
-  wgmma_fence();
+  if constexpr (is_same<typename Config::Element, f32>) {
+    multiply_exactly<Config::kSteps>(sums, input, weights, accumulate);
+  } else {
+    wgmma_fence();
 #pragma unroll
-  for (int step = 0; step < Config::kSteps; ++step) {
+    for (int step = 0; step < Config::kSteps; ++step) {
 #pragma unroll
-    for (int slab = 0; slab < Config::kSlabs; ++slab) {
-      wgmma<typename Config::Element>(sums[slab], input.at(slab * kSlabRows, step), weights.at(0, step),
-                                      accumulate || step > 0);
+      for (int slab = 0; slab < Config::kSlabs; ++slab) {
+        wgmma<typename Config::Element>(sums[slab], input.at(slab * kSlabRows, step), weights.at(0, step),
+                                        accumulate || step > 0);
+      }
     }
+    wgmma_commit();
   }
-  wgmma_commit();
 }
 
 /// A warpgroup's walk through the stages of one tile. A stage is released one batch of wgmmas late, so that

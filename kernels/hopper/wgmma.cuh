@@ -21,6 +21,11 @@ struct SharedTile {
     return moved;
   }
 
+  /// In bytes.
+  __device__ u32 distance_from(SharedTile start) const {
+    return static_cast<u32>(descriptor - start.descriptor) << 4;
+  }
+
   /// For a transposed operand, whose rows run along K and whose blocks of 64 columns lie `bytes` apart.
   __device__ SharedTile with_blocks_apart(u32 bytes) const {
     SharedTile wide = *this;
@@ -38,6 +43,9 @@ struct RegisterTile {
 template <int kColumns, class Sum = f32>
 using Sums = Sum[kColumns / 2];
 
+/// An f32 that was rounded to 11 bits as it was loaded.
+enum class tf32 : u32 {};
+
 /// The parts of the instruction that depend on the operands' type. Its last ones scale and transpose them.
 template <class T>
 struct Operands {
@@ -54,7 +62,7 @@ struct Operands<bf16> : Operands<f16> {
   static constexpr char kWarpTypes[] = "bf16.bf16";
 };
 template <>
-struct Operands<f32> {
+struct Operands<tf32> {
   using Sum = f32;
   static constexpr char kTypes[] = "k8.f32.tf32.tf32";
   static constexpr char kFromShared[] = ", 1, 1";

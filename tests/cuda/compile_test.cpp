@@ -30,7 +30,7 @@ TEST_CASE("kernels for odd sizes compile for Hopper with no spill and no lost pi
        {convolutions_script(1, "f16", 1), convolutions_script(3, "bf16", 3), shortcuts_script(4),
         sliding_script(8), pairs_script(), stems_script("bf16", 6), matmuls_script("f16", 7), large_script(),
         paired_script(), bytes_script("fp8", 10), byte_pairs_script("i8"), groups_script("f16", 11),
-        groups_script("tf32", 12)}) {
+        groups_script("tf32", 12), groups_script("f32", 14)}) {
     add_sources(*hopper_engine(frontend::compile_string(script).graph).plan({}), sources);
   }
   check_compiles_cleanly(sources);

@@ -23,6 +23,12 @@ TEST_SUITE("gpu" * doctest::skip(!has_gpu())) {
     check_every_tactic(groups_script("f16", 11), "wgmma");
   }
 
+  TEST_CASE("f32 products match the reference") {
+    check_every_tactic(groups_script("f32", 14), "fma");
+    check_every_tactic(matmuls_script("f32", 15), "fma");
+    check_every_tactic(convolutions_script(2, "f32", 16), "fma");
+  }
+
   TEST_CASE("TF32 products match the reference") {
     check_every_tactic(groups_script("tf32", 12), "wgmma");
     check_every_tactic("precision tf32\n" + matmuls_script("f32", 13), "wgmma");

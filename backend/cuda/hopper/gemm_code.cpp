@@ -24,6 +24,7 @@ GemmProblem describe_problem(const Product& product, std::span<const Factor> fac
       .columns = product.columns,
       .steps = used_steps(product),
       .has_short_sums = product.type == Type::fp8,
+      .is_exact = is_exact(product),
       .is_matmul = product.factors[0].axes.empty(),
       .band_columns = static_cast<int>(factors[0].weights.bands.value_or(hopper::Bands{}).columns),
       .column_registers = fused.column_registers,
@@ -44,9 +45,10 @@ std::string gemm_config(const Product& product, const GemmProblem& problem, cons
   const TileShape& shape = tiling.shape;
   return fmt::format(
       "hopper::GemmConfig<{}, {}, {}, {}, {}, {}, {}, hopper::Sharing::{}, {}, hopper::Feed::{}, {}, {}, {}>",
-      storage_name(product.type), product.factors[0].axes.size(), shape.slabs, shape.columns, shape.groups,
-      shape.teams, shape.split, sharings.at(static_cast<std::size_t>(shape.sharing)), tiling.registers,
-      feed_of(tiling), problem.steps, tiling.segmented, problem.band_columns > 0);
+      product.factors[0].weights.is_tf32 ? "hopper::tf32" : storage_name(product.type),
+      product.factors[0].axes.size(), shape.slabs, shape.columns, shape.groups, shape.teams, shape.split,
+      sharings.at(static_cast<std::size_t>(shape.sharing)), tiling.registers, feed_of(tiling), problem.steps,
+      tiling.segmented, problem.band_columns > 0);
 }
 
 hopper::GemmArguments gemm_arguments(const GemmProblem& problem, const GemmTiling& tiling,

@@ -25,6 +25,9 @@ constexpr double odd_share_us = 0.36;
 /// that.
 constexpr double close_pair_slowdown = 1.7;
 
+/// A scheduler with one warp has nothing to run while that waits for shared memory.
+constexpr double lone_warp_slowdown = 1.2;
+
 // Bytes a clock, for one multiprocessor.
 constexpr double load_rate = 85;
 constexpr double store_rate = 50;
@@ -70,7 +73,16 @@ Load load_of(const GemmProblem& problem, const GemmTiling& tiling, const Target&
           .own_blocks = tile_blocks * own_tiles};
 }
 
+/// Without the tensor cores, the limits are issuing multiply-adds and loading their operands.
+double clocks_for_exact_block(const GemmProblem& problem, const TileShape& shape, const Load& load) {
+  const double issued = 4.0 * shape.slabs * shape.columns;
+  const double loaded = 8.0 * (4 * shape.slabs + shape.columns);
+  const double slowdown = shape.groups * load.thread_blocks > 1 ? 1 : lone_warp_slowdown;
+  return block_clocks + slowdown * shape.groups * problem.steps * soft_max(issued, loaded);
+}
+
 double clocks_for_block(const GemmProblem& problem, const GemmTiling& tiling, const Load& load) {
+  if (problem.is_exact) return clocks_for_exact_block(problem, tiling.shape, load);
   const double columns = tiling.shape.columns;
   const double slabs = tiling.shape.slabs * tiling.shape.groups;
   const bool has_weight_ring = problem.has_halo() && !tiling.resident_weights;

@@ -135,7 +135,7 @@ std::vector<Tactic> gemm_tactics(const ir::Graph& region, const Product& product
   gemm.constants.push_back(weight_packing(product));
   for (const Factor& factor : product.factors) gemm.inputs.push_back(input_address(region, factor.input));
   if (product.starts) gemm.live_rows.emplace(region, *product.starts);
-  return offer_family(region, "wgmma", std::move(gemm));
+  return offer_family(region, is_exact(product) ? "fma" : "wgmma", std::move(gemm));
 }
 
 }  // namespace netrun::backend::cuda

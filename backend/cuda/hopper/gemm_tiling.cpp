@@ -23,7 +23,7 @@ constexpr int most_box_rows = 1024;
 /// Addresses, counters and the values that a tail works on.
 constexpr int working_registers = 28;
 
-std::vector<TileShape> all_shapes() {
+std::vector<TileShape> wgmma_shapes() {
   struct Team {
     int slabs, groups, teams;
   };
@@ -44,12 +44,26 @@ std::vector<TileShape> all_shapes() {
   return shapes;
 }
 
+/// Plain multiply-adds need many rows for each thread, or shared memory cannot feed them. They are slow
+/// enough that overlapping the epilogue or sharing loads gains little.
+std::vector<TileShape> exact_shapes() {
+  std::vector<TileShape> shapes;
+  for (const auto& [slabs, groups] : {std::pair{1, 1}, {2, 1}, {2, 2}, {4, 1}}) {
+    for (int columns = hopper::kChunkColumns; slabs * columns <= 256 && columns <= 128; columns *= 2) {
+      for (int split = 1; split <= (slabs * groups * columns <= 256 ? 8 : 1); split *= 2)
+        shapes.push_back({slabs, columns, groups, 1, split});
+    }
+  }
+  return shapes;
+}
+
 int registers_needed(const GemmProblem& problem, const GemmTiling& tiling) {
   const TileShape& shape = tiling.shape;
   const int sums = shape.slabs * shape.columns / 2;
   const int runs = static_cast<int>(ceil_div(sums / hopper::kRunColumns, shape.split));
+  const int operands = problem.is_exact ? 8 * shape.slabs + 24 : 0;
   // With all registers handed over, the loop's own state lies in the uniform ones.
-  const int working = shape.slabs * shape.teams == 4 ? working_registers - 4 : working_registers;
+  const int working = operands + (shape.slabs * shape.teams == 4 ? working_registers - 4 : working_registers);
   const int tail = runs * problem.element_registers + 2 * problem.column_registers;
   // A segmented product's tail loads late, into the registers of the segment's sums.
   return std::max(problem.least_registers, sums + (tiling.segmented ? std::max(sums, tail) : tail) + working);
@@ -140,6 +154,7 @@ void add_tilings(const GemmProblem& problem, const TileShape& shape, const Targe
       .shape = shape,
       .segmented = problem.has_short_sums &&
                    ceil_div(problem.blocks, shape.split) * problem.halo_taps > hopper::kSegmentBlocks,
+      .is_exact = problem.is_exact,
       .halo_taps = problem.halo_taps,
       .row_tiles = ceil_div(problem.rows, std::int64_t{shape.rows()} * shape.sharers(Sharing::weights)),
       .column_tiles = ceil_div(problem.columns, shape.columns)};
@@ -175,8 +190,8 @@ int TileShape::rows() const { return slabs * groups * hopper::kSlabRows; }
 
 std::string GemmTiling::name() const {
   constexpr std::array sharings{"", "_shared_weights", "_shared_input"};
-  return fmt::format("wgmma_{}x{}_g{}t{}k{}_p{}of{}{}{}{}", shape.rows(), shape.columns, shape.groups,
-                     shape.teams, shape.split, own_places, share,
+  return fmt::format("{}_{}x{}_g{}t{}k{}_p{}of{}{}{}{}", is_exact ? "fma" : "wgmma", shape.rows(),
+                     shape.columns, shape.groups, shape.teams, shape.split, own_places, share,
                      has_halo() ? fmt::format("_halo{}", halo_taps) : "", resident_weights ? "_resident" : "",
                      sharings.at(static_cast<std::size_t>(shape.sharing)));
 }
@@ -197,10 +212,11 @@ std::optional<GemmTiling> refit_tiling(GemmTiling tiling, const GemmProblem& pro
 }
 
 std::vector<GemmTiling> gemm_tilings(std::span<const GemmProblem> forms, const Target& target) {
-  static const std::vector<TileShape> shapes = all_shapes();
+  static const std::array shapes{wgmma_shapes(), exact_shapes()};
   std::vector<GemmTiling> tilings;
   for (const GemmProblem& problem : forms) {
-    for (const TileShape& shape : shapes) add_tilings(problem, shape, target, tilings);
+    for (const TileShape& shape : shapes.at(problem.is_exact ? 1 : 0))
+      add_tilings(problem, shape, target, tilings);
   }
   std::ranges::stable_sort(tilings, {}, &GemmTiling::estimated_us);
   tilings.resize(std::min(tilings.size(), most_tilings));

@@ -25,6 +25,8 @@ struct GemmProblem {
   int steps = 0;
   /// The tensor cores keep too few bits to add up a long K.
   bool has_short_sums = false;
+  /// f32, which does without the tensor cores.
+  bool is_exact = false;
   bool is_matmul = false;
   /// Of `hopper::Bands`, or 0.
   int band_columns = 0;
@@ -62,6 +64,7 @@ struct TileShape {
 struct GemmTiling {
   TileShape shape;
   bool segmented = false;
+  bool is_exact = false;
   int halo_taps = 1;
   /// For `setmaxnreg`, or 0.
   int registers = 0;

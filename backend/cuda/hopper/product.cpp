@@ -132,7 +132,7 @@ class Matcher {
       return product_.factors.empty() ? add_prologue(node) : add_tail(node);
     if (const auto pool = ir::as_max_pool(region_, node)) return add_pool(*pool);
     const std::optional<Factor> factor = as_factor(region_, node);
-    return factor && (factor->weights.tensor.type() != Type::f32 || node.allows_tf32) && add_factor(*factor);
+    return factor && add_factor(*factor);
   }
 
   std::optional<Product> finish() {
@@ -176,7 +176,8 @@ class Matcher {
       return false;
     if (!factors.empty() && (factor.axes.size() != factors[0].axes.size() ||
                              factor.weights.tensor.type() != factors[0].weights.tensor.type() ||
-                             factor.weights.bands || factors[0].weights.bands)) {
+                             factor.weights.is_tf32 != factors[0].weights.is_tf32 || factor.weights.bands ||
+                             factors[0].weights.bands)) {
       return false;
     }
     factors.push_back(factor);
@@ -274,9 +275,11 @@ bool Factor::is_windowed() const {
 }
 
 std::optional<Factor> as_factor(const ir::Graph& region, const ir::Node& node) {
-  if (const auto conv = ir::as_conv(region, node)) return conv_factor(region, *conv);
-  if (const auto matmul = ir::as_matmul(region, node)) return matmul_factor(region, *matmul);
-  return std::nullopt;
+  std::optional<Factor> factor;
+  if (const auto conv = ir::as_conv(region, node)) factor = conv_factor(region, *conv);
+  if (const auto matmul = ir::as_matmul(region, node)) factor = matmul_factor(region, *matmul);
+  if (factor) factor->weights.is_tf32 = node.allows_tf32 && factor->weights.tensor.type() == Type::f32;
+  return factor;
 }
 
 bool is_tail_of(const ir::Graph& region, const ir::Node& node, const Factor& factor) {
@@ -304,6 +307,10 @@ std::optional<Product> match_product(const ir::Graph& region) {
     if (!matcher.add(node)) return std::nullopt;
   }
   return matcher.finish();
+}
+
+bool is_exact(const Product& product) {
+  return product.type == Type::f32 && !product.factors[0].weights.is_tf32;
 }
 
 bool needs_gemm(const Product& product) {

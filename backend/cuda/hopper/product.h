@@ -22,6 +22,8 @@ struct Weights {
   std::vector<std::int64_t> columns{};
   /// Of a grouped convolution. `channels` is then what the widest band spans.
   std::optional<hopper::Bands> bands{};
+  /// They are f32, and both operands may be rounded for the tensor cores.
+  bool is_tf32 = false;
 
   int element_bytes() const { return static_cast<int>(size_of(tensor.type())); }
 };
@@ -56,7 +58,7 @@ struct BoundFormula {
 /// A region that the tensor cores can compute: [prologue], the sum of one or two factors, tail, [pool,
 /// [formula]].
 struct Product {
-  /// Of the operands. i8 gives i32, fp8 gives f32, and the others their own type. f32 is multiplied as TF32.
+  /// Of the operands. i8 gives i32, fp8 gives f32, and the others their own type.
   Type type = Type::f16;
   /// At the typical size.
   std::int64_t rows = 0;
@@ -80,7 +82,9 @@ struct Product {
   ir::ValueId output = -1;
 };
 
-/// Whether it has what only `gemm` takes: groups, or TF32.
+/// Whether it is in true f32.
+bool is_exact(const Product& product);
+/// Whether it has what only `gemm` takes: groups, or f32.
 bool needs_gemm(const Product& product);
 
 /// The first factor of a product and the axes of its pool, if it has one, at one shape.

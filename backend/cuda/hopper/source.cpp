@@ -37,10 +37,12 @@ std::uint64_t pixel_bytes(const Factor& factor) {
          row_alignment;
 }
 
-/// Narrower elements are moved as bits. f32 is rounded on the way, since wgmma would cut its last bits off.
-CUtensorMapDataType map_type(int element_bytes) {
-  if (element_bytes == 4) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
-  return element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+/// Most elements are moved as bits. TF32 is rounded on the way, since wgmma would cut its last bits off.
+CUtensorMapDataType map_type(const Weights& weights) {
+  if (weights.is_tf32) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+  constexpr std::array types{CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+                             CU_TENSOR_MAP_DATA_TYPE_FLOAT32};
+  return types.at(weights.element_bytes() / 2);
 }
 
 hopper::TensorMap as_argument(const CUtensorMap& map) {
@@ -51,25 +53,25 @@ hopper::TensorMap as_argument(const CUtensorMap& map) {
 }
 
 /// The box is one thick on the axes that it leaves out.
-hopper::TensorMap box_map(void* address, int element_bytes, std::span<const std::uint64_t> extents,
+hopper::TensorMap box_map(void* address, CUtensorMapDataType type, std::span<const std::uint64_t> extents,
                           std::span<const std::uint64_t> pitches, std::span<const int> box,
                           CUtensorMapSwizzle swizzle) {
   const std::vector<cuuint32_t> steps(extents.size(), 1);
   std::vector<cuuint32_t> sizes = steps;
   std::ranges::copy(box, sizes.begin());
   CUtensorMap map;
-  check(driver().cuTensorMapEncodeTiled(
-            &map, map_type(element_bytes), extents.size(), address, extents.data(), pitches.data(),
-            sizes.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-        "describe a tensor to the GPU");
+  check(
+      driver().cuTensorMapEncodeTiled(&map, type, extents.size(), address, extents.data(), pitches.data(),
+                                      sizes.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                                      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+      "describe a tensor to the GPU");
   return as_argument(map);
 }
 
 hopper::TensorMap matrix_map(const Factor& factor, void* address, int tile_rows) {
   const std::array extents{static_cast<std::uint64_t>(factor.input_channels()),
                            static_cast<std::uint64_t>(factor.input_positions())};
-  return box_map(address, factor.weights.element_bytes(), extents, std::array{pixel_bytes(factor)},
+  return box_map(address, map_type(factor.weights), extents, std::array{pixel_bytes(factor)},
                  std::array{block_channels(factor.weights), tile_rows}, CU_TENSOR_MAP_SWIZZLE_128B);
 }
 
@@ -90,10 +92,10 @@ hopper::TensorMap window_map(const Factor& factor, void* address, int tile_rows)
   steps.push_back(1);
   CUtensorMap map;
   check(driver().cuTensorMapEncodeIm2col(
-            &map, map_type(factor.weights.element_bytes()), extents.size(), address, extents.data(),
-            pitches.data(), lower.data(), upper.data(), block_channels(factor.weights), tile_rows,
-            steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+            &map, map_type(factor.weights), extents.size(), address, extents.data(), pitches.data(),
+            lower.data(), upper.data(), block_channels(factor.weights), tile_rows, steps.data(),
+            CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe a convolution's input to the GPU");
   return as_argument(map);
 }
@@ -102,8 +104,8 @@ hopper::TensorMap window_map(const Factor& factor, void* address, int tile_rows)
 
 hopper::TensorMap tiled_map(void* address, std::span<const std::uint64_t> extents,
                             std::span<const std::uint64_t> pitches, int tile_rows) {
-  return box_map(address, 2, extents, pitches, std::array{hopper::kBlockChannels, tile_rows},
-                 CU_TENSOR_MAP_SWIZZLE_128B);
+  return box_map(address, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, extents, pitches,
+                 std::array{hopper::kBlockChannels, tile_rows}, CU_TENSOR_MAP_SWIZZLE_128B);
 }
 
 bool can_load(const ir::Graph& region, const Factor& factor) {
@@ -157,7 +159,7 @@ hopper::TensorMap patch_map(const Factor& factor, void* address, const std::arra
                                           static_cast<cuuint64_t>(factor.images)};
   const cuuint64_t pitch = pixel_bytes(factor);
   const std::array<cuuint64_t, 3> pitches{pitch, pitch * width, pitch * width * height};
-  return box_map(address, factor.weights.element_bytes(), extents, pitches, box, CU_TENSOR_MAP_SWIZZLE_NONE);
+  return box_map(address, map_type(factor.weights), extents, pitches, box, CU_TENSOR_MAP_SWIZZLE_NONE);
 }
 
 }  // namespace netrun::backend::cuda

@@ -30,15 +30,9 @@ std::int64_t slot_of(std::int64_t position, std::int64_t piece) {
          position % piece;
 }
 
-/// An f32 becomes the nearest TF32.
-template <class Bits>
-Bits as_operand(Bits bits) {
-  if constexpr (sizeof(Bits) < sizeof(float)) {
-    return bits;
-  } else {
-    constexpr Bits dropped = 0x1FFF;
-    return std::isfinite(std::bit_cast<float>(bits)) ? (bits + dropped / 2 + 1) & ~dropped : bits;
-  }
+std::uint32_t nearest_tf32(std::uint32_t bits) {
+  constexpr std::uint32_t dropped = 0x1FFF;
+  return std::isfinite(std::bit_cast<float>(bits)) ? (bits + dropped / 2 + 1) & ~dropped : bits;
 }
 
 template <class Bits>
@@ -58,8 +52,9 @@ void pack_column(const Weights& weights, std::int64_t column, std::int64_t block
         reinterpret_cast<Bits*>(first_block) + tap * blocks_in_tap(weights) * block_size + slot * channels;
     for (std::int64_t channel = 0; channel < depth; ++channel) {
       const std::int64_t place = weights.follows_sums ? slot_of(channel, 4 / sizeof(Bits)) : first + channel;
+      const Bits weight = from[channel * weights.channel_stride + tap];
       row[place / channels * block_size + (place % channels ^ swizzle)] =
-          as_operand(from[channel * weights.channel_stride + tap]);
+          sizeof(Bits) == sizeof(float) && weights.is_tf32 ? nearest_tf32(weight) : weight;
     }
   }
 }
@@ -108,6 +103,7 @@ Packing weight_packing(const Product& product) {
     packing.sources.push_back(weights.tensor);
     packing.recipe += fmt::format(", {}x{} by {} {}{}", weights.channels, weights.taps, weights.column_stride,
                                   weights.channel_stride, weights.follows_sums ? " shuffled" : "");
+    if (weights.is_tf32) packing.recipe += " as TF32";
     if (weights.bands) packing.recipe += fmt::format(" in groups of {}", weights.bands->group_columns);
     for (const std::int64_t column : weights.columns) packing.recipe += fmt::format(" {}", column);
   }
