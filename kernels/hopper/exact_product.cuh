@@ -36,7 +36,8 @@ __device__ void multiply_exactly(f32 (&sums)[kSlabs][kCount], SharedTile input, 
   const u32 first_column = threadIdx.x % 4 * 2;
   const SwizzledRows columns[] = {{weights, first_column}, {weights, first_column + 1}};
   if (!accumulate) memset(sums, 0, sizeof(sums));
-#pragma unroll 2
+  // With four slabs there are no registers for the next piece.
+#pragma unroll(kSlabs < 4 ? 2 : 1)
   for (int piece = 0; piece < 2 * kSteps; ++piece) {
     Piece left[2 * kSlabs];
 #pragma unroll

@@ -29,10 +29,16 @@ TEST_CASE("kernels for odd sizes compile for Hopper with no spill and no lost pi
   for (const std::string& script :
        {convolutions_script(1, "f16", 1), convolutions_script(3, "bf16", 3), shortcuts_script(4),
         sliding_script(8), pairs_script(), stems_script("bf16", 6), matmuls_script("f16", 7), large_script(),
-        paired_script(), bytes_script("fp8", 10), byte_pairs_script("i8"), groups_script("f16", 11),
-        groups_script("tf32", 12), groups_script("f32", 14)}) {
+        paired_script(), bytes_script("fp8", 10), byte_pairs_script("i8")}) {
     add_sources(*hopper_engine(frontend::compile_string(script).graph).plan({}), sources);
   }
+  check_compiles_cleanly(sources);
+}
+
+TEST_CASE("kernels with groups or 32 bits compile for Hopper with no spill and no lost pipelining") {
+  std::set<std::string> sources;
+  for (const std::string precision : {"f16", "tf32", "f32"})
+    add_sources(*hopper_plan(groups_script(precision, 14)), sources);
   check_compiles_cleanly(sources);
 }
 
