@@ -16,6 +16,8 @@ namespace {
 using hopper::kBlockBytes;
 
 constexpr std::size_t most_tilings = 32;
+/// Without the tensor cores the estimates are close, and each kernel is slower to compile.
+constexpr std::size_t most_exact_tilings = 8;
 
 /// The swizzle repeats after this many rows, and one im2col load moves at most so many.
 constexpr int swizzle_rows = 8;
@@ -219,7 +221,7 @@ std::vector<GemmTiling> gemm_tilings(std::span<const GemmProblem> forms, const T
       add_tilings(problem, shape, target, tilings);
   }
   std::ranges::stable_sort(tilings, {}, &GemmTiling::estimated_us);
-  tilings.resize(std::min(tilings.size(), most_tilings));
+  tilings.resize(std::min(tilings.size(), forms[0].is_exact ? most_exact_tilings : most_tilings));
   return tilings;
 }
 
