@@ -63,9 +63,7 @@ def libraries(device: str) -> dict[str, Callable[[Any], Any]]:
 
 
 def main() -> None:
-    print(
-        f"{'device':8}{'ports':14}{'arrays':10}{'C++ µs':>8}{'Python':>8}{'added':>8}{'if shapes alternate':>21}"
-    )
+    print("device  ports         arrays      C++ µs  Python   added  if shapes alternate")
     for device in ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]:
         for ports, script in SCRIPTS.items():
             engine = netrun.compile(script, device=device, tune_seconds=0)

@@ -15,3 +15,9 @@ endforeach()
 # The Python in which `build/netrun serve` runs the package.
 get_directory_property(interpreter DIRECTORY binding DEFINITION Python_EXECUTABLE)
 file(CONFIGURE OUTPUT interpreter.txt CONTENT "${interpreter}\n")
+
+# These are built as one file, or by the wheel's project. This target gives the linter their compile commands.
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+list(FILTER sources EXCLUDE REGEX "/module.cpp$")
+add_library(python_sources OBJECT EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(python_sources PRIVATE netrun_options $<TARGET_PROPERTY:netrun_python,LINK_LIBRARIES>)

@@ -3,15 +3,16 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module OPTI
 find_package(nanobind CONFIG REQUIRED HINTS ${Python_SITELIB})
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
-# Most of the time would go to parsing the same headers for each of nanobind's small files.
+# Most of the time would go to parsing the same headers for each small file, ours and nanobind's.
 set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(netrun_python STABLE_ABI NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
-set_target_properties(netrun_python PROPERTIES OUTPUT_NAME _core UNITY_BUILD OFF)
+set_target_properties(netrun_python PROPERTIES OUTPUT_NAME _core)
 target_include_directories(netrun_python PRIVATE ../..)
 target_include_directories(netrun_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 # A call takes microseconds, most of them in small functions.
-set_source_files_properties(array.cpp call.cpp PROPERTIES COMPILE_OPTIONS -O2)
+target_compile_options(netrun_python PRIVATE -O2)
+set_source_files_properties(module.cpp PROPERTIES COMPILE_OPTIONS -Og)
 target_compile_definitions(netrun_python PRIVATE NETRUN_VERSION="${netrun_VERSION}")
 target_link_libraries(netrun_python PRIVATE netrun::netrun)

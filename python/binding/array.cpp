@@ -82,7 +82,7 @@ Array borrow(nb::handle value, const std::string& name) {
   const Library& library = library_of(value);
   Array array{.object = nb::borrow(value), .library = &library};
   if (library.exchange != nullptr && !library.is_lazy(value).is(nb::bool_(true))) {
-    DLTensor tensor{};
+    DLTensor tensor{.device = {kDLCPU, 0}};
     if (library.exchange->dltensor_from_py_object_no_sync(value.ptr(), &tensor) != 0)
       throw nb::python_error();
     describe(array, tensor, type_of(tensor.dtype), name);

@@ -10,6 +10,9 @@
 namespace netrun::python {
 namespace {
 
+/// As many shapes as a context remembers.
+constexpr std::size_t most_setups = 1024;
+
 class Turn {
  public:
   explicit Turn(Runner& runner) : runner_(runner) {
@@ -75,13 +78,17 @@ class Call {
   }
 
   Setup& find_setup() {
-    std::optional<Setup>& setup = runner_.setup;
-    if (setup && setup->fits(*library_, inputs_, given_)) return *setup;
+    auto& setups = runner_.setups;
+    const std::size_t hash = hash_of(*library_, inputs_, given_);
+    const auto known = setups.find(hash);
+    if (known != setups.end() && known->second.fits(*library_, inputs_, given_)) return known->second;
     // The elements of a shape tensor are read now, before any format is known.
     for (auto& [name, array] : inputs_) {
       if (!array.gpu && is_integer(array.view.type)) array.make_row_major();
     }
-    return setup.emplace(runner_.context, runner_.gpu, *library_, inputs_, given_);
+    Setup setup(runner_.context, runner_.gpu, *library_, inputs_, given_);
+    if (setups.size() == most_setups) setups.clear();
+    return setups.insert_or_assign(hash, std::move(setup)).first->second;
   }
 
   void bind_inputs(Setup& setup) {

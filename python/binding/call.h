@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "python/binding/setup.h"
 
 namespace netrun::python {
@@ -12,8 +14,8 @@ struct Runner {
   Engine engine;
   Context context;
   std::optional<int> gpu;
-  /// Of the latest call.
-  std::optional<Setup> setup;
+  /// By `hash_of` the inputs.
+  std::unordered_map<std::size_t, Setup> setups;
   /// One call is several of the context's, so that cannot tell when two threads interleave. The GIL guards
   /// it.
   bool is_busy = false;

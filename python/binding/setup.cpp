@@ -50,4 +50,12 @@ bool Setup::fits(const Library& library, const Arrays& inputs, const Dims& given
          std::ranges::none_of(ports_->inputs, &TensorInfo::is_shape_tensor);
 }
 
+std::size_t hash_of(const Library& library, const Arrays& inputs, const Dims& given) {
+  std::size_t hash = std::hash<const Library*>()(&library);
+  const auto mix = [&](std::int64_t value) { hash = hash * 1'000'003 + static_cast<std::size_t>(value); };
+  for (const auto& [name, array] : inputs) std::ranges::for_each(array.view.shape, mix);
+  for (const auto& [name, value] : given) mix(value);
+  return hash;
+}
+
 }  // namespace netrun::python

@@ -6,8 +6,8 @@ namespace netrun::python {
 
 using Arrays = std::map<std::string, Array>;
 
-/// All of a call that follows from its inputs' shapes and library. The next call, which is mostly alike, need
-/// only bring its addresses.
+/// All of a call that follows from its inputs' shapes and library. A later call that is alike need only
+/// bring its addresses.
 class Setup {
  public:
   struct Output {
@@ -39,5 +39,8 @@ class Setup {
   const TensorInfo* padded_port_ = nullptr;
   std::vector<Output> outputs_;
 };
+
+/// Equal for calls that one `Setup` fits.
+std::size_t hash_of(const Library& library, const Arrays& inputs, const Dims& given);
 
 }  // namespace netrun::python

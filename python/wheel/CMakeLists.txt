@@ -33,7 +33,7 @@ add_subdirectory(../binding binding)
 
 add_executable(dot dot.cpp)
 target_include_directories(dot SYSTEM PRIVATE ${tools}/include)
-foreach(name gvc gvplugin_core gvplugin_dot_layout)
+foreach(name cgraph gvc gvplugin_core gvplugin_dot_layout)
   find_library(${name}_LIBRARY ${name} REQUIRED)
   target_link_libraries(dot PRIVATE ${${name}_LIBRARY})
 endforeach()

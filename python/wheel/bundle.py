@@ -50,7 +50,8 @@ def gather(binaries: list[Path]) -> dict[Path, list[str]]:
             needs[binary].append(name)
             copy = PACKAGE / "lib" / private_name(name)
             if not copy.exists():
-                binaries.append(shutil.copy(source, copy))
+                shutil.copy(source, copy)
+                binaries.append(copy)
     return needs
 
 

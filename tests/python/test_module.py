@@ -162,7 +162,7 @@ def test_a_script_can_be_confined(tmp_path):
     save_file({"a": np.ones(2, np.float32)}, tmp_path / "w.safetensors")
     script = f'weights w = "{tmp_path}/w.safetensors"\noutput y = param(w.a, [2])'
     assert build(script, readable=[tmp_path])().tolist() == [1, 1]
-    with pytest.raises(nr.Error, match="w.safetensors"):
+    with pytest.raises(nr.Error, match=r"w\.safetensors"):
         build(script, readable=[])
     with pytest.raises(TypeError, match="takes a list"):
         build(script, readable=str(tmp_path))

@@ -60,6 +60,9 @@ def test_installed_package_works_after_it_is_moved(tmp_path):
     build_host(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     assert str(ROOT / "build") not in check_host(tmp_path)
     call(prefix / "bin/netrun", "resnet50.engine", folder=tmp_path)
+    call(
+        "env", "PATH=", prefix / "bin/netrun", "inspect", "resnet50.engine", "--svg", "a.svg", folder=tmp_path
+    )
 
 
 @pytest.mark.skipif(
