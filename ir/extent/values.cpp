@@ -23,8 +23,9 @@ std::int64_t apply(Factor::Kind kind, std::int64_t left, std::int64_t right, Mis
   if (kind == Factor::Kind::maximum) return std::max(left, right);
   mishaps.zero_divisor |= right == 0;
   if (right == 0) return 0;
-  const std::int64_t quotient = floor_quotient(left, right);
-  return kind == Factor::Kind::floor_div ? quotient : left - quotient * right;
+  if (kind == Factor::Kind::floor_div) return floor_quotient(left, right);
+  const std::int64_t rest = right == -1 ? 0 : left % right;
+  return rest != 0 && (rest < 0) != (right < 0) ? rest + right : rest;
 }
 
 template <class Lookup>

@@ -2,14 +2,22 @@
 #include <netrun/error.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "ir/control.h"
+#include "ir/limits.h"
 #include "ir/primitives.h"
 #include "ir/serialization.h"
 #include "ir/serialization/format.h"
+#include "ir/serialization/nesting.h"
 #include "ir/verifier.h"
 
 namespace netrun::ir {
 namespace {
+
+// One operation of a script may take a few nodes of an expression, or a few calls.
+constexpr int max_expr_depth = 4 * limits::formula_depth;
+constexpr std::size_t max_graph_uses = 10 * limits::operations;
 
 template <class Function>
 auto vector_of(const Json& list, Function decode) {
@@ -18,29 +26,13 @@ auto vector_of(const Json& list, Function decode) {
   return items;
 }
 
-/// The CBOR parser recurses, so damaged data could overflow the stack unless its depth is measured first.
-class DepthLimit : public Json::json_sax_t {
- public:
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool string(string_t& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool key(string_t& /*value*/) override { return true; }
-  bool start_object(std::size_t /*size*/) override { return --room_ > 0; }
-  bool start_array(std::size_t /*size*/) override { return --room_ > 0; }
-  bool end_object() override { return ++room_ > 0; }
-  bool end_array() override { return ++room_ > 0; }
-  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
-                   const Json::exception& /*error*/) override {
-    return false;
-  }
-
- private:
-  int room_ = 1000;
-};
+/// The library would convert any number, which is undefined for a float that does not fit.
+template <class Integer = int>
+Integer decode_integer(const Json& number) {
+  if (!number.is_number_integer() || !std::in_range<Integer>(number.get<std::int64_t>()))
+    throw Error("a number is not an integer of the right size");
+  return number.get<Integer>();
+}
 
 template <class Enum>
 Enum decode_name(const Json& name, std::optional<Enum> (*parse)(std::string_view)) {
@@ -51,84 +43,128 @@ Enum decode_name(const Json& name, std::optional<Enum> (*parse)(std::string_view
 
 template <class Items>
 const auto& entry_at(const Items& items, const Json& position) {
-  const auto index = position.get<std::size_t>();
+  const auto index = decode_integer<std::size_t>(position);
   if (index >= items.size()) throw Error("it refers to an entry that is missing");
   return items[index];
 }
+
+/// A table whose entries hold earlier ones. Walks over them recurse, so a flat file could ask for any depth.
+template <class Entry>
+class Table {
+ public:
+  explicit Table(int max_depth) : max_depth_(max_depth) {}
+
+  /// What is taken counts as a part of the next entry.
+  const Entry& take(const Json& position) {
+    deepest_part_ = std::max(deepest_part_, entry_at(depths_, position));
+    return entry_at(entries_, position);
+  }
+
+  void add(Entry entry) {
+    if (deepest_part_ >= max_depth_) throw Error("it is nested too deeply");
+    depths_.push_back(std::exchange(deepest_part_, 0) + 1);
+    entries_.push_back(std::move(entry));
+  }
+
+  const Entry& last() const {
+    if (entries_.empty()) throw Error("a table is empty");
+    return entries_.back();
+  }
+
+ private:
+  int max_depth_;
+  int deepest_part_ = 0;
+  std::vector<Entry> entries_;
+  std::vector<int> depths_;
+};
 
 class Reader {
  public:
   explicit Reader(std::span<const Tensor> constants) : constants_(constants) {}
 
   Graph read(const Json& root) {
-    for (const Json& entry : root.at("symbols")) {
-      symbols_.push_back(entry.size() == 2 ? Symbol::index(entry.at(0), decode_extent(entry.at(1)))
-                                           : Symbol::dimension(entry.at(0), {entry.at(1), entry.at(2)}));
-      if (symbols_.back().range().min > symbols_.back().range().max) throw Error("a dimension has no range");
-    }
+    for (const Json& entry : root.at("symbols")) symbols_.add(decode_symbol(entry));
     for (const Json& entry : root.at("sources"))
       sources_.push_back(std::make_shared<const Source>(Source{entry.at(0), entry.at(1)}));
     for (const Json& entry : root.at("locations")) {
-      Location location{.line = entry.at(1), .column = entry.at(2), .layer = entry.at(3)};
+      Location location{
+          .line = decode_integer(entry.at(1)), .column = decode_integer(entry.at(2)), .layer = entry.at(3)};
       if (!entry.at(0).is_null()) location.source = entry_at(sources_, entry.at(0));
-      if (!entry.at(4).is_null()) location.caller = entry_at(locations_, entry.at(4));
-      locations_.push_back(std::make_shared<const Location>(std::move(location)));
+      if (!entry.at(4).is_null()) location.caller = locations_.take(entry.at(4));
+      locations_.add(std::make_shared<const Location>(std::move(location)));
     }
     for (const Json& entry : root.value("layers", Json::array()))
       layers_.push_back(
           std::make_shared<const LayerUse>(LayerUse{entry.at(0), decode_attributes(entry.at(1))}));
-    for (const Json& entry : root.at("graphs"))
-      graphs_.push_back(std::make_shared<const Graph>(decode_graph(entry)));
-    if (graphs_.empty()) throw Error("it is empty");
-    return *graphs_.back();
+    for (const Json& entry : root.at("graphs")) {
+      graphs_.add(std::make_shared<const Graph>(decode_graph(entry)));
+      count_uses(*graphs_.last());
+    }
+    return *graphs_.last();
   }
 
  private:
-  std::vector<Symbol> decode_symbols(const Json& list) const {
-    return vector_of(list, [&](const Json& position) { return entry_at(symbols_, position); });
+  /// Graphs that each use the one before them twice would take for ever to walk.
+  void count_uses(const Graph& graph) {
+    std::size_t& uses = uses_[&graph];
+    for (const Node& node : graph.nodes) {
+      for (const auto& inner : graphs_in(node)) uses += uses_.at(inner.get()) + 1;
+    }
+    if (uses > max_graph_uses) throw Error("it holds too many operations");
   }
 
-  Extent decode_factor(const Json& factor) const {
-    if (factor.is_number()) return entry_at(symbols_, factor);
+  Symbol decode_symbol(const Json& entry) {
+    if (entry.size() == 2) return Symbol::index(entry.at(0), decode_extent(entry.at(1)));
+    const Interval range{decode_integer<std::int64_t>(entry.at(1)),
+                         decode_integer<std::int64_t>(entry.at(2))};
+    if (range.min > range.max) throw Error("a dimension has no range");
+    return Symbol::dimension(entry.at(0), range);
+  }
+
+  std::vector<Symbol> decode_symbols(const Json& list) {
+    return vector_of(list, [&](const Json& position) { return symbols_.take(position); });
+  }
+
+  Extent decode_factor(const Json& factor) {
+    if (factor.is_number()) return symbols_.take(factor);
     const auto* kind = std::find(factor_kinds.begin(), factor_kinds.end(), factor.at(0).get<std::string>());
     if (kind == factor_kinds.end()) throw Error("an extent has an unknown operation");
     return apply(static_cast<Factor::Kind>(kind - factor_kinds.begin()), decode_extent(factor.at(1)),
                  decode_extent(factor.at(2)));
   }
 
-  Extent decode_extent(const Json& terms) const {
-    if (terms.is_number()) return terms.get<std::int64_t>();
-    Extent sum = terms.at(0).get<std::int64_t>();
+  Extent decode_extent(const Json& terms) {
+    if (terms.is_number()) return decode_integer<std::int64_t>(terms);
+    Extent sum = decode_integer<std::int64_t>(terms.at(0));
     for (std::size_t t = 1; t < terms.size(); ++t) {
-      Extent product = terms[t].at(0).get<std::int64_t>();
+      Extent product = decode_integer<std::int64_t>(terms[t].at(0));
       for (std::size_t f = 1; f < terms[t].size(); ++f) product = product * decode_factor(terms[t][f]);
       sum = sum + product;
     }
     return sum;
   }
 
-  Shape decode_shape(const Json& list) const {
+  Shape decode_shape(const Json& list) {
     return vector_of(list, [&](const Json& extent) { return decode_extent(extent); });
   }
 
-  Expr decode_expr(const Json& table) const {
-    std::vector<Expr> nodes;
+  Expr decode_expr(const Json& table) {
+    Table<Expr> nodes(max_expr_depth);
     for (const Json& entry : table) {
       ExprNode node{.op = decode_name(entry.at(0), parse_op), .type = decode_name(entry.at(1), parse_type)};
       if (node.op == Op::literal) node.number = entry.at(3);
       if (node.op == Op::integer || node.op == Op::checked_index) node.extent = decode_extent(entry.at(3));
-      if (node.op == Op::read) node.operand = entry.at(3);
+      if (node.op == Op::read) node.operand = decode_integer(entry.at(3));
       if (is_reduction(node.op)) node.indices = decode_symbols(entry.at(3));
-      nodes.push_back(rebuild(
-          node, vector_of(entry.at(2), [&](const Json& position) { return entry_at(nodes, position); })));
+      nodes.add(
+          rebuild(node, vector_of(entry.at(2), [&](const Json& position) { return nodes.take(position); })));
     }
-    if (nodes.empty()) throw Error("an expression is empty");
-    return nodes.back();
+    return nodes.last();
   }
 
-  Location decode_location(const Json& position) const { return *entry_at(locations_, position); }
+  Location decode_location(const Json& position) { return *locations_.take(position); }
 
-  Attribute decode_attribute(const Json& attribute) const {
+  Attribute decode_attribute(const Json& attribute) {
     if (attribute.is_object()) return decode_extent(attribute.at("extent"));
     if (attribute.is_array()) return decode_shape(attribute);
     if (attribute.is_string()) return attribute.get<std::string>();
@@ -136,7 +172,7 @@ class Reader {
     return attribute.get<double>();
   }
 
-  std::map<std::string, Attribute> decode_attributes(const Json& object) const {
+  std::map<std::string, Attribute> decode_attributes(const Json& object) {
     std::map<std::string, Attribute> attributes;
     for (const auto& [name, attribute] : object.get_ref<const Json::object_t&>())
       attributes.emplace(name, decode_attribute(attribute));
@@ -146,27 +182,27 @@ class Reader {
   static Primitive decode_primitive(const Json& parts) {
     return {
         .kind = decode_name(parts.at(0), parse_primitive),
-        .axis = parts.at(1),
+        .axis = decode_integer(parts.at(1)),
         .combine = parts.at(2).is_null() ? std::nullopt : std::optional(decode_name(parts.at(2), parse_op)),
         .reverse = parts.at(3),
         .exclusive = parts.at(4),
         .message = parts.at(5)};
   }
 
-  Branch decode_branch(const Json& parts) const {
-    return {decode_expr(parts.at(0)), entry_at(graphs_, parts.at(1)), entry_at(graphs_, parts.at(2))};
+  Branch decode_branch(const Json& parts) {
+    return {decode_expr(parts.at(0)), graphs_.take(parts.at(1)), graphs_.take(parts.at(2))};
   }
 
-  Loop decode_loop(const Json& parts) const {
-    return {.body = entry_at(graphs_, parts.at(0)),
-            .carried = parts.at(1),
+  Loop decode_loop(const Json& parts) {
+    return {.body = graphs_.take(parts.at(0)),
+            .carried = decode_integer(parts.at(1)),
             .count = parts.at(2).is_null() ? std::nullopt : std::optional(decode_extent(parts.at(2))),
             .is_conditional = parts.at(3)};
   }
 
-  Node decode_node(const Json& entry) const {
-    Node node{.inputs = entry.at("in"),
-              .outputs = entry.at("out"),
+  Node decode_node(const Json& entry) {
+    Node node{.inputs = vector_of(entry.at("in"), decode_integer<ValueId>),
+              .outputs = vector_of(entry.at("out"), decode_integer<ValueId>),
               .locations =
                   vector_of(entry.at("at"), [&](const Json& position) { return decode_location(position); }),
               .name = entry.value("name", ""),
@@ -184,29 +220,31 @@ class Reader {
     } else if (entry.contains("loop")) {
       node.operation = decode_loop(entry["loop"]);
     } else if (entry.contains("measure")) {
-      node.operation = Measure{entry_at(symbols_, entry["measure"])};
+      node.operation = Measure{symbols_.take(entry["measure"])};
     } else {
       const Json& parts = entry.at("call");
-      node.operation = Call{parts.at(0), decode_attributes(parts.at(1)), entry_at(graphs_, parts.at(2))};
+      node.operation = Call{parts.at(0), decode_attributes(parts.at(1)), graphs_.take(parts.at(2))};
     }
     return node;
   }
 
-  Value decode_value(const Json& entry) const {
+  Value decode_value(const Json& entry) {
     Value value{.type = decode_name(entry.at("type"), parse_type),
                 .shape = decode_shape(entry.at("shape")),
                 .name = entry.value("name", "")};
     if (entry.contains("range")) value.range = Range{entry["range"].at(0), entry["range"].at(1)};
     if (entry.contains("layout")) {
       const Json& layout = entry["layout"];
-      value.layout = {layout.at(0), layout.at(1), layout.at(2), layout.at(3), layout.at(4)};
+      value.layout = {vector_of(layout.at(0), decode_integer<int>), decode_integer(layout.at(1)),
+                      decode_integer(layout.at(2)), decode_integer(layout.at(3)),
+                      decode_integer(layout.at(4))};
     }
     return value;
   }
 
-  Port decode_port(const Json& entry) const {
+  Port decode_port(const Json& entry) {
     return {.name = entry.at("name"),
-            .value = entry.at("value"),
+            .value = decode_integer(entry.at("value")),
             .formats = vector_of(entry.at("formats"),
                                  [](const Json& name) { return decode_name(name, parse_format); }),
             .labels = entry.at("labels"),
@@ -215,13 +253,14 @@ class Reader {
             .on_host = entry.value("host", false),
             .contents =
                 entry.contains("contents") ? std::optional(decode_shape(entry["contents"])) : std::nullopt,
-            .alias = entry.contains("alias") ? std::optional(entry["alias"].get<int>()) : std::nullopt};
+            .alias = entry.contains("alias") ? std::optional(decode_integer(entry["alias"])) : std::nullopt};
   }
 
-  Graph decode_graph(const Json& entry) const {
+  Graph decode_graph(const Json& entry) {
     const auto port = [&](const Json& item) { return decode_port(item); };
     const auto dimension = [&](const Json& item) {
-      return Dimension{entry_at(symbols_, item.at(0)), item.at(1), decode_location(item.at(2))};
+      return Dimension{symbols_.take(item.at(0)), vector_of(item.at(1), decode_integer<std::int64_t>),
+                       decode_location(item.at(2))};
     };
     const auto check = [&](const Json& item) {
       return Check{decode_expr(item.at(0)), item.at(1), decode_location(item.at(2))};
@@ -235,11 +274,12 @@ class Reader {
   }
 
   std::span<const Tensor> constants_;
-  std::vector<Symbol> symbols_;
+  Table<Symbol> symbols_{limits::call_depth};
   std::vector<std::shared_ptr<const Source>> sources_;
-  std::vector<std::shared_ptr<const Location>> locations_;
+  Table<std::shared_ptr<const Location>> locations_{limits::call_depth};
   std::vector<std::shared_ptr<const LayerUse>> layers_;
-  std::vector<std::shared_ptr<const Graph>> graphs_;
+  Table<std::shared_ptr<const Graph>> graphs_{limits::call_depth};
+  std::map<const Graph*, std::size_t> uses_;
 };
 
 }  // namespace
@@ -249,8 +289,7 @@ Graph deserialize(std::span<const std::byte> bytes, std::span<const Tensor> cons
   const auto* end = begin + bytes.size();
   std::string fault;
   try {
-    DepthLimit limit;
-    if (!Json::sax_parse(begin, end, &limit, Json::input_format_t::cbor)) throw Error("it is not valid CBOR");
+    check_nesting(bytes);
     const Json root = Json::from_cbor(begin, end);
     if (root.at("version") != format_version) throw Error("its format is not one that this release knows");
     Graph graph = Reader(constants).read(root);

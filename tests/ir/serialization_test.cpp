@@ -2,6 +2,7 @@
 
 #include <netrun/error.h>
 
+#include <algorithm>
 #include <fstream>
 #include <iterator>
 #include <limits>
@@ -113,8 +114,48 @@ TEST_CASE("damaged bytes give an Error, or a graph that passes the verifier") {
   CHECK(refused > stored.bytes.size() / 2);
   CHECK_THROWS_AS(deserialize(stored.bytes, {}), Error);
   CHECK_THROWS_AS(deserialize(stored.bytes, {{Tensor(Type::f32, {3, 1})}}), Error);
-  const std::vector<std::byte> nested_arrays(1000000, std::byte{0x81});
-  CHECK_THROWS_AS(deserialize(nested_arrays, {}), Error);
+}
+
+TEST_CASE("bytes that nest without end are refused before they fill the stack") {
+  // Arrays of one item, then arrays, text and bytes that state no length.
+  for (const int head : {0x81, 0x9f, 0x7f, 0x5f})
+    CHECK_THROWS_AS(deserialize(std::vector(1000000, static_cast<std::byte>(head)), {}), Error);
+}
+
+TEST_CASE("a float is refused where an integer belongs") {
+  SerializedGraph stored = serialize(full_graph());
+  const auto key = std::as_bytes(std::span(std::string_view("evalue")));
+  const auto number = std::ranges::search(stored.bytes, key).end();
+  *number = std::byte{0xf9};
+  // An f16's infinity.
+  stored.bytes.insert(number + 1, {std::byte{0x7c}, std::byte{0}});
+  CHECK_THROWS_WITH_AS(deserialize(stored.bytes, stored.constants), doctest::Contains("not an integer"),
+                       Error);
+}
+
+TEST_CASE("a stored graph is refused if it is too deep or too repetitive to walk") {
+  Builder b;
+  Graph graph = b.finish({b.input(Type::f32, {})});
+  SUBCASE("a chain of callers") {
+    Location& location = graph.outputs[0].location;
+    for (int i = 0; i < 1000; ++i) location = {.caller = std::make_shared<const Location>(location)};
+    CHECK_THROWS_WITH_AS(reloaded(graph), doctest::Contains("nested too deeply"), Error);
+  }
+  SUBCASE("branches that share their bodies") {
+    // The writer walks every use too, so the graph is stored with one side of each branch empty.
+    const auto empty = std::make_shared<const Graph>(graph);
+    for (int i = 0; i < 22; ++i) {
+      const Branch branch{literal(1, Type::boolean), empty, std::make_shared<const Graph>(graph)};
+      graph.nodes = {{.operation = branch}};
+    }
+    std::vector<std::byte> bytes = serialize(graph).bytes;
+    // Each branch ends with the positions of its two sides, and the key `in` follows.
+    const auto key = std::as_bytes(std::span(std::string_view("bin\x80")));
+    for (auto at = bytes.begin();
+         (at = std::search(at + 1, bytes.end(), key.begin(), key.end())) != bytes.end();)
+      at[-2] = at[-1];
+    CHECK_THROWS_WITH_AS(deserialize(bytes, {}), doctest::Contains("too many operations"), Error);
+  }
 }
 
 TEST_CASE("a stored graph that reads out of range is refused") {
