@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp interpreter/*.cpp operations/*.cpp parser/*.cpp)
 netrun_module(frontend SOURCES ${sources} PUBLIC netrun_ir PRIVATE netrun_io netrun_grammar)
 
 file(GLOB library CONFIGURE_DEPENDS library/*.net)

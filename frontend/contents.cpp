@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "ir/analysis.h"
+
 namespace netrun::frontend {
 namespace {
 
@@ -66,13 +68,9 @@ class Folder {
   }
 
   Expr fold_reduction(const Expr& expr) {
-    ir::Shape extents;
-    for (const ir::Symbol& index : expr->indices) extents.push_back(index.extent());
+    const ir::Shape extents = ir::shape_of(expr->indices);
     if (!suits_shape_tensor(expr->type, extents)) return nullptr;
-    const Op op = expr->op == Op::reduce_sum    ? Op::add
-                  : expr->op == Op::reduce_prod ? Op::multiply
-                  : expr->op == Op::reduce_max  ? Op::maximum
-                                                : Op::minimum;
+    const Op op = ir::combining_op(expr->op);
     Expr total;
     for (std::int64_t position = 0; position < volume(extents).value(); ++position) {
       const Expr term = fold_at(expr->arguments[0], expr->indices, extents, position);

@@ -1,6 +1,6 @@
 #include "frontend/frontend.h"
 
-#include "frontend/interpreter.h"
+#include "frontend/interpreter/interpreter.h"
 #include "io/file.h"
 
 namespace netrun::frontend {

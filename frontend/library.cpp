@@ -3,9 +3,9 @@
 #include <numbers>
 #include <stdexcept>
 
-#include "frontend/builtins.h"
 #include "frontend/library_files.h"
-#include "frontend/parser.h"
+#include "frontend/operations/builtins.h"
+#include "frontend/parser/parser.h"
 
 namespace netrun::frontend {
 namespace {

@@ -2,23 +2,13 @@
 
 #include <algorithm>
 
-#include "frontend/scalars.h"
+#include "frontend/operations/scalars.h"
+#include "ir/analysis.h"
 #include "ir/limits.h"
 #include "ir/quantization.h"
 
 namespace netrun::frontend {
 namespace {
-
-/// The values that `expr` reads, each once.
-std::vector<ir::ValueId> values_read(const ir::Expr& expr) {
-  std::vector<ir::ValueId> values;
-  ir::visit(expr, [&](const ir::Expr& node) {
-    if (node->op == ir::Op::read && std::find(values.begin(), values.end(), node->operand) == values.end()) {
-      values.push_back(node->operand);
-    }
-  });
-  return values;
-}
 
 void reject_loose_indices(const ir::Expr& body, const std::vector<ir::Symbol>& indices) {
   std::set<ir::Symbol> used;
@@ -38,12 +28,6 @@ bool grows_fast(const ir::ExprNode& node) {
   return node.op == ir::Op::power || node.op == ir::Op::exp;
 }
 
-ir::Shape extents_of(const std::vector<ir::Symbol>& indices) {
-  ir::Shape shape;
-  for (const ir::Symbol& index : indices) shape.push_back(index.extent());
-  return shape;
-}
-
 ir::Attribute to_attribute(const Value& value, const std::string& parameter) {
   if (const auto* truth = value.as<bool>()) return *truth;
   if (const auto* extent = value.as<ir::Extent>()) return *extent;
@@ -54,7 +38,7 @@ ir::Attribute to_attribute(const Value& value, const std::string& parameter) {
 
 }  // namespace
 
-bool has_reads(const ir::Expr& expr) { return !values_read(expr).empty(); }
+bool has_reads(const ir::Expr& expr) { return ir::has_op(expr, ir::Op::read); }
 
 Recorder::Recorder(std::function<ir::Location()> where) : where_(std::move(where)) {}
 
@@ -100,14 +84,14 @@ Scalar Recorder::read_broadcast(const TensorValue& tensor, const std::vector<ir:
 
 TensorValue Recorder::define(std::vector<ir::Symbol> indices, Scalar element) {
   if (element.origin == Origin::weight) {
-    const std::vector<ir::ValueId> inputs = values_read(element.expr);
+    const std::vector<ir::ValueId> inputs = ir::operands_read(element.expr);
     const auto varies = [&](ir::ValueId id) { return drafts_.back().varying.contains(id); };
     if (std::any_of(inputs.begin(), inputs.end(), varies))
       element = {ir::convert(element.expr, default_float())};
   }
   const Type type = element.expr->type;
   const bool widen = should_widen(element.expr);
-  ir::Shape shape = extents_of(indices);
+  ir::Shape shape = ir::shape_of(indices);
   const ir::ValueId id =
       add_formula(std::move(indices), widen ? ir::convert(element.expr, Type::f32) : element.expr);
   if (widen) drafts_.back().widened.insert(id);
@@ -317,14 +301,14 @@ ir::ValueId Recorder::add_node(ir::Node node, ir::Value output) {
 
 ir::ValueId Recorder::add_formula(std::vector<ir::Symbol> indices, const ir::Expr& body) {
   reject_loose_indices(body, indices);
-  std::vector<ir::ValueId> inputs = values_read(body);
+  std::vector<ir::ValueId> inputs = ir::operands_read(body);
   const ir::Expr numbered = ir::rewrite(body, [&](const ir::Expr& node) -> ir::Expr {
     if (node->op != ir::Op::read) return node;
     ir::ExprNode read = *node;
     read.operand = static_cast<int>(std::find(inputs.begin(), inputs.end(), node->operand) - inputs.begin());
     return std::make_shared<const ir::ExprNode>(std::move(read));
   });
-  ir::Value output{body->type, extents_of(indices)};
+  ir::Value output{body->type, ir::shape_of(indices)};
   return add_node({ir::Formula{std::move(indices), numbered}, std::move(inputs)}, std::move(output));
 }
 

@@ -1,8 +1,8 @@
 #include "frontend/session.h"
 
-#include "frontend/builtins.h"
-#include "frontend/interpreter.h"
-#include "frontend/parser.h"
+#include "frontend/interpreter/interpreter.h"
+#include "frontend/operations/builtins.h"
+#include "frontend/parser/parser.h"
 
 namespace netrun::frontend {
 
@@ -51,7 +51,7 @@ bool is_library_name(const std::string& name) { return find_global(name) != null
 
 bool is_library_constant(const std::string& name) {
   const Value* value = find_global(name);
-  return value != nullptr && !value->is<Layer>() && !value->is<const Builtin*>();
+  return value != nullptr && !is_callable(*value);
 }
 
 }  // namespace netrun::frontend

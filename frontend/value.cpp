@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "frontend/builtins.h"
+#include "frontend/operations/builtins.h"
 #include "ir/limits.h"
 
 namespace netrun::frontend {

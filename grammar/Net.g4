@@ -1,4 +1,4 @@
-// The syntax of .net scripts. Between lexer and parser, a filter (frontend/tokens.cpp) drops the newlines
+// The syntax of .net scripts. Between lexer and parser, a filter (frontend/parser/tokens.cpp) drops the newlines
 // that continue a statement and leaves exactly one END after each, so SLL prediction is enough.
 grammar Net;
 

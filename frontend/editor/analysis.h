@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "frontend/editor/bindings.h"
-#include "frontend/lexemes.h"
+#include "frontend/parser/lexemes.h"
 
 namespace netrun::editor {
 

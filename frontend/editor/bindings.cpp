@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "frontend/builtins.h"
+#include "frontend/operations/builtins.h"
 
 namespace netrun::editor {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "frontend/interpreter.h"
+#include "frontend/interpreter/interpreter.h"
 
 namespace netrun::editor {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "frontend/builtins.h"
 #include "frontend/editor/text.h"
+#include "frontend/operations/builtins.h"
 #include "io/weight_names.h"
 
 namespace netrun::editor {
@@ -41,8 +41,7 @@ std::unique_ptr<Analysis> analyse_finished(std::vector<std::string> lines, const
 }
 
 Completion offer(const std::string& name, const Value& value, int column) {
-  const bool is_layer = value.is<frontend::Layer>() || value.is<const frontend::Builtin*>();
-  return {is_layer ? Kind::layer : Kind::constant, name, column, explain(value)};
+  return {frontend::is_callable(value) ? Kind::layer : Kind::constant, name, column, explain(value)};
 }
 
 using Offers = std::map<std::string, Completion>;

@@ -5,8 +5,8 @@
 #include <span>
 
 #include "frontend/editor/text.h"
-#include "frontend/lexemes.h"
-#include "frontend/parser.h"
+#include "frontend/parser/lexemes.h"
+#include "frontend/parser/parser.h"
 #include "io/file.h"
 
 namespace netrun::editor {

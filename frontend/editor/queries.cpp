@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "frontend/builtins.h"
 #include "frontend/editor/text.h"
 #include "frontend/library_files.h"
+#include "frontend/operations/builtins.h"
 
 namespace netrun::editor {
 namespace {

@@ -13,7 +13,7 @@
 #include <sstream>
 
 #include "frontend/frontend.h"
-#include "frontend/parser.h"
+#include "frontend/parser/parser.h"
 #include "io/safetensors.h"
 #include "ir/evaluator.h"
 #include "ir/passes/passes.h"

@@ -119,6 +119,28 @@ TEST_CASE("an unproved equality is checked when shapes are set") {
   CHECK_THROWS_AS(ir::specialize(graph, {{"m", 3}, {"n", 1}}), Error);
 }
 
+TEST_CASE("a call along a broadcast batch keeps all its items") {
+  const auto softmax_shape = [](int axis) {
+    const ir::Graph graph = ir::share_broadcasts(
+        graph_of(fmt::format("input x: f32[5, 3] @broadcast\noutput y = softmax(x, {})", axis)));
+    return ir::to_string(graph.values[first_call(graph).inputs[0]].shape);
+  };
+  CHECK(softmax_shape(0) == "[5, 3]");
+  CHECK(softmax_shape(1) == "[1, 3]");
+}
+
+TEST_CASE("a loop in a body keeps a condition on a ranged dimension") {
+  const ir::Graph script = graph_of(R"(dim n in 1..8
+input flag: bool[]
+i = tensor(0)
+if flag { while i < n { i += 1 } }
+output rounds = i)");
+  const ir::Graph graph = ir::specialize(ir::generalize(script, {{"n", 2}}, {"n"}), {{"n", 5}});
+  const Tensor flag(Type::boolean, {});
+  flag.elements<bool>()[0] = true;
+  CHECK(ir::evaluate(graph, {&flag, 1})[0].elements<std::int64_t>()[0] == 5);
+}
+
 TEST_CASE("CRLF and a byte order mark read like a clean file") {
   const std::string clean = "input x: f32[2]\ny = x\n  + 1 # one\noutput z = y\n";
   const std::string saved = "\xEF\xBB\xBFinput x: f32[2]\r\ny = x\r\n  + 1 # one\r\noutput z = y";
