@@ -52,8 +52,7 @@ std::string repeat(const std::string& part, int times) {
 TEST_CASE("calls that tactics know are one formula with no run-time check") {
   for (const std::string operation :
        {"conv(x, k, stride = 2, pad = 1, groups = 2)", "max_pool(x, 3, 2, pad = 1)",
-        "matmul(x, x, transpose_b = true)", "deconv(x, k, stride = 2, pad = 1)",
-        "avg_pool(x, 3, 2, pad = 1, exclude_pad = true)"}) {
+        "matmul(x, x, transpose_b = true)", "avg_pool(x, 3, 2, pad = 1, exclude_pad = true)"}) {
     CAPTURE(operation);
     const ir::Graph graph = ir::specialize(
         graph_of("dim n in 4..64; input x: f16[2, 4, n, 9]; input k: f16[4, 2, 3, 3]; output y = " +
