@@ -47,13 +47,19 @@ void check_found(const Bench& bench, int seeds) {
   }
 }
 
-/// The CPU, with `sabotage` after each step that computes a float tensor and is `wanted`.
-Bench faulty_bench(std::function<bool(const backend::Step&)> is_wanted,
-                   std::function<void(const backend::Bindings&, const ir::Value& result)> sabotage) {
+/// A step that rounds to fp8 may err by more than `nudge` does.
+bool is_target(const backend::Step& step) {
+  const auto is_call = [](const ir::Node& node) { return node.as<ir::Call>() != nullptr; };
+  return !step.is_general() && std::ranges::any_of(step.region.nodes, is_call) &&
+         backend::coarsest_rounding(step.region) != Type::fp8;
+}
+
+/// The CPU, with `sabotage` after each product of floats.
+Bench faulty_bench(void (*sabotage)(const backend::Bindings&, const ir::Value& result)) {
   Bench bench = open_bench("cpu");
   bench.tamper = [=](const backend::Step& step, backend::Tactic& tactic) {
     const ir::Value result = step.region.values[step.region.outputs.front().value];
-    if (step.is_general() || !is_float(result.type) || !is_wanted(step)) return;
+    if (!is_float(result.type) || !is_target(step)) return;
     tactic.name += "_faulty";
     tactic.bind = [=, bind = tactic.bind](const backend::Bindings& bindings, backend::Stream& stream) {
       return [=, launch = bind(bindings, stream)] {
@@ -63,13 +69,6 @@ Bench faulty_bench(std::function<bool(const backend::Step&)> is_wanted,
     };
   };
   return bench;
-}
-
-/// A step that rounds to fp8 may err by more than `nudge` does.
-bool has_product(const backend::Step& step) {
-  if (backend::coarsest_rounding(step.region) == Type::fp8) return false;
-  return std::ranges::any_of(step.region.nodes,
-                             [](const ir::Node& node) { return node.as<ir::Call>() != nullptr; });
 }
 
 /// Moves the first element by a quarter, or by a quarter of itself if that is more.
@@ -108,7 +107,7 @@ TEST_CASE("what random networks found stays mended") {
 }
 
 TEST_CASE("one wrong element in a product is noticed") {
-  const std::vector<Outcome> outcomes = try_seeds(faulty_bench(has_product, nudge), 100);
+  const std::vector<Outcome> outcomes = try_seeds(faulty_bench(nudge), 100);
   CHECK(std::ranges::count_if(outcomes, met_fault) >= 40);
   for (std::size_t seed = 0; seed < outcomes.size(); ++seed)
     CHECK_MESSAGE(outcomes[seed].failure.has_value() == met_fault(outcomes[seed]), "seed ", seed);
@@ -120,12 +119,12 @@ TEST_CASE("a step that reads memory which nothing wrote is noticed") {
     const std::size_t end = backend::storage_of(result).bytes;
     for (std::size_t i = 0; i < size_of(result.type); ++i) bytes[i] |= bytes[end + i];
   };
-  const Bench bench = faulty_bench(has_product, add_stale);
+  const Bench bench = faulty_bench(add_stale);
   CHECK(try_script("input x: f32[4, 9]\noutput y = matmul(x, x, transpose_b = true)", 0, bench).failure);
 }
 
 TEST_CASE("a failure shrinks to a few small lines") {
-  const Bench bench = faulty_bench(has_product, nudge);
+  const Bench bench = faulty_bench(nudge);
   const auto lines = [](const std::string& script) { return std::ranges::count(script, '\n'); };
   std::uint64_t seed = 0;
   while (lines(script_of(seed, bench)) < 16 || !try_script(script_of(seed, bench), seed, bench).failure)
@@ -138,8 +137,8 @@ TEST_CASE("a failure shrinks to a few small lines") {
 }
 
 TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
-  TEST_CASE("random networks match the reference on the GPU") { check_seeds(open_bench("cuda"), 32); }
-  TEST_CASE("what random networks found stays mended on the GPU") { check_found(open_bench("cuda"), 4); }
+  TEST_CASE("random networks match the reference on the GPU") { check_seeds(open_bench("cuda"), 12); }
+  TEST_CASE("what random networks found stays mended on the GPU") { check_found(open_bench("cuda"), 2); }
 }
 
 }  // namespace

@@ -20,11 +20,13 @@ Term dense(Script& script, const Term& x, std::int64_t features) {
 
 Term normalized(Script& script, const Term& x) {
   if (width_of(x) < least_normalized) return x;
-  const char* how = script.dice.one_of(
+  const char* spelt_out =
+      "({0} - mean({0}, axes = -1, keep = true)) / "
+      "sqrt(mean(({0} - mean({0}, axes = -1, keep = true)) ** 2, axes = -1, keep = true) + 0.001)";
+  const char* how = script.dice.one_of<const char*>(
       {"LayerNorm({0}, {1})", "LayerNorm({0}, {1})", "LayerNorm({0}, {1})", "LayerNorm({0}, {1})",
        "layer_norm({0})", "RMSNorm({0}, {1})", "{0} * rsqrt(mean({0} * {0}, axes = -1, keep = true) + 0.001)",
-       "({0} - mean({0}, axes = -1, keep = true)) / "
-       "sqrt(mean(({0} - mean({0}, axes = -1, keep = true)) ** 2, axes = -1, keep = true) + 0.001)"});
+       spelt_out});
   return script.let(fmt::format(fmt::runtime(how), x.name, script.scope()), x.shape);
 }
 

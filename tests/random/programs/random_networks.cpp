@@ -23,7 +23,8 @@ struct Arguments {
   std::int64_t elements = 0;
   std::string script;
   std::vector<std::string> providers;
-  std::string kind;
+  std::vector<std::string> wanted;
+  std::vector<std::string> unwanted;
   int shrinking_tries = 200;
   bool compiles = false;
   bool is_verbose = false;
@@ -38,7 +39,9 @@ void declare(CLI::App& app, Arguments& arguments) {
   app.add_option("--elements", arguments.elements, "The size of the largest tensors; 0 suits the device");
   app.add_option("--script", arguments.script, "Tries this file with each seed's shape, inputs and tactics");
   app.add_option("--providers", arguments.providers, "Allows only these");
-  app.add_option("--only", arguments.kind, "Skips networks with no tactic whose kind contains this");
+  app.add_option("--only", arguments.wanted,
+                 "Takes only networks with a kind of tactic that contains one of these");
+  app.add_option("--without", arguments.unwanted, "Skips such networks");
   app.add_option("--shrink", arguments.shrinking_tries, "How many smaller scripts to try for each failure");
   app.add_flag("--compile", arguments.compiles, "Compiles the kernels for a target");
   app.add_flag("--verbose", arguments.is_verbose, "Prints each script before it runs");
@@ -80,9 +83,18 @@ class Campaign {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   }
 
+  bool is_wanted(const std::string& script, std::uint64_t seed) const {
+    if (arguments_.wanted.empty() && arguments_.unwanted.empty()) return true;
+    Coverage coverage;
+    coverage.add(foresee_steps(script, seed, bench_));
+    const auto is_taken = [&](const std::string& kind) { return coverage.steps_of(kind) > 0; };
+    return (arguments_.wanted.empty() || std::ranges::any_of(arguments_.wanted, is_taken)) &&
+           std::ranges::none_of(arguments_.unwanted, is_taken);
+  }
+
   void try_seed(std::uint64_t seed) {
     const std::string script = script_ ? *script_ : write_script(random_recipe(seed, bench_.most_elements));
-    if (!arguments_.kind.empty() && !takes_tactic(script, seed, bench_, arguments_.kind)) return;
+    if (!is_wanted(script, seed)) return;
     if (arguments_.is_verbose) print(fmt::format("# seed {}\n{}\n", seed, script));
     const Outcome outcome = try_script(script, seed, bench_);
     if (outcome.failure || arguments_.is_verbose) print(describe(seed, outcome) + "\n");

@@ -25,7 +25,7 @@ namespace {
 
 using namespace backend;
 
-// A network then takes about 30 ms of a core on the CPU. On a GPU, compiling costs more than the reference.
+// A network then takes about 20 ms of a core on the CPU. On a GPU, compiling costs more than the reference.
 constexpr std::int64_t cpu_elements = 12'000;
 constexpr std::int64_t gpu_elements = 120'000;
 
@@ -199,12 +199,9 @@ Outcome try_script(const std::string& script, std::uint64_t seed, const Bench& b
   return outcome;
 }
 
-bool takes_tactic(const std::string& script, std::uint64_t seed, Bench bench, std::string_view part) {
-  // A mere target compiles nothing.
+std::vector<Use> foresee_steps(const std::string& script, std::uint64_t seed, Bench bench) {
   if (bench.device->ordinal()) bench.device = cuda::open_target(bench.device->target());
-  const auto plan = random_plan(frontend::compile_string(script, {.seed = seed}).graph, seed, bench);
-  return std::ranges::any_of(uses_of(*plan),
-                             [&](const Use& step) { return step.kind.find(part) != std::string::npos; });
+  return uses_of(*random_plan(frontend::compile_string(script, {.seed = seed}).graph, seed, bench));
 }
 
 std::string shrink_failure(std::uint64_t seed, const Failure& failure, const Bench& bench, int most_tries) {

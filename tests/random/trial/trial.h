@@ -56,8 +56,8 @@ struct Outcome {
 /// step at a time.
 Outcome try_script(const std::string& script, std::uint64_t seed, const Bench& bench);
 
-/// Whether a step of that trial would have a tactic whose kind contains `part`.
-bool takes_tactic(const std::string& script, std::uint64_t seed, Bench bench, std::string_view part);
+/// The steps that the same trial would have, without compiling or running them.
+std::vector<Use> foresee_steps(const std::string& script, std::uint64_t seed, Bench bench);
 
 /// A smaller script than that of `random_recipe(seed)`, which fails in the same way.
 std::string shrink_failure(std::uint64_t seed, const Failure& failure, const Bench& bench, int most_tries);
