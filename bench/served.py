@@ -4,21 +4,25 @@ Each request is one item. Each client sends its next when it has its answer, and
 """
 
 import argparse
+import os
 import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import tritonclient.http as triton
 
 import netrun
-from models import BINARY
 
-SCRIPT = Path(__file__).resolve().parents[1] / "examples/pretrained/minilm.net"
+ROOT = Path(__file__).resolve().parents[1]
+BINARY = os.environ.get("NETRUN", ROOT / "build/netrun")
+SCRIPT = ROOT / "examples/pretrained/minilm.net"
 
 # Makes one call, and returns the size of the batch in which it ran.
 Call = Callable[[], int]
@@ -26,7 +30,7 @@ Inputs = dict[str, np.ndarray]
 
 
 def sentences(count: int, tokens: int) -> Inputs:
-    ids = np.random.default_rng(0).integers(30000, size=(count, tokens))
+    ids = np.random.default_rng().integers(30000, size=(count, tokens))
     return {"input_ids": ids, "attention_mask": np.ones_like(ids)}
 
 
@@ -34,8 +38,8 @@ def direct(engine: netrun.Engine, inputs: Inputs) -> Call:
     return lambda: len(engine.run(inputs)["embedding"])
 
 
-def remote(address: str, inputs: Inputs) -> Call:
-    client = triton.InferenceServerClient(address)
+def remote(address: str, tokens: int) -> Call:
+    client, inputs = triton.InferenceServerClient(address), sentences(1, tokens)
     tensors = [triton.InferInput(name, x.shape, "INT64").set_data_from_numpy(x) for name, x in inputs.items()]
     return lambda: int(client.infer("model", tensors).get_response()["parameters"]["batch_size"])
 
@@ -61,47 +65,42 @@ def measure(
     print(f"{title:24}{rate:10.0f}{median:12.1f}{p99:10.1f}{batches.mean():12.1f}", flush=True)
 
 
+@contextmanager
+def served(engine: netrun.Engine, workers: int) -> Iterator[str]:
+    """Gives the address of a running server."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.engine")
+        engine.save(path)
+        command = [str(BINARY), "serve", str(path), "--device=cpu", "--port=0", f"--workers={workers}"]
+        server = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        try:
+            assert server.stdout
+            yield next(found[1] for line in server.stdout if (found := re.search(r"at http://(\S+)", line)))
+        finally:
+            server.terminate()
+            server.communicate()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokens", type=int, default=32)
     parser.add_argument("--clients", type=int, default=16)
-    parser.add_argument("--workers", default="1")
+    parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=4)
     options = parser.parse_args()
-    one, many = sentences(1, options.tokens), sentences(options.clients, options.tokens)
+    engine = netrun.load(SCRIPT, device="cpu", weights="random", precision="f32", tune_seconds=0)
     print(f"{'':24}{'items/s':>10}{'median, ms':>12}{'p99, ms':>10}{'mean batch':>12}")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.engine")
-        engine = netrun.load(SCRIPT, device="cpu", weights="random", precision="f32", tune_seconds=0)
-        engine.save(path)
-        measure("direct, batch 1", lambda: direct(engine, one), options.seconds)
-        measure(
-            f"direct, batch {options.clients}",
-            lambda: direct(engine, many),
-            options.seconds,
-            1,
-            options.clients,
-        )
-        command = [
-            str(BINARY),
-            "serve",
-            str(path),
-            "--device=cpu",
-            "--port=0",
-            f"--workers={options.workers}",
-        ]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                assert server.stdout
-                address = next(
-                    found[1] for line in server.stdout if (found := re.search(r"http://(\S+)", line))
-                )
-                for clients in [1, options.clients]:
-                    measure(
-                        f"served, clients: {clients}", lambda: remote(address, one), options.seconds, clients
-                    )
-            finally:
-                server.terminate()
+    for batch in [1, options.clients]:
+        inputs = sentences(batch, options.tokens)
+        measure(f"direct, batch {batch}", partial(direct, engine, inputs), options.seconds, items=batch)
+    with served(engine, options.workers) as address:
+        for clients in [1, options.clients]:
+            measure(
+                f"served, clients: {clients}",
+                partial(remote, address, options.tokens),
+                options.seconds,
+                clients,
+            )
 
 
 if __name__ == "__main__":

@@ -107,7 +107,12 @@ class Batcher:
 
     def _after_trial(self, requests: list[Tensors], answers: list[Answer]) -> list[Outcome]:
         """Shapes do not tell whether a network mixes the rows of a batch, as a mean over all axes does."""
-        alone = [self._run_alone(request) for request in requests]
+        first = requests[0]
+        are_copies = all(np.array_equal(first[name], other[name]) for other in requests for name in first)
+        # Load generators send copies of one request, which need only one run, and prove nothing.
+        alone = (
+            [self._run_alone(first)] * len(requests) if are_copies else list(map(self._run_alone, requests))
+        )
         if not all(map(_agree, answers, alone)):
             self._trials_left = TRIAL_BATCHES
             if not self._has_warned:
@@ -118,8 +123,7 @@ class Batcher:
                 )
             self._has_warned = True
             return alone
-        # Copies of one request prove nothing.
-        if any(not np.array_equal(requests[0][name], requests[-1][name]) for name in requests[0]):
+        if not are_copies:
             self._trials_left -= 1
         return list(answers)
 
