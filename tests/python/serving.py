@@ -78,8 +78,13 @@ def watched_environment():
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "sitecustomize.py").write_text(WATCHER)
         paths = os.pathsep.join([folder, str(BINARY.parent / "python")])
-        inherited = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
-        yield inherited | {"PYTHONPATH": paths, "RAY_TMPDIR": folder, "RAY_AUTH_TOKEN": secrets.token_hex()}
+        # On a busy machine, Ray Serve would give up on its proxy before that has started.
+        patience = {"RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": str(PATIENCE_SECONDS)}
+        yield (
+            os.environ
+            | patience
+            | {"PYTHONPATH": paths, "RAY_TMPDIR": folder, "RAY_AUTH_TOKEN": secrets.token_hex()}
+        )
         hosts = set(Path(folder, "hosts").read_text().split())
         assert {"127.0.0.1"} <= hosts <= {"127.0.0.1", "::1", "localhost"}
 

@@ -10,12 +10,14 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
 from netrun import load
+from netrun.ray.workers import plan_workers
 from serving import (
     PATIENCE_SECONDS,
     check_sockets,
@@ -135,3 +137,32 @@ def test_the_examples_in_the_help_reach_python(netrun):
     for example in examples:
         words = netrun(*example.split(), env={"NETRUN_PYTHON": "echo"}).stdout.split()
         assert {"netrun.ray", "--name=model"} <= {*words}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "wishes", "expected"),
+    [
+        ([(16, 4), (8, 2)], {}, (6, "cuda", 1, 0)),
+        ([(16, 4), (8, 2)], {"device": "cpu"}, (2, "cpu", None, 8)),
+        ([(0, 0), (9, 0)], {"count": 2, "spare_cores": 1}, (2, "cpu", None, 4)),
+        ([(2, 0)], {"count": 4}, (4, "cpu", None, 0.5)),
+        ([(16, 4)], {"count": 5}, "5 wanted, but Ray has 4"),
+        ([(16, 0)], {"device": "cuda"}, "1 wanted, but Ray has 0"),
+        ([(3, 0), (3, 0)], {"count": 3, "threads": 2}, "too few cores"),
+    ],
+)
+def test_workers_on_made_up_clusters(monkeypatch, nodes, wishes, expected):
+    """Each node is its cores and its GPUs."""
+    cluster = SimpleNamespace(
+        is_initialized=lambda: True,
+        cluster_resources=lambda: {"GPU": sum(gpus for _, gpus in nodes)},
+        nodes=lambda: [{"Alive": True, "Resources": {"CPU": cores}} for cores, _ in nodes],
+    )
+    monkeypatch.setattr("netrun.ray.workers.ray", cluster)
+    options = {"device": None, "count": None, "threads": None, "plugins": []} | wishes
+    if isinstance(expected, str):
+        with pytest.raises(ValueError, match=expected):
+            plan_workers("model.engine", **options)
+    else:
+        plan = plan_workers("model.engine", **options)
+        assert (plan.count, plan.device, plan.options.get("num_gpus"), plan.options["num_cpus"]) == expected

@@ -38,8 +38,7 @@ def infer(
         batch_format="numpy",
         compute=ray.data.ActorPoolStrategy(size=plan.count),
         udf_modifying_row_count=False,
-        num_cpus=plan.resources["num_cpus"],
-        num_gpus=plan.resources.get("num_gpus"),
+        **plan.options,
     )
 
 

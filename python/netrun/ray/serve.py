@@ -52,7 +52,7 @@ def bind(
     deployment = serve.deployment(
         serve.ingress()(Replica),
         num_replicas=workers.count,
-        ray_actor_options=workers.resources,
+        ray_actor_options=workers.options,
         max_ongoing_requests=MAX_REQUESTS_PER_WORKER,
         max_queued_requests=MAX_WAITING_REQUESTS,
         max_constructor_retry_count=3,

@@ -41,7 +41,8 @@ def run(settings: Namespace) -> None:
             plugins=settings.plugin,
         )
         name, limit = settings.name, settings.max_request_bytes or MAX_REQUEST_BYTES
-        with _deployed(bind(workers, name, settings.max_batch, settings.max_delay_ms, limit), name) as handle:
+        application = bind(workers, name, settings.max_batch, settings.max_delay_ms, limit)
+        with _deployed(application, name, is_shared=bool(settings.address)) as handle:
             signature = handle.signature.remote().result()
             config = uvicorn.Config(
                 Endpoint(name, signature, Replicas(handle), limit).app(),
@@ -78,7 +79,7 @@ def _connected(address: str | None) -> Iterator[None]:
 
 
 @contextmanager
-def _deployed(application: serve.Application, model: str) -> Iterator[DeploymentHandle]:
+def _deployed(application: serve.Application, model: str, is_shared: bool) -> Iterator[DeploymentHandle]:
     """Leaves the cluster as it was found."""
     name = f"netrun-{model}"
     if name in serve.status().applications:
@@ -89,8 +90,8 @@ def _deployed(application: serve.Application, model: str) -> Iterator[Deployment
     try:
         yield serve.run(application, name=name, route_prefix=None)
     finally:
+        serve.delete(name)
         status = serve.status()
-        if status.proxies or status.applications.keys() - {name}:
-            serve.delete(name)
-        else:
+        # If it stayed, a later `serve.run` on the cluster would get no HTTP port.
+        if is_shared and not status.proxies and not status.applications:
             serve.shutdown()

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import ray
 
@@ -19,8 +20,8 @@ Network = netrun.Engine | str | os.PathLike[str]
 class Workers:
     count: int
     device: str
-    # What each one reserves. Ray also makes the cores its number of threads.
-    resources: dict[str, float]
+    # Ray's options for each one's actor.
+    options: dict[str, Any]
     source: "ray.ObjectRef[bytes] | Path"
     plugins: tuple[Path, ...]
 
@@ -59,14 +60,16 @@ def plan_workers(
         count = count or max(gpus, 1)
         if count > gpus:
             raise ValueError(f"each worker needs a GPU of its own: {count} wanted, but Ray has {gpus}")
-        resources: dict[str, float] = {"num_gpus": 1, "num_cpus": threads or 0}
+        options: dict[str, Any] = {"num_gpus": 1, "num_cpus": threads or 0}
     elif device == "cpu":
         count, cores = _share_cores(count, threads, spare_cores)
-        resources = {"num_cpus": cores}
+        # Ray would set this too, but only after the process has started and may have loaded OpenMP.
+        variables = {"OMP_NUM_THREADS": str(max(int(cores), 1))}
+        options = {"num_cpus": cores, "runtime_env": {"env_vars": variables}}
     else:
         raise ValueError(f"the device is 'cpu' or 'cuda', not '{device}': Ray gives each worker its GPU")
     libraries = tuple(Path(library).absolute() for library in plugins)
-    return Workers(count, device, resources, _publish(network), libraries)
+    return Workers(count, device, options, _publish(network), libraries)
 
 
 def _share_cores(count: int | None, threads: int | None, spare_cores: int) -> tuple[int, float]:
