@@ -30,6 +30,16 @@ void check_destination(const fs::path& script, const OnnxOptions& options) {
   io::check_writable(script);
 }
 
+/// Nobody named this file, and a model often lies beside a checkpoint of the same stem.
+void check_weights_destination(const fs::path& script) {
+  const fs::path weights = onnx::weights_path(script);
+  std::error_code unknown;
+  if (!fs::exists(weights, unknown)) return;
+  if (fs::is_regular_file(script, unknown) && io::read_text(script).starts_with("# Imported from ")) return;
+  throw Error(fmt::format("the weights would replace '{}'; remove it, or give the script another name",
+                          weights.string()));
+}
+
 }  // namespace
 
 frontend::Compiled api::compile_onnx(const fs::path& model, const OnnxOptions& onnx,
@@ -68,8 +78,10 @@ std::vector<fs::path> import_onnx(const fs::path& model, const fs::path& script,
   check_destination(script, options);
   const onnx::Imported imported = run_importer(model, script, options, io::Confinement(readable));
   std::vector<fs::path> written{script};
-  if (!imported.weights.empty())
+  if (!imported.weights.empty()) {
+    check_weights_destination(script);
     io::write_safetensors(written.emplace_back(onnx::weights_path(script)), imported.weights);
+  }
   io::write_file(script, imported.script);
   return written;
 }

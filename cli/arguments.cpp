@@ -299,8 +299,8 @@ class Parser {
   void add_import() {
     CLI::App& app =
         add_plain_command(Command::import, "import", "Writes an ONNX model as a script and its weights",
-                          "model.onnx -o model.net --dim batch=1..32\n"
-                          "model.onnx -o model.net --keep-names");
+                          "model.onnx -o imported.net --dim batch=1..32\n"
+                          "model.onnx -o imported.net --keep-names");
     add_path(app, "-o", arguments_.engine, "The script to write; by default beside the model");
   }
 

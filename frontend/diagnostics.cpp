@@ -37,6 +37,15 @@ std::string outermost_place(const ir::Location& where) {
   return where.caller ? outermost_place(*where.caller) : place(where);
 }
 
+/// netrun's spelling of a type of NumPy or PyTorch, such as f32 for float32. Any other name gives itself.
+std::string short_type_name(std::string_view name) {
+  for (const std::string_view kind : {"float", "bfloat", "int", "uint"}) {
+    if (name.starts_with(kind))
+      return fmt::format("{}{}", kind.substr(0, kind == "bfloat" ? 2 : 1), name.substr(kind.size()));
+  }
+  return std::string(name);
+}
+
 }  // namespace
 
 void fail(Failure failure, std::string hint, std::string cause) {
@@ -47,6 +56,9 @@ std::string suggest(std::string_view name, const std::vector<std::string>& candi
   // The search takes the product of two lengths, and nobody types a longer name.
   constexpr std::size_t longest_name = 100;
   if (name.size() > longest_name) return {};
+  if (const std::string type = short_type_name(name);
+      type != name && std::ranges::find(candidates, type) != candidates.end())
+    return fmt::format("did you mean '{}'?", type);
   // A third of the letters may be wrong.
   std::size_t limit = std::max<std::size_t>(1, 2 * (name.size() / 3));
   std::string best;

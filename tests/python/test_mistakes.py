@@ -17,6 +17,7 @@ output logits = x |> mean(axes = [2, 3]) |> Linear(w.head, 10)
 MISTAKES = {
     "weight shape": (("16, 3)", "16, 5)"), 3, ["stem.weight", "[16, 3, 3, 3]", "[16, 3, 5, 5]"]),
     "misspelt layer": (("relu", "rellu"), 3, ["rellu", "relu"]),
+    "NumPy's type": (("f16", "float16"), 1, ["float16", "'f16'"]),
     "misspelt weight": (("w.head", "w.haed"), 4, ["haed", "head"]),
     "missing file": (("model.", "modle."), 2, ["modle.safetensors"]),
     "input shape": (("8, 8]", "9, 9]"), 1, ["image", "[1, 3, 9, 9]", "[1, 3, 8, 8]"]),

@@ -64,6 +64,18 @@ def test_the_script_has_the_models_names_and_pytorchs_weights(netrun):
     assert "exists" in netrun("import", "model.onnx", status=2).stderr
 
 
+def test_only_the_weights_of_an_earlier_import_are_replaced(netrun):
+    arguments = ["import", save(netrun, dense()), "-o", "model.net"]
+    checkpoint = netrun.script("mine", "model.safetensors")
+    assert "would replace 'model.safetensors'" in netrun(*arguments, status=1).stderr
+    netrun.script('weights w = "model.safetensors"', "model.net")
+    netrun(*arguments, status=1)
+    assert checkpoint.read_text() == "mine"
+    checkpoint.unlink()
+    netrun(*arguments)
+    netrun(*arguments)
+
+
 def test_keep_names_names_every_tensor(netrun):
     netrun("import", save(netrun, rename(dense(), {"p": "/fc/MatMul_output_0"})), "--keep-names")
     script = (netrun.folder / "model.net").read_text()
