@@ -18,11 +18,17 @@ struct Uniform {
   __device__ T operator[](int) const { return value; }
 };
 
-/// `Members` threads, `Stride` apart in a block of `Threads`, share each row. The counts of rows and places
-/// are literals, except in a general kernel. A pass is `Whole` if its places fill the last batch.
-template <int Members, int Stride, int Threads>
+/// `Members` threads, `Stride` apart in a block of `Threads`, share each row; or so many in each of a
+/// cluster's `Blocks`, which keeps few enough long rows open for the cache to hold them. The counts of rows
+/// and places are literals, except in a general kernel. A pass is `Whole` if its places fill the last batch.
+template <int Members, int Stride, int Threads, int Blocks>
 class RowTeam {
  public:
+  /// Waits for all of the cluster's blocks, and for what they have written to each other.
+  __device__ static void meet() {
+    if constexpr (Blocks > 1) asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
+  }
+
   /// Threads past the last row repeat it, so that every thread takes part in the reductions.
   __device__ static u32 row(u32 rows) { return min(own_row(), rows - 1); }
 
@@ -34,10 +40,10 @@ class RowTeam {
 #pragma unroll
     for (T& total : partial.lanes) total = identity;
 #pragma unroll 1
-    for (u32 first = 0; first < places; first += Batch * Members) {
+    for (u32 first = 0; first < places; first += Batch * all_members) {
 #pragma unroll
       for (int nth = 0; nth < Batch; ++nth) {
-        const u32 place = first + nth * Members + member();
+        const u32 place = first + nth * all_members + member();
         const auto terms = term(clamped<Whole>(place, places));
 #pragma unroll
         for (int i = 0; i < lanes; ++i)
@@ -45,7 +51,7 @@ class RowTeam {
       }
     }
     const auto totals =
-        to_all_members<Combine>(reduce_team<Along ? 1 : lanes, Members, Stride, Threads>(partial, combine));
+        to_all_members(reduce_team<Along ? 1 : lanes, Members, Stride, Threads>(partial, combine), combine);
     if constexpr (Along) {
       return Uniform<T>{totals[0]};
     } else {
@@ -57,14 +63,14 @@ class RowTeam {
   template <int Batch, bool Whole, class Compute, class Store>
   __device__ static void finish(u32 rows, u32 places, Compute compute, Store store) {
 #pragma unroll 1
-    for (u32 first = 0; first < places; first += Batch * Members) {
+    for (u32 first = 0; first < places; first += Batch * all_members) {
       decltype(compute(0)) results[Batch];
 #pragma unroll
       for (int nth = 0; nth < Batch; ++nth)
-        results[nth] = compute(clamped<Whole>(first + nth * Members + member(), places));
+        results[nth] = compute(clamped<Whole>(first + nth * all_members + member(), places));
 #pragma unroll
       for (int nth = 0; nth < Batch; ++nth) {
-        const u32 place = first + nth * Members + member();
+        const u32 place = first + nth * all_members + member();
         if (exists<Whole>(place, places) && own_row() < rows) store(place, results[nth]);
       }
     }
@@ -72,10 +78,12 @@ class RowTeam {
 
  private:
   static constexpr int span = Members * Stride;
+  static constexpr int all_members = Members * Blocks;
+  static_assert(Blocks == 1 || span == Threads);
 
-  __device__ static u32 member() { return threadIdx.x / Stride % Members; }
+  __device__ static u32 member() { return blockIdx.x % Blocks * Members + threadIdx.x / Stride % Members; }
   __device__ static u32 own_row() {
-    return (blockIdx.x * (Threads / span) + threadIdx.x / span) * Stride + threadIdx.x % Stride;
+    return (blockIdx.x / Blocks * (Threads / span) + threadIdx.x / span) * Stride + threadIdx.x % Stride;
   }
 
   template <bool Whole>
@@ -87,10 +95,12 @@ class RowTeam {
     return exists<Whole>(place, places) ? place : places - 1;
   }
 
-  /// Within a warp every member has the totals already. Each `Owner` gets an array of its own.
-  template <class Owner, class Totals>
-  __device__ static Totals to_all_members(const Totals& totals) {
-    if constexpr (span <= 32) {
+  /// Within a warp every member has the totals already. Each `Combine` gets an array of its own.
+  template <class Totals, class Combine>
+  __device__ static Totals to_all_members(const Totals& totals, Combine combine) {
+    if constexpr (Blocks > 1) {
+      return over_cluster(totals, combine);
+    } else if constexpr (span <= 32) {
       return totals;
     } else {
       __shared__ Totals of_teams[Threads / span][Stride];
@@ -99,5 +109,29 @@ class RowTeam {
       __syncthreads();
       return shared;
     }
+  }
+
+  /// Each block sends its totals to all, and all combine them in the same order.
+  template <class T, int N, class Combine>
+  __device__ static Vector<T, N> over_cluster(const Vector<T, N>& own, Combine combine) {
+    __shared__ Vector<T, N> by_block[Blocks][Stride];
+    if (threadIdx.x < Stride) {
+#pragma unroll
+      for (u32 block = 0; block < Blocks; ++block) {
+        Vector<T, N>* slot;
+        asm("mapa.u64 %0, %1, %2;"
+            : "=l"(slot)
+            : "l"(&by_block[blockIdx.x % Blocks][threadIdx.x]), "r"(block));
+        *slot = own;
+      }
+    }
+    meet();
+    Vector<T, N> totals = by_block[0][threadIdx.x % Stride];
+#pragma unroll
+    for (int block = 1; block < Blocks; ++block) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) totals[i] = combine(totals[i], by_block[block][threadIdx.x % Stride][i]);
+    }
+    return totals;
   }
 };

@@ -38,6 +38,18 @@ output classes = softmax(planar, axis = 1)
                      dice(5, 30), dice(5, 30));
 }
 
+/// Rows so long that the blocks of a cluster share them.
+std::string long_script(std::uint32_t seed) {
+  Dice dice(seed);
+  return fmt::format(R"(input last: f16[3, 40, {}] @format(hwc8)
+input long: f32[2, {}]
+output groups = relu(group_norm(last + 8, 5)) @format(hwc8)
+output instances = instance_norm(last) @format(hwc8)
+output weights = softmax(long)
+)",
+                     dice.list(2, 50, 70), dice(30000, 40000));
+}
+
 TEST_CASE("a softmax or a norm is one step") {
   const std::string start = R"(weights w = random
 input x: f16[32, 64, 28, 28]
@@ -58,7 +70,7 @@ output y = )";
 
 TEST_CASE("kernels for rows compile with no spill") {
   std::set<std::string> sources;
-  for (const std::string& script : {along_script(1), images_script(2)})
+  for (const std::string& script : {along_script(1), images_script(2), long_script(3)})
     add_sources(*hopper_plan(script), sources);
   check_compiles_cleanly(sources);
 }
@@ -66,6 +78,7 @@ TEST_CASE("kernels for rows compile with no spill") {
 TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
   TEST_CASE("rows along memory match the reference") { check_every_tactic(along_script(1), "rows"); }
   TEST_CASE("rows of images match the reference") { check_every_tactic(images_script(2), "rows"); }
+  TEST_CASE("rows that a cluster shares match the reference") { check_every_tactic(long_script(3), "x8"); }
 }
 
 }  // namespace

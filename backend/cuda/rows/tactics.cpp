@@ -28,7 +28,9 @@ constexpr std::int64_t most_lanes = 8;
 /// A thread's batch of loads has at most so many elements.
 constexpr std::int64_t batch_elements = 32;
 constexpr std::int64_t longest_batch = 16;
+/// Of one block, and as many again of a cluster.
 constexpr std::size_t most_teams = 4;
+constexpr int largest_cluster = 8;
 
 /// The most neighbours on `index` that one access can take.
 std::int64_t lanes_on(const Symbol& index, std::size_t element_bytes) {
@@ -155,17 +157,23 @@ struct SizedRows {
 struct Team {
   int members = 1;
   int stride = 1;
+  /// So many blocks have `members` each.
+  int cluster = 1;
   /// By pass, how many places a member takes at once.
   std::vector<std::int64_t> batch;
   double estimated_us = 0;
 
   std::string name() const {
-    return fmt::format("rows_team{}{}", members, stride > 1 ? fmt::format("_across{}", stride) : "");
+    return fmt::format("rows_team{}{}{}", members, cluster > 1 ? fmt::format("x{}", cluster) : "",
+                       stride > 1 ? fmt::format("_across{}", stride) : "");
   }
+  int all_members() const { return members * cluster; }
   int threads() const { return std::max(members * stride, fewest_threads); }
-  std::int64_t blocks(const SizedRows& sized) const { return ceil_div(sized.rows, threads() / members); }
+  std::int64_t blocks(const SizedRows& sized) const {
+    return ceil_div(sized.rows, threads() / members) * cluster;
+  }
   std::int64_t batches(const SizedRows& sized, std::size_t pass) const {
-    return ceil_div(sized.places[pass], batch[pass] * members);
+    return ceil_div(sized.places[pass], batch[pass] * all_members());
   }
 };
 
@@ -193,6 +201,9 @@ double estimate_us(const RowCode& code, const SizedRows& sized, const Team& team
   constexpr double bytes_per_clock = 48;
   constexpr double round_trip_us = 0.3;
   constexpr double exchange_us = 0.08;
+  constexpr double meeting_us = 0.4;
+  // What waiting for each further block of a cluster adds.
+  constexpr double waiting_share = 0.022;
   constexpr double resident_threads = 1024;
   const double bytes = sized.bytes;
   const auto blocks = static_cast<double>(team.blocks(sized));
@@ -207,7 +218,8 @@ double estimate_us(const RowCode& code, const SizedRows& sized, const Team& team
                         static_cast<double>(batches * team.batch[nth]) +
                     30;
     latency_us += round_trip_us * static_cast<double>(batches - 1) +
-                  exchange_us * (team.members * team.stride > warp_size ? 3 : 1);
+                  exchange_us * (team.members * team.stride > warp_size ? 3 : 1) +
+                  (team.cluster > 1 ? meeting_us : 0);
   }
   // Rows that are under way in their thousands push each other out of L2 between passes.
   const double open_bytes = bytes * std::min(1.0, resident_threads / own_threads);
@@ -225,14 +237,15 @@ double estimate_us(const RowCode& code, const SizedRows& sized, const Team& team
   double powers = 0;
   for (const double us : {memory_us, cache_us, issue_us, latency_us - round_trip_us})
     powers += std::pow(us, 4);
-  return target.limits.launch_us + std::pow(powers, 0.25);
+  return target.limits.launch_us + std::pow(powers, 0.25) * (1 + waiting_share * (team.cluster - 1));
 }
 
 std::string kernel_source(const RowCode& code, const Team& team) {
   const RowProgram& program = code.program;
   const auto batch_and_whole = [&](std::size_t nth) {
     const std::optional<std::int64_t> places = code.passes[nth].places.constant();
-    return fmt::format("{}, {}", team.batch[nth], places && *places % (team.batch[nth] * team.members) == 0);
+    return fmt::format("{}, {}", team.batch[nth],
+                       places && *places % (team.batch[nth] * team.all_members()) == 0);
   };
   std::string passes;
   for (std::size_t nth = 0; nth < program.statistics.size(); ++nth) {
@@ -251,8 +264,9 @@ std::string kernel_source(const RowCode& code, const Team& team) {
   const PassCode& last = code.passes.back();
   return fmt::format(R"(#include "kernels/rows.cuh"
 extern "C" __global__ void __launch_bounds__({0}) kernel({1}) {{
-using Team = RowTeam<{2}, {3}, {0}>;
+using Team = RowTeam<{2}, {3}, {0}, {10}>;
 allow_next_step();
+Team::meet();
 const u32 row = Team::row({4});
 wait_for_previous_step();
 {5}Team::finish<{6}>({4}, {7}, {8}, {9});
@@ -260,7 +274,7 @@ wait_for_previous_step();
 )",
                      team.threads(), fmt::join(code.parameters, ", "), team.members, team.stride,
                      code.row_count, passes, batch_and_whole(code.passes.size() - 1), last.place_count,
-                     last.compute, last.store);
+                     last.compute, last.store, team.cluster);
 }
 
 struct RowFamily {
@@ -282,21 +296,36 @@ struct RowFamily {
     return sized;
   }
 
-  std::vector<Team> tilings(const SizedRows& sized) const {
-    std::vector<Team> teams;
+  /// A cluster has large blocks, and at least two places for each member.
+  void add_teams(const SizedRows& sized, int cluster, std::vector<Team>& teams) const {
     for (int stride = 1; stride <= (sized.is_scattered ? warp_size : 1) && stride < 2 * sized.rows;
          stride *= 2) {
       for (int members = 1; members * stride <= most_threads && members < 2 * sized.places.back();
            members *= 2) {
-        Team team{.members = members, .stride = stride};
+        Team team{.members = members, .stride = stride, .cluster = cluster};
+        if (cluster > 1 &&
+            (members * stride < most_threads / 2 || sized.places.back() < 2 * team.all_members()))
+          continue;
         for (std::size_t nth = 0; nth < code.passes.size(); ++nth)
-          team.batch.push_back(code.passes[nth].batch_for(ceil_div(sized.places[nth], members)));
+          team.batch.push_back(code.passes[nth].batch_for(ceil_div(sized.places[nth], team.all_members())));
         team.estimated_us = estimate_us(code, sized, team, target);
         teams.push_back(std::move(team));
       }
     }
+  }
+
+  std::vector<Team> tilings(const SizedRows& sized) const {
+    std::vector<Team> teams;
+    std::vector<Team> clusters;
+    add_teams(sized, 1, teams);
+    for (int cluster = 2; target.is_hopper() && cluster <= largest_cluster; cluster *= 2)
+      add_teams(sized, cluster, clusters);
+    for (std::vector<Team>* kind : {&teams, &clusters}) {
+      std::ranges::stable_sort(*kind, {}, &Team::estimated_us);
+      kind->resize(std::min(kind->size(), most_teams));
+    }
+    teams.insert(teams.end(), clusters.begin(), clusters.end());
     std::ranges::stable_sort(teams, {}, &Team::estimated_us);
-    teams.resize(std::min(teams.size(), most_teams));
     return teams;
   }
 
@@ -313,7 +342,8 @@ struct RowFamily {
     for (const Address& address : code.addresses) arguments.add(address.in(bindings));
     arguments.add(code.sizes.bytes(bindings.dims));
     const LaunchShape shape{.grid = {static_cast<unsigned>(team.blocks(sized)), 1, 1},
-                            .threads = static_cast<unsigned>(team.threads())};
+                            .threads = static_cast<unsigned>(team.threads()),
+                            .cluster = static_cast<unsigned>(team.cluster)};
     return bind_kernel(stream, text, shape, std::move(arguments));
   }
 };
