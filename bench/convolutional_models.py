@@ -9,9 +9,17 @@ from torch import Tensor, nn
 from transformers_models import Picked
 
 
+def damped(model: nn.Module) -> nn.Module:
+    """At full strength, a ResNet's seeded branches amplify rounding until it would hide faults."""
+    for block in model.modules():
+        if isinstance(block, torchvision.models.resnet.Bottleneck):
+            nn.init.constant_(block.bn3.weight, 0.2)
+    return model
+
+
 def deeplab_v3() -> nn.Module:
     """A ResNet-50 whose last two stages are dilated, under a pyramid of rates up to 36."""
-    return Picked(torchvision.models.get_model("deeplabv3_resnet50", weights_backbone=None), "out")
+    return Picked(damped(torchvision.models.get_model("deeplabv3_resnet50", weights_backbone=None)), "out")
 
 
 def convnext_tiny() -> nn.Module:
@@ -32,7 +40,7 @@ class Fcos(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         detector = torchvision.models.get_model("fcos_resnet50_fpn", weights_backbone=None)
-        self.backbone, self.head = detector.backbone, detector.head
+        self.backbone, self.head = damped(detector.backbone), detector.head
         # The prior is the same everywhere, and so large that it would hide errors.
         nn.init.zeros_(self.head.classification_head.cls_logits.bias)
 

@@ -52,6 +52,14 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Case], list[str]]:
         help="also time PyTorch by this method; if given twice, the faster counts",
     )
     parser.add_argument(
+        "--uncompiled",
+        action="append",
+        default=[],
+        choices=NETWORKS,
+        metavar="NETWORK",
+        help="leave `--peer compile` out for a network on which it takes too long",
+    )
+    parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="save all that netrun prints for each case"
     )
     parser.add_argument(
@@ -75,6 +83,10 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Case], list[str]]:
         parser.error(f"{rest[0]}: the networks are {', '.join(NETWORKS)}")
     every = [Case(name, batch) for name, network in NETWORKS.items() for batch in network.targets]
     return options, list(dict.fromkeys(chosen)) or every, rest
+
+
+def peer_methods(options: argparse.Namespace, case: Case) -> list[str]:
+    return [each for each in options.peer or [] if each != "compile" or case.name not in options.uncompiled]
 
 
 def print_row(label: str, cells: list[str], device: str) -> None:
@@ -144,11 +156,12 @@ def main() -> int:
         extra_arguments += ["--device", options.device]
     with tempfile.TemporaryDirectory() as folder:
         device = models.torch_device(options.device)
-        prepared = prepare_all(cases, device, options.peer or [], options.work or Path(folder))
+        methods = {case: peer_methods(options, case) for case in cases}
+        prepared = prepare_all(methods, device, options.work or Path(folder))
         print_row("case", COLUMNS, "device")
         passed = [(each, ms) for each in prepared if (ms := measure(each, extra_arguments, options.keep))]
     print_means({each.case: each.peer_ms / ms for each, ms in passed if each.peer_ms})
-    compared = [each for each, _ in passed if each.peer_ms or not options.peer]
+    compared = [each for each, _ in passed if each.peer_ms or not methods[each.case]]
     return 0 if len(compared) == len(cases) else 1
 
 

@@ -158,10 +158,10 @@ def report_failures(jobs: dict[str, Future[None]]) -> None:
 
 
 def add_peer_times(
-    pool: ProcessPoolExecutor, processes: int, ready: list[Prepared], methods: list[str]
+    pool: ProcessPoolExecutor, processes: int, ready: list[Prepared], methods: dict[Case, list[str]]
 ) -> None:
-    in_order = sorted(ready, key=lambda each: list(NETWORKS).index(each.case.name))
-    captures = {str(each.case): pool.submit(capture_peer, each.case, methods) for each in in_order}
+    cases = sorted((each.case for each in ready), key=lambda case: list(NETWORKS).index(case.name))
+    captures = {str(case): pool.submit(capture_peer, case, methods[case]) for case in cases if methods[case]}
     # These take up the cores that fall idle while the slowest captures finish.
     compilations = [pool.submit(compile_netrun, each) for each in ready if each.case.name in SURVEY]
     report_failures(captures)
@@ -173,22 +173,28 @@ def add_peer_times(
         each.peer_ms = times.get(each.case)
 
 
-def prepare_all(cases: list[Case], device: str, methods: list[str], root: Path) -> list[Prepared]:
-    """Those that PyTorch could run. What `root` already has for a case is used again."""
-    every = [Prepared(case, root) for case in cases]
+def prepare_all(methods: dict[Case, list[str]], device: str, root: Path) -> list[Prepared]:
+    """Takes the peer's methods for each case, and returns the cases that PyTorch could run.
+
+    What `root` already has for a case is used again.
+    """
+    has_peer = any(methods.values())
+    every = [Prepared(case, root) for case in methods]
     missing = defaultdict(list)
     for prepared in every:
         if not prepared.error_file.exists():
             missing[prepared.case.name].append(prepared)
+    if not missing and not has_peer:
+        return every
 
     spawn = multiprocessing.get_context("spawn")
-    processes = min(len(cases), len(os.sched_getaffinity(0)))
-    shared = spawn.Lock(), spawn.Barrier(processes), bool(methods)
+    processes = min(len(every) if has_peer else len(missing), len(os.sched_getaffinity(0)))
+    shared = spawn.Lock(), spawn.Barrier(processes), has_peer
     with ProcessPoolExecutor(processes, spawn, start_worker, shared) as pool:
         # A pool starts a process only when all others are busy.
         wait([pool.submit(wait_for_everyone) for _ in range(processes)])
         report_failures({name: pool.submit(write_files, each, device) for name, each in missing.items()})
         ready = [prepared for prepared in every if prepared.error_file.exists()]
-        if methods:
+        if has_peer:
             add_peer_times(pool, processes, ready, methods)
     return ready
