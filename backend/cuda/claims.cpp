@@ -7,6 +7,7 @@
 #include "backend/cuda/last_axis.h"
 #include "ir/calls.h"
 #include "ir/packed_rows.h"
+#include "ir/slices.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -45,12 +46,22 @@ bool is_norm_part(const ir::Graph& graph, const ir::Node& call) {
   return is_fusable_norm(graph, call) || ir::as_row_statistics(call) || ir::as_row_moments(graph, call);
 }
 
+/// Whether each part would start at an aligned address, in a type that our own convolutions take.
+bool can_lie_in_place(const ir::Graph& graph, const ir::Node& concatenation) {
+  const Type type = graph.values[concatenation.outputs[0]].type;
+  const auto fills_vectors = [&](ir::ValueId part) {
+    return graph.values[part].shape[1].value() * size_of(type) % row_alignment == 0;
+  };
+  return size_of(type) == 2 &&
+         std::all_of(concatenation.inputs.begin(), concatenation.inputs.end() - 1, fills_vectors);
+}
+
 /// Whether `value` is a convolution's result, perhaps after formulas that keep its shape.
 bool follows_convolution(const ir::Graph& graph, ir::ValueId value) {
   const ir::Uses uses(graph);
   while (uses.producer(value) >= 0) {
     const ir::Node& node = graph.nodes[uses.producer(value)];
-    if (node.as<ir::Formula>() == nullptr) return ir::as_conv(graph, node).has_value();
+    if (node.as<ir::Formula>() == nullptr) return ir::as_conv(graph, node) || ir::is_concatenation(node);
     const auto main = std::ranges::find_if(node.inputs, [&](ir::ValueId input) {
       return graph.values[input].shape == graph.values[value].shape;
     });
@@ -72,6 +83,8 @@ std::optional<CallLayouts> claim_call(const ir::Graph& graph, const ir::Node& ca
   if (!sums_bytes && type != Type::f32 && type != Type::f16 && type != Type::bf16) return std::nullopt;
   if (ir::as_matmul(graph, call)) return layouts_by(ir::padded_rows, graph, call);
   if (ir::as_conv(graph, call)) return layouts_by(ir::channels_last, graph, call);
+  if (target.is_hopper() && ir::is_concatenation(call) && can_lie_in_place(graph, call))
+    return layouts_by(ir::channels_last, graph, call);
   if (target.is_hopper() && is_fusable_attention(graph, call)) return attention_layouts(call);
   if (target.is_hopper() && is_norm_part(graph, call))
     return CallLayouts{.inputs = std::vector<ir::Layout>(call.inputs.size())};

@@ -180,6 +180,11 @@ std::vector<Tensor> run_step(Device& device, const Step& step, const Tactic& tac
   const Launch launch = tactic.bind(bindings, *stream);
   launch();
   if (memory.take_fault()) throw fault_of(step);
+  for (const ir::ValueId output : alone.outputs) {
+    const ir::Value& value = region.values[output];
+    if (ir::is_slice(value.layout) && !has_poison_between_pixels(memory.read_raw(output), value))
+      throw std::logic_error("tactic '" + tactic.name + "' writes over the neighbours of a slice");
+  }
   clear_dead_rows(region, alone.inputs, alone.outputs, memory, *stream);
   return read_all(memory, alone.outputs);
 }

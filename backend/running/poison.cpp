@@ -18,4 +18,14 @@ Tensor pack_with_poisoned_padding(const Tensor& tensor, const ir::Layout& layout
   return buffer;
 }
 
+bool has_poison_between_pixels(const Tensor& buffer, const ir::Value& slice) {
+  const std::size_t pitch = ir::slice_pitch(slice.layout) * size_of(slice.type);
+  const ir::Layout alone = ir::slice_of(ir::compact(slice.layout), slice.shape[1].value());
+  const std::size_t own = ir::slice_pitch(alone) * size_of(slice.type);
+  for (std::size_t byte = 0; byte < buffer.bytes(); ++byte) {
+    if (byte % pitch >= own && buffer.data()[byte] != poison) return false;
+  }
+  return true;
+}
+
 }  // namespace netrun::backend

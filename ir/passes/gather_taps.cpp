@@ -136,7 +136,8 @@ Graph gather_taps(const Graph& graph) {
   Graph result = graph;
   for (std::size_t position = 0; position < graph.nodes.size(); ++position) {
     const std::optional<Conv> conv = as_conv(graph, graph.nodes[position]);
-    if (!conv || !wants_more_channels(graph, *conv)) continue;
+    const std::optional<Permit> permit = conv ? permit_of(graph.nodes[position]) : std::nullopt;
+    if (!conv || !wants_more_channels(graph, *conv) || (permit && permit->is_required)) continue;
     const std::vector<std::size_t> axes = axes_to_gather(*conv);
     if (axes.empty()) continue;
     const ValueId output = TapGatherer(result, graph.nodes[position], *conv, axes).add_convolution();

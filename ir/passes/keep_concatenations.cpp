@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ir/analysis.h"
 #include "ir/calls.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
@@ -15,16 +16,24 @@ using Runs = std::vector<ChannelRun>;
 /// Nested concatenations could otherwise double their runs at each level.
 constexpr std::size_t most_runs = 256;
 
+/// Whether the node makes an image of `input`, with the channels still on axis 1.
+bool keeps_channels(const Graph& graph, const Node& node, ValueId input) {
+  const auto* formula = node.as<Formula>();
+  if (formula == nullptr) return as_max_pool(graph, node).has_value();
+  const std::size_t rank = formula->indices.size();
+  return rank > 2 && any_node(formula->body, [&](const ExprNode& read) {
+           return read.op == Op::read && node.inputs[read.operand] == input &&
+                  read.arguments.size() == rank && read.arguments[1]->extent.uses(formula->indices[1]);
+         });
+}
+
 /// For each value, whether there is a convolution before it and after it, with only images on the way.
 struct Neighbours {
   std::vector<bool> follows;
   std::vector<bool> feeds;
 
   explicit Neighbours(const Graph& graph) : follows(graph.values.size()), feeds(graph.values.size()) {
-    const auto passes_on = [&](const Node& node, ValueId input) {
-      return (node.as<Formula>() != nullptr || as_max_pool(graph, node)) &&
-             graph.values[input].shape.size() == graph.values[node.outputs[0]].shape.size();
-    };
+    const auto passes_on = std::bind_front(keeps_channels, std::cref(graph));
     for (const Node& node : graph.nodes) {
       const auto brings = [&](ValueId input) { return follows[input] && passes_on(node, input); };
       if (as_conv(graph, node) || std::ranges::any_of(node.inputs, brings)) follows[node.outputs[0]] = true;
@@ -105,6 +114,9 @@ Graph keep_concatenations(const Graph& graph, const KeepCall& keep_call) {
     return is_product(node) && (permit_of(node) || is_eight_bit_product(graph, node));
   };
   if (std::ranges::any_of(graph.nodes, is_quantized)) return graph;
+
+  const auto is_convolution = [&](const Node& node) { return is_call_of(node, "conv"); };
+  if (std::ranges::none_of(graph.nodes, is_convolution)) return graph;
 
   const Neighbours convolution(graph);
   std::vector<Runs> known(graph.values.size());

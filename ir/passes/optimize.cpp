@@ -5,12 +5,12 @@ namespace netrun::ir {
 
 Graph optimize(const Graph& graph, const KeepCall& keep_call, const ChooseProducts& choose) {
   // First, since a device may claim a product in 8 bits that it would not in the type that the script has.
-  Graph result = inline_calls(lower_quantizers(graph), keep_call);
+  Graph result = keep_concatenations(inline_calls(lower_quantizers(graph), keep_call), keep_call);
   result = narrow_rows(share_broadcasts(propagate_ranges(raise_calls(result, keep_call))));
   // Gathers all that follows a call into one formula, however it was spelt.
-  result = fuse_formulas(unflatten_rows(result));
+  result = orient_tails(fuse_formulas(unflatten_rows(result)));
   // Before constants are folded, so that a scaled kernel is rounded once.
-  result = fold_scales(flatten_patches(result));
+  result = fold_scales(gather_taps(flatten_patches(result)));
   // Kernels are quantized in their final form, and a norm cannot dissolve into a quantized one.
   result = quantize_by_ranges(merge_matmuls(result), choose);
   result = fold_constants(fold_norms(result));

@@ -33,6 +33,14 @@ __device__ Vector<Sum, kRunColumns> fragment_sums(const Sum (&sums)[kCount], int
   return run;
 }
 
+/// Clears the lanes of a result's last run that lie past its columns.
+template <int kKept, class T, int kLanes>
+__device__ Vector<T, kLanes> cut_run(Vector<T, kLanes> run, bool is_last) {
+#pragma unroll
+  for (int i = kKept; i < kLanes; ++i) run[i] = is_last ? T{} : run[i];
+  return run;
+}
+
 /// Holds a tile's `PerColumn`s in few registers: lane l keeps that of run l, and hands it out on demand.
 template <class Fused>
 class ColumnConstants {

@@ -203,7 +203,7 @@ TEST_CASE("a softmax or a norm is one general step") {
 TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
   TEST_CASE("general plans are right on the GPU") {
     const auto gpu = backend::cuda::open_device(0);
-    for (const char* name : {"residual", "inverted", "encoder", "decoder", "norms", "formulas"}) {
+    for (const char* name : {"residual", "inverted", "encoder", "decoder", "norms", "formulas", "joined"}) {
       SUBCASE(name) { check_ranges(name, gpu, 12, {"netrun"}); }
     }
     SUBCASE("libraries") { check_ranges("libraries", gpu, 6); }
@@ -218,7 +218,7 @@ TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
 
   TEST_CASE("every general tactic is right") {
     const auto gpu = backend::cuda::open_device(0);
-    for (const char* name : {"residual", "inverted", "encoder", "norms", "formulas"}) {
+    for (const char* name : {"residual", "inverted", "encoder", "norms", "formulas", "joined"}) {
       SUBCASE(name) {
         const backend::Engine engine(network(name), gpu, {.providers = {"netrun"}});
         engine.build_general();

@@ -8,6 +8,7 @@
 #include "backend/cuda/providers.h"
 #include "ir/analysis.h"
 #include "ir/parallel.h"
+#include "ir/slices.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -29,7 +30,8 @@ std::optional<Factor> depthwise_factor(const ir::Graph& region, const ir::Node& 
                 .images = conv->batch,
                 .axes = conv->axes,
                 .image_count = region.values[conv->input].shape[0],
-                .extents = conv->extents};
+                .extents = conv->extents,
+                .pitch = ir::slice_pitch(region.values[conv->input].layout)};
 }
 
 /// Whether `sum` adds up `shape`'s spatial axes, for the image and channel of the first two `indices`.

@@ -8,6 +8,7 @@
 
 #include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/codegen/scalars.h"
+#include "backend/cuda/target.h"
 #include "backend/packing.h"
 #include "ir/analysis.h"
 #include "ir/passes/editing.h"
@@ -70,9 +71,9 @@ class Coordinates {
  public:
   Coordinates(const ir::Shape& shape, std::int64_t columns, int column_axis, int lanes)
       : row_(ir::Symbol::index("row", floor_div(ir::volume(shape), columns))),
-        run_(ir::Symbol::index("run", columns / lanes)),
+        run_(ir::Symbol::index("run", ceil_div(columns, lanes))),
         lane_(ir::Symbol::index("lane", lanes)),
-        runs_(ir::Symbol::index("runs", columns / lanes + 1)),
+        runs_(ir::Symbol::index("runs", ceil_div(columns, lanes) + 1)),
         columns_(columns),
         column_axis_(column_axis) {}
 
@@ -90,7 +91,19 @@ class Coordinates {
   /// layers of all sizes share one compiled kernel.
   ir::Extent offset(const ir::Value& value, std::span<const ir::Extent> subscripts) const {
     const ir::Extent offset = ir::element_offset(value.layout, value.shape, subscripts);
-    return offset == row_ * columns_ + column() ? row_ * (runs_ * lane_.extent()) + column() : offset;
+    const bool is_dense = last_lanes() == 0 && offset == row_ * columns_ + column();
+    return is_dense ? row_ * (runs_ * lane_.extent()) + column() : offset;
+  }
+
+  /// How many lanes of the last run are columns; 0 if all are.
+  std::int64_t last_lanes() const { return columns_ % lane_.extent().value(); }
+
+  /// Negative in the lanes that lie beyond both the columns and the padding that `layout` has after them.
+  ir::Extent margin(const ir::Layout& layout) const {
+    const int multiple = layout.vector_axis == column_axis_ ? layout.lanes
+                         : layout.row_axis == column_axis_  ? layout.row_multiple
+                                                            : 1;
+    return ceil_div(columns_, multiple) * multiple - 1 - column();
   }
 
   void bind(Emitter& emitter) const {
@@ -107,6 +120,13 @@ class Coordinates {
   std::int64_t columns_;
   int column_axis_;
 };
+
+double operations_of(ir::Op op) {
+  if (op == ir::Op::literal || op == ir::Op::integer || op == ir::Op::convert) return 0;
+  const bool is_slow =
+      (op >= ir::Op::exp && op <= ir::Op::erf) || op == ir::Op::divide || op == ir::Op::power;
+  return is_slow ? 10 : 1;
+}
 
 /// Writes the members that load for the tail, and compute it.
 class TailWriter {
@@ -156,13 +176,6 @@ class TailWriter {
     std::vector<ir::Expr> reads;
     int registers = 0;
   };
-
-  static double operations_of(ir::Op op) {
-    if (op == ir::Op::literal || op == ir::Op::integer || op == ir::Op::convert) return 0;
-    const bool is_slow =
-        (op >= ir::Op::exp && op <= ir::Op::erf) || op == ir::Op::divide || op == ir::Op::power;
-    return is_slow ? 10 : 1;
-  }
 
   ir::Expr read_from(const Operand& operand, ir::ValueId value, const ir::Expr& read) {
     const int position = static_cast<int>(operands_.size());
@@ -237,7 +250,9 @@ class TailWriter {
     for (std::size_t i = 0; i < per_element_.reads.size(); ++i) {
       emitter.provide(per_element_.reads[i], fmt::format("per_element.value{}", i));
     }
-    const std::string result = emitter.compute(body_);
+    std::string result = emitter.compute(body_);
+    if (at_.last_lanes() > 0)
+      result = fmt::format("hopper::cut_run<{}>({}, run + 1 == runs)", at_.last_lanes(), result);
     return fmt::format(
         "__device__ auto compute(u32 row, u32 run, const Vector<{}, kLanes>& sums, const PerColumn& "
         "per_column,\n"
@@ -271,7 +286,7 @@ std::string compute_after_pool(const Product& product, std::span<const ir::Exten
   return emitter.compute(body);
 }
 
-std::string write_store(const Product& product, TensorTable& tensors, int lanes) {
+std::string store_result(const Product& product, TensorTable& tensors, int lanes) {
   const Operand output = tensors.operand(product.output);
   const ir::Shape& shape = output.value.shape;
   const Coordinates at(shape, product.columns, product.column_axis, lanes);
@@ -284,16 +299,56 @@ std::string write_store(const Product& product, TensorTable& tensors, int lanes)
   at.bind(emitter);
   const std::string values =
       product.after_pool ? compute_after_pool(product, at.subscripts(shape), emitter) : "values";
-  emitter.store(flattened(output), std::vector{at.offset(output.value, at.subscripts(shape))}, values);
-  std::string code = "[[maybe_unused]] const Fault fault{fault_flag, fault_code};\n" + emitter.code();
-  if (product.statistics) {
-    code += fmt::format("hopper::store_statistics<{}>({}, row, run, runs, values);\n",
-                        storage_name(output.value.type), tensors.operand(*product.statistics).pointer);
+  emitter.store(flattened(output), std::vector{at.offset(output.value, at.subscripts(shape))}, values,
+                std::vector{at.margin(output.value.layout)});
+  if (!product.statistics) return emitter.code();
+  return emitter.code() + fmt::format("hopper::store_statistics<{}>({}, row, run, runs, values);\n",
+                                      storage_name(output.value.type),
+                                      tensors.operand(*product.statistics).pointer);
+}
+
+/// From the run `seen` of the result.
+std::string store_sequel(const ir::Graph& region, const Product& product, TensorTable& tensors, int lanes) {
+  const Sequel& sequel = *product.sequel;
+  const ir::Shape& shape = region.values[product.output].shape;
+  const Coordinates at(shape, product.columns, product.column_axis, lanes);
+  std::vector<Operand> operands;
+  for (const ir::ValueId value : sequel.formula.operands)
+    operands.push_back(value == product.output ? Operand{} : tensors.operand(value));
+  Emitter emitter(operands, at.lane(), tensors.sizes());
+  at.bind(emitter);
+  ir::Inverse to = sequel.destination(at.subscripts(shape)).value();
+  to.margins.push_back(at.margin({}));
+  const ir::Expr body = left_to_store(ir::element_at(sequel.formula.formula, to.place));
+  for (const ir::Expr& read : ir::reads_of(body, sequel.source->operand)) emitter.provide(read, "seen");
+  emitter.store(tensors.operand(sequel.output), to.place, emitter.compute(body), to.margins);
+  return "{\n" + emitter.code() + "}\n";
+}
+
+std::string write_store(const ir::Graph& region, const Product& product, TensorTable& tensors, int lanes) {
+  const bool stores_result = !product.sequel || region.outputs.size() > 1;
+  std::string code;
+  if (product.sequel) {
+    // All readers of a stored result see it rounded, and a cast to fp8 was left to the store.
+    const Type type = region.values[product.output].type;
+    code += fmt::format("const auto seen = cast_lanes<{}, kLanes>(values);\n",
+                        stores_result || type == Type::fp8 ? storage_name(type) : "T");
+    code += store_sequel(region, product, tensors, lanes);
   }
+  if (stores_result) code += store_result(product, tensors, lanes);
   return fmt::format(
       "template <class T>\n__device__ void store(u32 row, u32 run, const Vector<T, kLanes>& values) const "
-      "{{\n{}}}\n",
+      "{{\n[[maybe_unused]] const Fault fault{{fault_flag, fault_code}};\n{}}}\n",
       code);
+}
+
+/// A sequel loads late, into registers that it needs only for a moment.
+void add_sequel_costs(const ir::Graph& region, const Sequel& sequel, FusedCode& code) {
+  code.column_registers += hopper::kRunColumns;
+  ir::visit(sequel.formula.formula.body,
+            [&](const ir::Expr& expr) { code.element_operations += operations_of(expr->op); });
+  if (region.outputs.size() > 1)
+    code.element_bytes += static_cast<double>(size_of(region.values[sequel.output].type));
 }
 
 std::string write_load_source(const BoundFormula& source, const Product& product, TensorTable& tensors) {
@@ -337,6 +392,15 @@ std::string write_load_pixel(const ir::Graph& region, const BoundFormula& source
       "__device__ Vector<{}, {}> load_pixel(u32 image, u32 y, u32 x) const {{\n"
       "[[maybe_unused]] const Fault fault{{fault_flag, fault_code}};\n{}return {{{{{}}}}};\n}}\n",
       type, pixel_channels, emitter.code(), channels);
+}
+
+/// The last run may overhang the columns, since a load never leaves its tensor. That pays if the result has
+/// padding, and so is stored in vectors. A check might fail there.
+int lanes_for(const ir::Graph& region, const Product& product, int run_columns) {
+  const ir::Layout& layout = region.values[product.output].layout;
+  const bool is_padded = layout.vector_axis == product.column_axis || layout.row_axis == product.column_axis;
+  const bool may_overhang = is_padded && !ir::has_op(product.tail.formula.body, ir::Op::checked_index);
+  return may_overhang || product.columns % run_columns == 0 ? run_columns : 1;
 }
 
 std::string end_of_struct(const FusedCode& code) {
@@ -383,8 +447,8 @@ std::vector<std::byte> FusedCode::bind(const Bindings& bindings, std::size_t ear
 
 std::optional<FusedCode> generate_tail(const ir::Graph& region, const Product& product, int run_columns,
                                        std::string_view name) {
-  const int lanes = product.columns % run_columns == 0 ? run_columns : 1;
-  FusedCode code{.runs = static_cast<unsigned>(product.columns / lanes)};
+  const int lanes = lanes_for(region, product, run_columns);
+  FusedCode code{.runs = static_cast<unsigned>(ceil_div(product.columns, lanes))};
   TensorTable tensors(region, code);
   code.text = fmt::format(
       "struct {} : hopper::FusedArguments {{\nstatic constexpr int kLanes = {};\nstatic constexpr u32 runs = "
@@ -393,7 +457,7 @@ std::optional<FusedCode> generate_tail(const ir::Graph& region, const Product& p
   code.text += TailWriter(region, product, tensors, lanes).write(code);
   if (std::ranges::count(region.outputs, product.output, &ir::Port::value) > 0) {
     code.element_bytes += static_cast<double>(size_of(region.values[product.output].type));
-    code.text += write_store(product, tensors, lanes);
+    code.text += write_store(region, product, tensors, lanes);
   }
   code.text += end_of_struct(code);
   if (code.tensors.size() > hopper::kMaxTensors) return std::nullopt;
@@ -405,17 +469,17 @@ std::optional<FusedCode> generate_fused(const ir::Graph& region, const Product& 
     return bound && ir::has_reduction(bound->formula.body);
   };
   if (reduces(product.tail) || reduces(product.prologue) || reduces(product.after_pool)) return std::nullopt;
-  const int lanes = product.columns % hopper::kRunColumns == 0 ? hopper::kRunColumns : 1;
-  FusedCode code{.runs = static_cast<unsigned>(product.columns / lanes)};
+  const int lanes = lanes_for(region, product, hopper::kRunColumns);
+  FusedCode code{.runs = static_cast<unsigned>(ceil_div(product.columns, lanes))};
   TensorTable tensors(region, code);
-  const Operand output = tensors.operand(product.output);
-  code.element_bytes = static_cast<double>(size_of(output.value.type));
+  code.element_bytes = static_cast<double>(size_of(region.values[product.output].type));
   if (product.statistics || !product.moments.empty())
     code.text = "#include \"kernels/hopper/statistics.cuh\"\n";
   code.text +=
       fmt::format("struct Fused : hopper::FusedArguments {{\nstatic constexpr int kLanes = {};\n", lanes);
   code.text += TailWriter(region, product, tensors, lanes).write(code);
-  code.text += write_store(product, tensors, lanes);
+  code.text += write_store(region, product, tensors, lanes);
+  if (product.sequel) add_sequel_costs(region, *product.sequel, code);
   if (pixel_channels > 0) {
     const BoundFormula source = product.prologue.value_or(identity_formula(region, product.factors[0].input));
     code.text += write_load_pixel(region, source, product, tensors, pixel_channels);

@@ -5,6 +5,7 @@
 
 #include "ir/analysis.h"
 #include "ir/packed_rows.h"
+#include "ir/slices.h"
 #include "kernels/hopper/arguments.cuh"
 
 namespace netrun::backend::cuda {
@@ -40,7 +41,8 @@ std::optional<Factor> conv_factor(const ir::Graph& region, const ir::Conv& conv)
                 .images = conv.batch,
                 .axes = conv.axes,
                 .image_count = region.values[conv.input].shape[0],
-                .extents = conv.extents};
+                .extents = conv.extents,
+                .pitch = ir::slice_pitch(region.values[conv.input].layout)};
 }
 
 std::optional<Factor> matmul_factor(const ir::Graph& region, const ir::Matmul& matmul) {
@@ -116,6 +118,23 @@ bool maps_in_place(const ir::Graph& region, const ir::Node& node, ir::ValueId va
              reads, [&](const auto& read) { return ir::reads_in_place(read, tail.formula.indices); });
 }
 
+/// False for the read of a pad or a concatenation, whose other elements no element of the source leads to.
+bool is_always_inside(const ir::Expr& read, const ir::Shape& shape) {
+  return !ir::has_op(ir::read(read->operand, read->type, shape, read->arguments), ir::Op::checked_index);
+}
+
+/// Whether each run of channels of a result of this `shape` stays together in the sequel's memory.
+bool keeps_runs(const ir::Graph& region, const Sequel& sequel, const ir::Shape& shape) {
+  const std::vector<ir::Symbol> indices = ir::make_indices(shape);
+  const ir::Symbol run = ir::Symbol::index("run", ir::ceil_div(shape[1], hopper::kRunColumns));
+  const ir::Symbol lane = ir::Symbol::index("lane", hopper::kRunColumns);
+  ir::Shape at(indices.begin(), indices.end());
+  at[1] = ir::Extent(run) * hopper::kRunColumns + lane;
+  const std::optional<ir::Inverse> to = sequel.destination(at);
+  const ir::Value& output = region.values[sequel.output];
+  return to && !(ir::element_offset(output.layout, output.shape, to->place) - lane).uses(lane);
+}
+
 /// Takes a region's nodes in order, and says whether each fits the pattern.
 class Matcher {
  public:
@@ -123,13 +142,13 @@ class Matcher {
 
   bool add(const ir::Node& node) {
     if (node.as<ir::Constant>() != nullptr) return true;
-    if (product_.after_pool || product_.statistics) return false;
+    if (product_.after_pool || product_.statistics || product_.sequel) return false;
     if (product_.pool) return node.as<ir::Formula>() != nullptr && add_after_pool(node);
     if (const auto live = ir::as_live_rows(node)) return add_live_rows(*live);
     if (const auto moments = ir::as_row_moments(region_, node)) return add_moments(*moments);
     if (const auto statistics = ir::as_row_statistics(node)) return add_statistics(*statistics);
     if (node.as<ir::Formula>() != nullptr)
-      return product_.factors.empty() ? add_prologue(node) : add_tail(node);
+      return product_.factors.empty() ? add_prologue(node) : add_tail(node) || add_sequel(node);
     if (const auto pool = ir::as_max_pool(region_, node)) return add_pool(*pool);
     const std::optional<Factor> factor = as_factor(region_, node);
     return factor && add_factor(*factor);
@@ -137,9 +156,7 @@ class Matcher {
 
   std::optional<Product> finish() {
     std::vector<Factor>& factors = product_.factors;
-    if (factors.empty() || region_.outputs.size() != (product_.statistics ? 2 : 1) ||
-        region_.outputs[0].value != product_.output)
-      return {};
+    if (factors.empty() || !has_all_results()) return {};
     const bool is_by_rows = factors[0].axes.empty() && !product_.prologue;
     if (!is_by_rows && (product_.statistics || !product_.moments.empty())) return {};
     const auto is_for_tail = [&](const ir::RowMoments& moments) {
@@ -196,6 +213,33 @@ class Matcher {
     return true;
   }
 
+  bool add_sequel(const ir::Node& node) {
+    const BoundFormula bound{*node.as<ir::Formula>(), node.inputs};
+    const std::vector<ir::Expr> reads = reads_of(bound, product_.output);
+    const Factor& conv = product_.factors[0];
+    if (reads.size() != 1 || conv.axes.empty() || conv.weights.element_bytes() == 1 ||
+        ir::has_reduction(bound.formula.body) || ir::has_op(bound.formula.body, ir::Op::checked_index) ||
+        !has_stored_operands(node))
+      return false;
+    const ir::Shape& shape = region_.values[product_.output].shape;
+    product_.sequel = {bound, reads[0], node.outputs[0]};
+    return is_always_inside(reads[0], shape) && keeps_runs(region_, *product_.sequel, shape);
+  }
+
+  bool has_all_results() const {
+    const std::vector<ir::Port>& results = region_.outputs;
+    if (product_.sequel && results.size() == 1) return results[0].value == product_.sequel->output;
+    return results.size() == (product_.statistics || product_.sequel ? 2 : 1) &&
+           results[0].value == product_.output;
+  }
+
+  /// Apart from the result so far.
+  bool has_stored_operands(const ir::Node& node) const {
+    return std::ranges::all_of(node.inputs, [&](ir::ValueId value) {
+      return value == product_.output || is_port(value) || ir::constant_of(region_, value) != nullptr;
+    });
+  }
+
   bool add_live_rows(const ir::LiveRows& live) {
     if (has_tail_ || product_.factors.empty() || live.input != product_.output) return false;
     product_.starts = live.starts;
@@ -221,11 +265,7 @@ class Matcher {
   }
 
   bool add_after_pool(const ir::Node& node) {
-    const auto is_stored = [&](ir::ValueId value) {
-      return value == product_.output || is_port(value) || ir::constant_of(region_, value) != nullptr;
-    };
-    if (!maps_in_place(region_, node, product_.output) || !std::ranges::all_of(node.inputs, is_stored))
-      return false;
+    if (!maps_in_place(region_, node, product_.output) || !has_stored_operands(node)) return false;
     product_.after_pool = {*node.as<ir::Formula>(), node.inputs};
     product_.output = node.outputs[0];
     return true;
@@ -242,9 +282,15 @@ class Matcher {
 
 }  // namespace
 
+std::optional<ir::Inverse> Sequel::destination(const ir::Shape& at) const {
+  const auto subscripts = ir::static_subscripts(source);
+  return subscripts ? ir::invert(formula.formula.indices, *subscripts, at) : std::nullopt;
+}
+
 Factor Factor::at(const ir::Dims& dims) const {
   Factor sized{input, output, weights, image_count.at(dims), axes};
   extents.resize(sized.axes, dims);
+  sized.pitch = pitch;
   return sized;
 }
 
@@ -314,7 +360,7 @@ bool is_exact(const Product& product) {
 }
 
 bool needs_gemm(const Product& product) {
-  return product.type == Type::f32 || product.factors[0].weights.bands;
+  return product.type == Type::f32 || product.factors[0].weights.bands || product.sequel;
 }
 
 bool pools_whole_runs(const ir::Graph& region, const Product& product) {

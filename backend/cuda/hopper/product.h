@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/calls.h"
+#include "ir/inverse.h"
 #include "kernels/hopper/arguments.cuh"
 
 namespace netrun::backend::cuda {
@@ -39,6 +40,8 @@ struct Factor {
   /// What `images` and `axes` are the typical values of.
   ir::Extent image_count;
   ir::WindowExtents extents;
+  /// From pixel to pixel of an input that is a slice, in elements; 0 for any other.
+  std::int64_t pitch = 0;
 
   /// With the numbers of one shape, and no extents.
   Factor at(const ir::Dims& dims) const;
@@ -53,6 +56,18 @@ struct Factor {
 struct BoundFormula {
   ir::Formula formula;
   std::vector<ir::ValueId> operands;
+};
+
+/// A formula whose every element reads another element of a convolution's result, and so can be stored as
+/// that is finished: the next block's norm and activation, or the interleaving of a transposed convolution.
+struct Sequel {
+  BoundFormula formula;
+  /// Its one read of that result.
+  ir::Expr source;
+  ir::ValueId output = -1;
+
+  /// Where the result's element `at` goes.
+  std::optional<ir::Inverse> destination(const ir::Shape& at) const;
 };
 
 /// A region that the tensor cores can compute: [prologue], the sum of one or two factors, tail, [pool,
@@ -73,6 +88,8 @@ struct Product {
   std::optional<ir::MaxPool> pool;
   /// Reads the pool's result in place, as a quantization does.
   std::optional<BoundFormula> after_pool;
+  /// Reads `output`, which then need not leave the region.
+  std::optional<Sequel> sequel;
   /// The tail reads these only at its own row, and they never reach memory.
   std::vector<ir::RowMoments> moments;
   /// The row statistics of `output`, which are the region's second result.
@@ -84,7 +101,7 @@ struct Product {
 
 /// Whether it is in true f32.
 bool is_exact(const Product& product);
-/// Whether it has what only `gemm` takes: groups, or f32.
+/// Whether it has what only `gemm` takes: groups, f32, or a sequel.
 bool needs_gemm(const Product& product);
 
 /// The first factor of a product and the axes of its pool, if it has one, at one shape.

@@ -9,6 +9,7 @@
 
 #include "backend/cuda/driver.h"
 #include "backend/cuda/hopper/weights.h"
+#include "ir/slices.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -33,6 +34,7 @@ bool fits_im2col(const ir::WindowAxis& axis, std::size_t axes) {
 }
 
 std::uint64_t pixel_bytes(const Factor& factor) {
+  if (factor.pitch > 0) return factor.pitch * factor.weights.element_bytes();
   return (factor.input_channels() * factor.weights.element_bytes() + row_alignment - 1) / row_alignment *
          row_alignment;
 }
@@ -114,7 +116,8 @@ bool can_load(const ir::Graph& region, const Factor& factor) {
   const int aligned_channels = row_alignment / factor.weights.element_bytes();
   const ir::Layout wanted = factor.axes.empty() ? ir::padded_rows(rank, aligned_channels)
                                                 : ir::channels_last(rank, aligned_channels);
-  return ir::same_storage(input.layout, wanted, input.shape) && is_within_limits(factor);
+  return ir::same_storage(compact(input.layout), wanted, input.shape) &&
+         factor.pitch == slice_pitch(input.layout) && is_within_limits(factor);
 }
 
 bool is_within_limits(const Factor& factor) {
