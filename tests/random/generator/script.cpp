@@ -79,7 +79,7 @@ std::string Script::format_for(const ir::Shape& shape, int percent) {
 Term Script::input(const ir::Shape& shape) {
   const std::string name = fresh_name();
   declarations_ += fmt::format("input {}: {}{}{}{}\n", name, type_, ir::to_string(shape),
-                               format_for(shape, is_image ? 65 : 10), states_ranges_ ? " @range(-4, 4)" : "");
+                               format_for(shape, is_image ? 65 : 10), states_ranges_ ? " @range(-6, 6)" : "");
   return terms_.emplace_back(Term{name, shape});
 }
 

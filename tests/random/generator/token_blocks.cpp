@@ -44,7 +44,9 @@ Term widened(Script& script, const Term& x) {
   const int features = script.channels(rows_of(x));
   Term y = dense(script, x, features);
   if (!script.dice.chance(25)) return y;
-  return script.let(fmt::format("{} * ({})", y, linear(script, x, features)), y.shape);
+  // Products of products would soon leave the range of 8-bit codes.
+  const char* bound = script.has_eight_bits() ? "tanh" : "";
+  return script.let(fmt::format("{} * {}({})", y, bound, linear(script, x, features)), y.shape);
 }
 
 Term by_head(Script& script, const Term& x, int heads, int size) {
