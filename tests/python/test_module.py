@@ -252,12 +252,6 @@ def test_stub_names_all_of_the_extension():
     assert declared == {name for scope in scopes for name in vars(scope) if not name.startswith("_")}
 
 
-def test_the_manual(tmp_path):
-    (tmp_path / "examples").symlink_to(EXAMPLES)
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/python.md").read_text("utf-8"), re.M | re.S)
-    python("-c", "\n".join(block for block in blocks if "cuda" not in block), cwd=tmp_path)
-
-
 @pytest.mark.gpu
 def test_the_manual_on_a_gpu():
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/python.md").read_text("utf-8"), re.M | re.S)

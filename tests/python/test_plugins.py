@@ -148,7 +148,7 @@ def test_the_manuals_class_with_another_standard_library_abi(netrun):
     page = (ROOT / "docs/plugins.md").read_text("utf-8")
     source = netrun.script(page.split("```cpp\n")[1].split("```")[0], "scale.cpp")
     compile_library(netrun, "g++", source, "-std=c++17", "-D_GLIBCXX_USE_CXX11_ABI=0")
-    script = netrun.script(page.split("```text\n")[1].split("```")[0])
+    script = netrun.script(page.split("# scale.net\n")[1].split("```")[0])
     results = netrun.evaluate(script, {"x": normal(4)}, ["y"], "--device", "cpu", "--plugin", "libmine.so")
     assert (results["y"] == 3 * normal(4)).all()
 
