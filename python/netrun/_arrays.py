@@ -4,7 +4,7 @@ The extension calls these. PyTorch and CuPy are imported only once one of their 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import ml_dtypes
@@ -74,6 +74,8 @@ class NumPy(Library):
         try:
             return array, array.__dlpack__(max_version=DLPACK_VERSION), None
         except BufferError:
+            if isinstance(value, Mapping):
+                raise TypeError("a mapping is not an array; give inputs by name to `run`") from None
             return self.export_unusual(array)
 
     def export_unusual(self, array: Any) -> Exported:

@@ -110,6 +110,8 @@ def test_inputs_go_by_position_or_by_name():
         engine(1, 2, 3)
     with pytest.raises(TypeError, match="'a' was given twice"):
         engine(1, a=2)
+    with pytest.raises(TypeError, match="give inputs by name to `run`"):
+        engine({"a": 5, "self": 3})
     with pytest.raises(nr.Error, match="input 'self' was not given"):
         engine(1)
     with pytest.raises(nr.Error, match="no input named 'c'"):
