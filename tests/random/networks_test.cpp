@@ -32,7 +32,7 @@ std::vector<Outcome> try_seeds(const Bench& bench, int count, const std::string&
 Coverage check_seeds(const Bench& bench, int count, const std::string& script = "") {
   Coverage coverage;
   for (int seed = 0; const Outcome& outcome : try_seeds(bench, count, script)) {
-    if (outcome.failure) FAIL_CHECK("seed ", seed, ": ", outcome.failure->message);
+    CHECK_MESSAGE(!outcome.failure, "seed ", seed, ": ", outcome.failure.value_or(Failure{}).message);
     coverage.add(outcome.steps);
     ++seed;
   }
