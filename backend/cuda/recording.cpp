@@ -7,23 +7,31 @@
 namespace netrun::backend::cuda {
 namespace {
 
+void begin_capture(CUstream stream) {
+  // Relaxed, since libraries load their kernels on first use, and other threads go on with their work.
+  check(driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED), "record a CUDA graph");
+}
+
+void drop_capture(CUstream stream) {
+  CUgraph graph = nullptr;
+  if (driver().cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS) driver().cuGraphDestroy(graph);
+}
+
 class GraphRecording final : public Recording {
  public:
   GraphRecording(std::shared_ptr<Context> context, std::shared_ptr<Queue> queue, std::vector<Launch> launches)
       : context_(std::move(context)), queue_(std::move(queue)), launches_(std::move(launches)) {
     const Context::Scope scope(*context_);
-    begin_segment();
+    begin_capture(queue_->native());
     queue_->on_interrupt = [this](const Launch& action) {
       end_segment(action);
-      begin_segment();
+      begin_capture(queue_->native());
     };
     try {
       launch_each();
     } catch (...) {
       queue_->on_interrupt = nullptr;
-      CUgraph graph = nullptr;
-      if (driver().cuStreamEndCapture(queue_->native(), &graph) == CUDA_SUCCESS)
-        driver().cuGraphDestroy(graph);
+      drop_capture(queue_->native());
       throw;
     }
     queue_->on_interrupt = nullptr;
@@ -75,12 +83,6 @@ class GraphRecording final : public Recording {
     Launch action;
   };
 
-  void begin_segment() {
-    // Relaxed, since libraries load their kernels on first use, and other threads go on with their work.
-    check(driver().cuStreamBeginCapture(queue_->native(), CU_STREAM_CAPTURE_MODE_RELAXED),
-          "record a CUDA graph");
-  }
-
   void end_segment(Launch action) {
     CUgraph handle = nullptr;
     check(driver().cuStreamEndCapture(queue_->native(), &handle), "record a CUDA graph");
@@ -119,6 +121,12 @@ class GraphRecording final : public Recording {
 };
 
 }  // namespace
+
+void rehearse(CUstream stream, const Launch& launch) {
+  begin_capture(stream);
+  const std::unique_ptr<CUstream_st, decltype(&drop_capture)> capture(stream, drop_capture);
+  launch();
+}
 
 std::unique_ptr<Recording> record_graphs(std::shared_ptr<Context> context, std::shared_ptr<Queue> queue,
                                          std::vector<Launch> launches) {

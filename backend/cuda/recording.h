@@ -13,4 +13,8 @@ namespace netrun::backend::cuda {
 std::unique_ptr<Recording> record_graphs(std::shared_ptr<Context> context, std::shared_ptr<Queue> queue,
                                          std::vector<Launch> launches);
 
+/// Captures `launch` and drops the result, so it runs nothing, and its addresses need not hold whole tensors.
+/// The stream's context must be current.
+void rehearse(CUstream stream, const Launch& launch);
+
 }  // namespace netrun::backend::cuda

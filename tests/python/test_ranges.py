@@ -110,3 +110,27 @@ def test_one_engine_runs_loops_and_stages_at_every_size(netrun, device):
             assert relative_error(np.load(netrun.folder / f"{name}.npy"), tensor) < 2e-3, name
     # Whatever is compiled goes into the cache.
     assert not list(cache.glob("kernels/*"))
+
+
+@pytest.mark.gpu
+def test_cudnn_serves_every_size_with_odd_channels(netrun):
+    """Its kernels then clear memory first, and planning tries them on a few bytes in place of the tensors."""
+    torch.manual_seed(0)
+    layers = [(15, 128, 1), (128, 114, 1), (114, 51, 3), (51, 40, 3), (40, 13, 1)]
+    model = torch.nn.Sequential(*(torch.nn.Conv2d(*layer) for layer in layers))
+    save_file(model.state_dict(), netrun.folder / "weights.safetensors")
+    pipe = " |> ".join(
+        f"Conv(w[{i}], {channels}, {window})" for i, (_, channels, window) in enumerate(layers)
+    )
+    script = netrun.script(f"""
+        dim batch in 1..4
+        dim width in 5..60
+        input x: f16[batch, 15, 9, width] @format(hwc8)
+        weights w = "weights.safetensors"
+        output y = x |> {pipe} @format(hwc8)
+    """)
+    options = "--device", "cuda", "--providers", "cudnn", "--tune-seconds", 0
+    netrun("build", script, "-o", "a.engine", "--precision", "f16", *options)
+    x = torch.randn(3, 15, 9, 37).half()
+    y = netrun.evaluate("a.engine", {"x": x.numpy()}, ["y"], *options)["y"]
+    assert relative_error(y, model(x.float()).detach()) < 2e-3
