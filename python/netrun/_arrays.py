@@ -148,7 +148,7 @@ class Torch(Library):
     def export(self, value: Any) -> Exported:
         tensor = value.resolve_neg()
         # Unlike `Tensor.__dlpack__`, it orders no streams.
-        return tensor, self.torch.to_dlpack(tensor), None
+        return tensor, self.torch.to_dlpack(tensor), None  # type: ignore[attr-defined]
 
     def maker(self, type_: str, shape: list[int], strides: list[int], gpu: int | None) -> Maker:
         empty, dtype = self.torch.empty_strided, self.dtypes[type_]
