@@ -37,6 +37,13 @@ struct Loop {
 
 bool is_sequence(const Value& value) { return value->kind == Definition::Kind::sequence; }
 
+/// Passes on a count or a condition, which may be null.
+Value checked_scalar(const Value& value) {
+  if (value && (is_sequence(value) || ir::volume(value.shape()).constant().value_or(1) != 1))
+    throw Error("a condition or a count needs exactly one element");
+  return value;
+}
+
 Code as_scalar(const Value& value) {
   return value.rank() == 0 ? value : call("reshape", {value, Integers{}});
 }
@@ -52,7 +59,7 @@ Round to_round(const std::vector<Value>& results, std::size_t first, std::size_t
     throw Error("its body has the wrong number of outputs");
   const auto start = results.begin() + static_cast<std::ptrdiff_t>(first);
   const auto middle = start + static_cast<std::ptrdiff_t>(carried);
-  return {first == 1 ? results[0] : Value(), {start, middle}, {middle, results.end()}};
+  return {first == 1 ? checked_scalar(results[0]) : Value(), {start, middle}, {middle, results.end()}};
 }
 
 /// The carried values and then the stacks; nothing unless `decide` tells, round by round, whether it goes on.
@@ -274,7 +281,7 @@ Code arrange_stack(const Value& rows, std::int64_t axis, bool is_reversed) {
 
 Code convert_loop(Operation& op, const BodyConverter& convert_body) {
   const Graph& body = op.graph("body");
-  Loop loop{op.optional_input(0), op.optional_input(1)};
+  Loop loop{checked_scalar(op.optional_input(0)), checked_scalar(op.optional_input(1))};
   for (std::size_t i = 2; i < op.input_count(); ++i)
     loop.carried.push_back(op.is_sequence(i) ? op.sequence(op.input_sequence(i)) : op.input(i));
   for (std::size_t i = 0; i < loop.carried.size(); ++i) {

@@ -308,7 +308,8 @@ std::optional<Function> standard_function(const Node& node, const Opsets& opsets
   std::optional<proto::FunctionProto> body;
   try {
     body = function_body(schema, node, inputs);
-  } catch (const std::runtime_error& error) {
+  } catch (const std::exception& error) {
+    // The library reports a node that it cannot define with exceptions of several types.
     throw Error(printable(error.what()));
   }
   if (!body) return std::nullopt;

@@ -70,7 +70,7 @@ Codes transposed_padding(Operation& op) {
                          (op.has("output_shape") ? wanted[wanted.size() - count + a] : whole);
       if (!cut.constant()) op.refuse("an output_shape for an open dimension");
       const std::int64_t total = std::max<std::int64_t>(cut.value(), 0);
-      extra[a] += total - cut.value();
+      extra[a] = (total - cut + extra[a]).value();
       before.push_back(mode == "SAME_UPPER" ? total / 2 : total - (total / 2));
       after.push_back(total - before.back());
     }
