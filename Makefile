@@ -50,10 +50,18 @@ test-threads: | env
 	OMP_NUM_THREADS=1 setarch -R build-threads/tests/embedding_test --test-case='threads:*' --test-suite-exclude=gpu
 
 sanitized: build-sanitized/build.ninja
-	$(BIN)/cmake --build build-sanitized -j $(JOBS) --target $(if $(filter all,$(TARGET)),test_programs,$(TARGET))
+	$(BIN)/cmake --build build-sanitized -j $(JOBS) --target $(if $(filter all,$(TARGET)),unit_tests fuzzers,$(TARGET))
 
+# Tests ask for more memory than there is, and expect a refusal.
+test-sanitized: export ASAN_OPTIONS = allocator_may_return_null=1:allow_addr2line=1
+test-sanitized: export UBSAN_OPTIONS = print_stacktrace=1:allow_addr2line=1
 test-sanitized: sanitized
 	$(BIN)/ctest --test-dir build-sanitized -j $(JOBS) --output-on-failure --no-tests=error
+
+# The command makes some of the seeds.
+fuzz: build
+	$(MAKE) sanitized TARGET=fuzzers
+	$(BIN)/python tests/fuzz/fuzz.py --jobs $(JOBS) $(ARGS)
 
 install: build
 	$(BIN)/cmake --install build --prefix "$(PREFIX)"

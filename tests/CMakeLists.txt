@@ -4,7 +4,9 @@ target_link_libraries(netrun_test_main PUBLIC doctest::doctest netrun_options)
 target_compile_definitions(netrun_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                                                    NETRUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+add_custom_target(unit_tests)
 add_custom_target(test_programs)
+add_dependencies(test_programs unit_tests)
 
 # One doctest program, `build/tests/NAME_test`, from the sources in the calling folder.
 function(netrun_test name)
@@ -14,7 +16,7 @@ function(netrun_test name)
   # This level compiles quickest, and the work is in the libraries.
   target_compile_options(${name}_test PRIVATE -Og)
   target_precompile_headers(${name}_test REUSE_FROM netrun_precompiled)
-  add_dependencies(test_programs ${name}_test)
+  add_dependencies(unit_tests ${name}_test)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
