@@ -175,7 +175,7 @@ Buffer FakeDevice::allocate(std::size_t bytes) {
   if (!runs) throw std::logic_error("a target has no memory");
   const std::scoped_lock lock(log.mutex);
   ++log.allocations;
-  Buffer buffer(static_cast<std::byte*>(std::aligned_alloc(256, bytes)), std::free);
+  Buffer buffer(static_cast<std::byte*>(std::aligned_alloc(block_alignment, align_block(bytes))), std::free);
   std::memset(buffer.get(), 0xff, bytes);
   return buffer;
 }
