@@ -103,7 +103,7 @@ void read(std::string_view input) {
 
 std::string mutate(std::string input, Random& random) {
   std::vector<Section> sections = unseal(input);
-  if (sections.empty()) return mutate_bytes(input);
+  if (sections.empty()) return mutate_bytes(std::move(input));
   const std::string start = input.substr(0, sizes_at);
   if (random.one_in(12)) return seal(start, mutate_text(index_of(sections), random), sections);
 

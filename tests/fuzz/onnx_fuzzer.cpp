@@ -167,7 +167,7 @@ void read(std::string_view input) {
 std::string mutate(std::string input, Random& random) {
   static ::onnx::ModelProto earlier;
   ::onnx::ModelProto model;
-  if (!model.ParseFromString(input) || !model.has_graph()) return mutate_bytes(input);
+  if (!model.ParseFromString(input) || !model.has_graph()) return mutate_bytes(std::move(input));
   Mutation(model, earlier, random).apply();
   if (random.one_in(16)) earlier = model;
   return model.SerializeAsString();
