@@ -7,8 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file
 from torch import nn
 
 EXPORTERS = ["torchscript", "dynamo"]
@@ -45,10 +43,11 @@ def load_in_order(model, repository):
     """timm's checkpoints hold the same tensors as torchvision's models, in timm's order and names."""
     import timm
 
-    source = timm.create_model(repository.split("/")[1].split(".")[0])
-    source.load_state_dict(load_file(hf_hub_download(repository, "model.safetensors")))
+    source = timm.create_model(repository.removeprefix("timm/"), pretrained=True)
     free = [(name.split(".")[-1], tensor) for name, tensor in source.state_dict().items()]
     for name, target in model.state_dict().items():
+        if not target.is_floating_point():
+            continue
         leaf = name.split(".")[-1].replace("layer_scale", "gamma")
         at = next(i for i, (other, x) in enumerate(free) if other == leaf and x.numel() == target.numel())
         target.copy_(free.pop(at)[1].reshape(target.shape))
@@ -77,8 +76,8 @@ def vision(name, shapes, checkpoint=None, opset=17, **options):
 
         model = torchvision.models.get_model(name, **options)
         if real and checkpoint:
-            load_in_order(model, checkpoint)
-        else:
+            load_in_order(model.backbone if is_dense else model, checkpoint)
+        if is_dense or not (real and checkpoint):
             settle(model, torch.randn(4, *shapes[0][1:]))
         return Picked(model, ["x"], ["out"]) if is_dense else model
 
@@ -135,10 +134,13 @@ CASES = {
     "mobilenet_v2": vision("mobilenet_v2", SCENES, "timm/mobilenetv2_100.ra_in1k", opset=9),
     "densenet121": vision("densenet121", IMAGES, "timm/densenet121.tv_in1k", opset=11),
     "convnext_tiny": vision("convnext_tiny", IMAGES, "timm/convnext_tiny.fb_in1k", opset=13),
+    "mobilenet_v3": vision("mobilenet_v3_large", IMAGES, "timm/mobilenetv3_large_100.ra_in1k", opset=14),
+    "resnet18": vision("resnet18", SCENES, "timm/resnet18.a1_in1k", opset=10),
+    "resnet34": vision("resnet34", IMAGES, "timm/resnet34.a1_in1k", opset=12),
     "shufflenet_v2": vision("shufflenet_v2_x0_5", IMAGES),
     "vit_b_32": vision("vit_b_32", IMAGES),
-    "swin_t": vision("swin_t", [IMAGES[1]] * 2),
-    "deeplabv3": vision("deeplabv3_mobilenet_v3_large", SCENES, weights_backbone=None),
+    "swin_t": vision("swin_t", [IMAGES[1]] * 2, "timm/swin_tiny_patch4_window7_224.ms_in1k"),
+    "deeplabv3": vision("deeplabv3_mobilenet_v3_large", SCENES, "timm/mobilenetv3_large_100.ra_in1k", weights_backbone=None),
     "r2plus1d_18": vision("r2plus1d_18", CLIPS),
     "bert": transformer(
         "BertModel", "google-bert/bert-base-uncased", {}, sentences, TEXT_AXES, ["last_hidden_state"]
