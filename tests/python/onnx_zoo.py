@@ -128,19 +128,21 @@ WHISPER_TINY = {
     for setting, value in [("layers", 4), ("attention_heads", 6), ("ffn_dim", 1536)]
 } | {"d_model": 384}
 
+MOBILENET_V3 = "timm/mobilenetv3_large_100.ra_in1k"
+
 CASES = {
     "resnet50": vision("resnet50", IMAGES, "timm/resnet50.a1_in1k"),
     "efficientnet_b0": vision("efficientnet_b0", IMAGES, "timm/efficientnet_b0.ra_in1k", opset=13),
     "mobilenet_v2": vision("mobilenet_v2", SCENES, "timm/mobilenetv2_100.ra_in1k", opset=9),
     "densenet121": vision("densenet121", IMAGES, "timm/densenet121.tv_in1k", opset=11),
     "convnext_tiny": vision("convnext_tiny", IMAGES, "timm/convnext_tiny.fb_in1k", opset=13),
-    "mobilenet_v3": vision("mobilenet_v3_large", IMAGES, "timm/mobilenetv3_large_100.ra_in1k", opset=14),
+    "mobilenet_v3": vision("mobilenet_v3_large", IMAGES, MOBILENET_V3, opset=14),
     "resnet18": vision("resnet18", SCENES, "timm/resnet18.a1_in1k", opset=10),
     "resnet34": vision("resnet34", IMAGES, "timm/resnet34.a1_in1k", opset=12),
     "shufflenet_v2": vision("shufflenet_v2_x0_5", IMAGES),
     "vit_b_32": vision("vit_b_32", IMAGES),
     "swin_t": vision("swin_t", [IMAGES[1]] * 2, "timm/swin_tiny_patch4_window7_224.ms_in1k"),
-    "deeplabv3": vision("deeplabv3_mobilenet_v3_large", SCENES, "timm/mobilenetv3_large_100.ra_in1k", weights_backbone=None),
+    "deeplabv3": vision("deeplabv3_mobilenet_v3_large", SCENES, MOBILENET_V3, weights_backbone=None),
     "r2plus1d_18": vision("r2plus1d_18", CLIPS),
     "bert": transformer(
         "BertModel", "google-bert/bert-base-uncased", {}, sentences, TEXT_AXES, ["last_hidden_state"]
