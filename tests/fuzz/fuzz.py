@@ -23,7 +23,7 @@ ENVIRONMENT = {
     # As the system's does, the allocator refuses a tensor that is too large. Libraries that are built without
     # the sanitizer do not tell it how full their containers are.
     "ASAN_OPTIONS": "allocator_may_return_null=1:max_allocation_size_mb=256:detect_container_overflow=0"
-    ":quarantine_size_mb=32:malloc_context_size=0:allow_addr2line=1",
+    ":quarantine_size_mb=32:malloc_context_size=2:allow_addr2line=1",
     "UBSAN_OPTIONS": "print_stacktrace=1:allow_addr2line=1",
     "OMP_NUM_THREADS": "1",
 }
