@@ -23,7 +23,8 @@ def build_with_room_for(netrun, size, handler):
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
-    env = os.environ | {"NETRUN_CACHE_DIR": "out/cache"}
+    # Reloading would write an engine of its own first.
+    env = os.environ | {"NETRUN_CACHE_DIR": "out/cache", "NETRUN_RELOAD": ""}
     return subprocess.run(
         [BINARY, *BUILD], cwd=netrun.folder, env=env, preexec_fn=limit, capture_output=True, check=False
     )
