@@ -1,5 +1,6 @@
 #include "backend/aliases.h"
 
+#include <algorithm>
 #include <numeric>
 #include <optional>
 

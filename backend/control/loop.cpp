@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "backend/control/routine.h"
 #include "backend/operands.h"

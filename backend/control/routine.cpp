@@ -1,6 +1,7 @@
 #include "backend/control/routine.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backend/cache.h"
 #include "backend/dimensions.h"
