@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
+#include "ir/analysis.h"
 #include "ir/control.h"
+#include "ir/elements.h"
 #include "ir/evaluator.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
@@ -46,22 +49,23 @@ std::optional<Tensor> existing_tensor(const Graph& graph, const Uses& uses, Valu
 
 /// Adds a value with the largest magnitude in each row of a kernel.
 ValueId add_row_peaks(Graph& graph, ValueId kernel) {
-  const Formula element = conversion_of(graph, kernel, Type::f32);
+  const Formula element = conversion_of(graph, kernel, compute_type(graph.values[kernel].type));
   const std::vector<Symbol> across(element.indices.begin() + 1, element.indices.end());
   return add_formula(graph,
                      {{element.indices[0]}, reduce(Op::reduce_max, across, unary(Op::abs, element.body))});
 }
 
-/// Whether f16 holds a kernel without overflow, and with its typical elements above the subnormal range.
-bool fits_f16(const Tensor& row_peaks) {
-  constexpr float least_peak = 0x1p-12F;
-  constexpr float largest_f16 = 65504;
-  float peak = 0;
-  for (const float row : row_peaks.elements<float>()) {
+/// Whether `type` holds a kernel without overflow, and with its typical elements above the subnormal range.
+bool fits(Type type, const Tensor& row_peaks) {
+  const double least_normal = type == Type::f16   ? 0x1p-14
+                              : type == Type::f64 ? std::numeric_limits<double>::min()
+                                                  : std::numeric_limits<float>::min();
+  double peak = 0;
+  for (const double row : row_peaks.elements<double>()) {
     if (std::isnan(row)) return false;
     peak = std::max(peak, row);
   }
-  return peak == 0 || (peak >= least_peak && peak <= largest_f16);
+  return peak == 0 || (peak >= 4 * least_normal && std::isfinite(rounded_to(type, peak)));
 }
 
 }  // namespace
@@ -88,19 +92,29 @@ std::vector<Tensor> evaluate_constants(const Graph& graph, const std::vector<Wan
 }
 
 std::set<int> spoilt_kernels(Graph graph, const std::map<int, ValueId>& kernels) {
-  std::vector<int> keys;
   std::vector<WantedConstant> peaks;
-  for (const auto& [key, kernel] : kernels) {
-    if (graph.values[kernel].type != Type::f16) continue;
-    keys.push_back(key);
-    peaks.push_back({add_row_peaks(graph, kernel), Type::f32});
-  }
+  for (const auto& [key, kernel] : kernels) peaks.push_back({add_row_peaks(graph, kernel), Type::f64});
   const std::vector<Tensor> tensors = evaluate_constants(graph, peaks);
   std::set<int> spoilt;
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (!fits_f16(tensors[i])) spoilt.insert(keys[i]);
+  for (std::size_t i = 0; const auto& [key, kernel] : kernels) {
+    if (!fits(graph.values[kernel].type, tensors[i++])) spoilt.insert(key);
   }
   return spoilt;
+}
+
+std::set<int> unbounded_factors(Graph graph, const std::multimap<int, Expr>& factors) {
+  std::vector<WantedConstant> tables;
+  for (const auto& [key, factor] : factors) {
+    const std::set<Symbol> symbols = free_symbols(factor);
+    tables.push_back({add_formula(graph, formula_over({symbols.begin(), symbols.end()}, factor)), Type::f32});
+  }
+  const std::vector<Tensor> tensors = evaluate_constants(graph, tables);
+  std::set<int> unbounded;
+  for (std::size_t i = 0; const auto& [key, factor] : factors) {
+    if (!std::ranges::all_of(tensors[i++].elements<float>(), [](float x) { return std::isfinite(x); }))
+      unbounded.insert(key);
+  }
+  return unbounded;
 }
 
 }  // namespace netrun::ir

@@ -18,7 +18,11 @@ struct WantedConstant {
 /// One that only renames or reshapes a `Constant` shares its elements.
 std::vector<Tensor> evaluate_constants(const Graph& graph, const std::vector<WantedConstant>& wanted);
 
-/// The keys of the kernels that are f16, and that it would spoil by overflow or underflow.
+/// The keys of the kernels that are not finite, or that their type would spoil by overflow or underflow.
 std::set<int> spoilt_kernels(Graph graph, const std::map<int, ValueId>& kernels);
+
+/// The keys of the factors that are not finite throughout. Spread over the terms of a sum, such a factor
+/// would give NaN in place of an infinity. Each is an open expression on constants, and follows no dimension.
+std::set<int> unbounded_factors(Graph graph, const std::multimap<int, Expr>& factors);
 
 }  // namespace netrun::ir

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 #include <unordered_map>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "ir/analysis.h"
 #include "ir/elements.h"
 #include "ir/passes/arithmetic.h"
+#include "ir/passes/constants.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/quantize.h"
 #include "ir/quantization.h"
@@ -81,10 +83,18 @@ class ScaleMerger {
     return done_[node] = result;
   }
 
+  /// All that `merged` has multiplied terms by.
+  const std::vector<Expr>& scales() const { return scales_; }
+
  private:
   bool is_sums(const ExprNode& node) const { return node.op == Op::read && sums_.contains(node.operand); }
   bool is_constant(const Expr& node) const {
     return reads_only_constants(constant_, node) && is_safe_anywhere(graph_, node);
+  }
+  /// A scale is checked before it is trusted, so its extents must be known.
+  bool is_scale(const Expr& node) const {
+    const auto is_fixed = [](const Symbol& index) { return index.extent().constant().has_value(); };
+    return is_constant(node) && std::ranges::all_of(free_symbols(node), is_fixed);
   }
   bool is_shared(const Expr& node) const { return shared_.contains(node.get()); }
 
@@ -137,11 +147,10 @@ class ScaleMerger {
     } else if (may_open && (node->op == Op::add || node->op == Op::subtract)) {
       descend(arguments[0], scale);
       descend(arguments[1], node->op == Op::add ? scale : unary(Op::negate, scale));
-    } else if (may_open && node->op == Op::multiply &&
-               (is_constant(arguments[1]) || is_constant(arguments[0]))) {
-      const int side = is_constant(arguments[1]) ? 1 : 0;
+    } else if (may_open && node->op == Op::multiply && (is_scale(arguments[1]) || is_scale(arguments[0]))) {
+      const int side = is_scale(arguments[1]) ? 1 : 0;
       descend(arguments[1 - side], scaled(arguments[side], scale));
-    } else if (may_open && node->op == Op::divide && is_constant(arguments[1])) {
+    } else if (may_open && node->op == Op::divide && is_scale(arguments[1])) {
       descend(arguments[0], binary(Op::divide, scale, convert(arguments[1], Type::f32)));
     } else {
       affine.others.push_back({node, scale});
@@ -162,8 +171,11 @@ class ScaleMerger {
   /// The shift joins the first term, so that each term is one multiply-add.
   Expr assembled(const Affine& affine) {
     std::vector<Expr> terms;
-    for (const auto& [sums, scale] : affine.sums) terms.push_back(scaled(sums, scale));
-    for (const Affine::Term& term : affine.others) terms.push_back(scaled_term(term));
+    for (const auto& [sums, scale] : affine.sums) terms.push_back(scaled(sums, scales_.emplace_back(scale)));
+    for (const Affine::Term& term : affine.others) {
+      scales_.push_back(term.scale);
+      terms.push_back(scaled_term(term));
+    }
     if (affine.shift) terms.insert(terms.begin() + (terms.empty() ? 0 : 1), affine.shift);
     Expr total;
     for (const Expr& term : terms) accumulate(total, term);
@@ -175,6 +187,7 @@ class ScaleMerger {
   const std::set<ValueId>& sums_;
   std::set<const ExprNode*> shared_;
   std::unordered_map<Expr, Expr> done_;
+  std::vector<Expr> scales_;
 };
 
 }  // namespace
@@ -187,11 +200,16 @@ Graph merge_scales(const Graph& graph) {
   if (sums.empty()) return graph;
   Graph result = graph;
   const std::vector<bool> constant = constant_values(graph);
-  for (Node& node : result.nodes) {
+  std::multimap<int, Expr> scales;
+  for (int position = 0; position < std::ssize(graph.nodes); ++position) {
+    Node& node = result.nodes[position];
     if (node.as<Formula>() == nullptr || constant[node.outputs[0]]) continue;
     const auto [indices, body] = open_formula(node);
-    close_formula(node, {indices, ScaleMerger(graph, constant, sums, body).merged(body)});
+    ScaleMerger merger(graph, constant, sums, body);
+    close_formula(node, {indices, merger.merged(body)});
+    for (const Expr& scale : merger.scales()) scales.emplace(position, scale);
   }
+  for (const int position : unbounded_factors(graph, scales)) result.nodes[position] = graph.nodes[position];
   return remove_copies(result);
 }
 
