@@ -31,6 +31,13 @@ struct Trial {
   double change_us = 0;
 };
 
+/// What the options rule out, for a network and for the bodies in it.
+struct Restrictions {
+  /// Empty allows all.
+  std::span<const std::string> providers;
+  std::optional<std::size_t> max_workspace;
+};
+
 /// How an engine plans. A callback may be empty, and runs on the thread that asked for the plan.
 struct Options {
   /// The providers that may be used; empty allows all.
@@ -59,6 +66,7 @@ struct Options {
   std::function<void(const Trial&)> on_trial;
   std::function<void(std::string_view)> on_log;
 
+  Restrictions restrictions() const { return {providers, max_workspace}; }
   void report_progress(std::string_view stage, std::size_t done, std::size_t total) const {
     if (on_progress) on_progress(stage, done, total);
   }

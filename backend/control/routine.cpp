@@ -88,7 +88,7 @@ std::vector<Body> plan_body(const Step& step, ir::Graph body, const BodyPlanner&
   body.dimensions = dimensions_for(body, step.region);
   const auto source = std::make_shared<const ir::Graph>(std::move(body));
   const ir::Graph graph = lower(*source, planner.device);
-  const Alternatives alternatives = find_alternatives(graph, planner.device, planner.providers);
+  const Alternatives alternatives = find_alternatives(graph, planner.device, planner.restrictions);
   const Choices choices(alternatives, /*count_startup=*/false);
   std::vector<std::vector<Pick>> all = vary(choices, variants);
   if (auto picks = without_libraries(choices); picks && std::ranges::count(all, *picks) == 0)

@@ -52,21 +52,24 @@ class StagePlans {
 
 /// Each plan of a network makes its stage anew, yet all of them should share its weights and its plans.
 std::shared_ptr<StagePlans> plans_for(const ir::Graph& body, const BodyPlanner& planner) {
-  using Key = std::tuple<ir::Symbol, std::string, std::vector<const void*>, std::vector<std::string>>;
+  using Key = std::tuple<ir::Symbol, std::string, std::vector<const void*>, std::vector<std::string>,
+                         std::optional<std::size_t>>;
   static std::mutex mutex;
   static std::map<Key, std::weak_ptr<StagePlans>> shared;
 
-  const std::vector<std::string> providers(planner.providers.begin(), planner.providers.end());
+  const auto& [providers, max_workspace] = planner.restrictions;
+  const Options options{.providers = {providers.begin(), providers.end()}, .max_workspace = max_workspace};
   std::vector<const void*> addresses{&planner.device};
   add_constants(body, addresses);
-  const Key key{body.dimensions.front().symbol, ir::fingerprint(body), addresses, providers};
+  const Key key{body.dimensions.front().symbol, ir::fingerprint(body), addresses, options.providers,
+                max_workspace};
   const std::scoped_lock lock(mutex);
   std::erase_if(shared, [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<StagePlans> plans = shared[key].lock();
   if (!plans) {
     // The plan that holds the tactic owns the device, and only a bound tactic changes it.
     const std::shared_ptr<Device> device(std::shared_ptr<Device>(), const_cast<Device*>(&planner.device));
-    shared[key] = plans = std::make_shared<StagePlans>(body, device, Options{.providers = providers});
+    shared[key] = plans = std::make_shared<StagePlans>(body, device, options);
   }
   return plans;
 }
@@ -147,9 +150,10 @@ void add_stage_code(const ir::Graph& graph, const BodyPlanner& planner, Binaries
 
 }  // namespace
 
-Binaries prepare_stages(const Plan& plan, std::span<const std::string> providers) {
+Binaries prepare_stages(const Plan& plan, const Restrictions& restrictions) {
   Binaries binaries;
-  for (const PlannedStep& step : plan.steps) add_stage_code(step.region, {*plan.device, providers}, binaries);
+  for (const PlannedStep& step : plan.steps)
+    add_stage_code(step.region, {*plan.device, restrictions}, binaries);
   return binaries;
 }
 

@@ -202,7 +202,7 @@ Binaries Engine::general_code() const {
   if (!general) return {};
   const std::vector<std::shared_ptr<const Plan>> plans = general->make_all();
   Binaries binaries = compile_plans(plans, options_);
-  for (const auto& plan : plans) binaries.merge(prepare_stages(*plan, options_.providers));
+  for (const auto& plan : plans) binaries.merge(prepare_stages(*plan, options_.restrictions()));
   return binaries;
 }
 
@@ -298,7 +298,7 @@ Plan Engine::make_plan(ir::Graph lowered, const ir::Dims& dims, bool tuned) cons
   options_.report_progress("planning", 0, 1);
   Plan plan = follow_or_choose(std::move(lowered), dims, tuned);
   // An engine file has the code for those.
-  if (!stored_.empty()) prepare_stages(plan, options_.providers);
+  if (!stored_.empty()) prepare_stages(plan, options_.restrictions());
   options_.report_progress("planning", 1, 1);
   report_winners(plan, options_);
   return plan;
@@ -343,7 +343,7 @@ void Engine::save(const std::filesystem::path& path) const {
   ImageWriter images(file.data);
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (can_have_image(graph_)) file.images[i] = images.write(*all[i], compile_plan(*all[i], options_));
-    file.binaries.merge(prepare_stages(*all[i], options_.providers));
+    file.binaries.merge(prepare_stages(*all[i], options_.restrictions()));
   }
   write_engine_file(path, file);
 }

@@ -57,10 +57,10 @@ std::vector<Pair> uncrowded(std::vector<Pair> pairs) {
 
 class Merger {
  public:
-  Merger(const ir::Graph& graph, const Device& device, std::span<const std::string> providers)
+  Merger(const ir::Graph& graph, const Device& device, const Restrictions& restrictions)
       : graph_(graph),
         device_(device),
-        providers_(providers),
+        restrictions_(restrictions),
         regions_(graph),
         aliases_(find_aliases(graph)),
         root_of_(graph.nodes.size(), -1) {}
@@ -80,8 +80,9 @@ class Merger {
  private:
   Draft make_draft(std::vector<int> nodes) const {
     Draft draft{.unit = {.step = regions_.cut(nodes)}, .nodes = std::move(nodes)};
-    for (Tactic& tactic : offer_step(draft.unit.step, {device_, providers_})) {
-      if (!providers_.empty() && std::ranges::count(providers_, tactic.provider) == 0) continue;
+    const std::span<const std::string> providers = restrictions_.providers;
+    for (Tactic& tactic : offer_step(draft.unit.step, {device_, restrictions_})) {
+      if (!providers.empty() && std::ranges::count(providers, tactic.provider) == 0) continue;
       if (draft.unit.step.is_general() && !tactic.is_general) continue;
       draft.whole_us = std::min(draft.whole_us, tactic.estimated_us);
       draft.unit.tactics.push_back(std::move(tactic));
@@ -225,7 +226,7 @@ class Merger {
 
   const ir::Graph& graph_;
   const Device& device_;
-  std::span<const std::string> providers_;
+  Restrictions restrictions_;
   Regions regions_;
   Aliases aliases_;
   std::vector<Draft> drafts_;
@@ -254,10 +255,9 @@ void form_groups(Alternatives& alternatives) {
 
 }  // namespace
 
-Alternatives find_alternatives(const ir::Graph& graph, const Device& device,
-                               std::span<const std::string> providers,
+Alternatives find_alternatives(const ir::Graph& graph, const Device& device, const Restrictions& restrictions,
                                const std::function<void(Unit&)>& narrow) {
-  Alternatives alternatives = Merger(graph, device, providers).run();
+  Alternatives alternatives = Merger(graph, device, restrictions).run();
   if (narrow) std::ranges::for_each(alternatives.units, narrow);
   form_groups(alternatives);
   return alternatives;

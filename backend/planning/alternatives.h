@@ -1,10 +1,10 @@
 #pragma once
 
-#include <span>
 #include <string>
 #include <vector>
 
 #include "backend/device.h"
+#include "backend/options.h"
 
 namespace netrun::backend {
 
@@ -50,10 +50,9 @@ struct Alternatives {
 };
 
 /// Starts from a unit for each node that has to run, and merges a producer into its only consumer wherever
-/// the device offers a tactic for both together. Empty `providers` allow all. `narrow` may then take tactics
-/// from each unit, on the calling thread.
-Alternatives find_alternatives(const ir::Graph& graph, const Device& device,
-                               std::span<const std::string> providers,
+/// the device offers a tactic for both together. `narrow` may then take tactics from each unit, on the
+/// calling thread. Limiting the workspace is left to it, except in the stages that a run plans.
+Alternatives find_alternatives(const ir::Graph& graph, const Device& device, const Restrictions& restrictions,
                                const std::function<void(Unit&)>& narrow = {});
 
 }  // namespace netrun::backend

@@ -39,7 +39,7 @@ bool is_allowed(const Tactic& tactic, const Options& options) {
 Alternatives select_alternatives(const ir::Graph& graph, const ir::Dims& dims, const Device& device,
                                  const Options& options) {
   const ir::Graph shown = options.select ? with_constant_shapes(graph, dims) : ir::Graph{};
-  return find_alternatives(graph, device, options.providers, [&](Unit& unit) {
+  return find_alternatives(graph, device, options.restrictions(), [&](Unit& unit) {
     std::erase_if(unit.tactics, [&](const Tactic& tactic) { return !is_allowed(tactic, options); });
     if (options.select && !unit.tactics.empty())
       keep_selected(unit, options.select(dims, shown, fit_step(unit.step, dims), unit.tactics));

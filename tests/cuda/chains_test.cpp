@@ -34,7 +34,7 @@ std::vector<Case> chains_in(const ir::Graph& graph, const ir::Dims& dims,
                             const backend::cuda::Target& target) {
   const auto device = backend::cuda::open_target("sm_90");
   const backend::Alternatives alternatives = backend::find_alternatives(
-      backend::lower(graph, dims, *device), *device, std::array{std::string("netrun")});
+      backend::lower(graph, dims, *device), *device, {.providers = std::array{std::string("netrun")}});
   std::vector<Case> cases;
   for (const int root : alternatives.roots) {
     const Step& step = alternatives.units[root].step;

@@ -61,6 +61,20 @@ def test_workspace_is_capped(netrun):
     assert "limit on workspace" in netrun(*arguments, "--max-workspace", needed - 1, status=1).stderr
 
 
+def test_the_cap_covers_what_follows_an_extent_from_data(netrun):
+    script = netrun.script("""
+        input x: f32[4096, 64]
+        input count: i64[]
+        y = x[:count]
+        for i in range(3) while true { y = softmax(y, 0) + 1 }
+        output z = y
+    """)
+    inputs = netrun.save_inputs({"x": np.ones((4096, 64), np.float32), "count": np.int64(4001)})
+    arguments = ["run", script, *inputs, "--device", "cpu", "--max-workspace"]
+    assert "f32[4001, 64]" in netrun(*arguments, 10**8).stdout
+    assert "limit on workspace" in netrun(*arguments, 4001, status=1).stderr
+
+
 def test_the_cap_covers_a_general_loop_at_each_shape(netrun):
     script = netrun.script("""
         dim n in 1..4096
