@@ -134,6 +134,37 @@ void allow_for_ties(const ir::Graph& graph, std::span<const Tensor> inputs,
   }
 }
 
+/// Whether a step rounds values that devices may compute in other ways. What it only reads is the same on
+/// each, and so are the sums of an 8-bit product.
+bool quantizes_float_arithmetic(const ir::Graph& region) {
+  const auto is_product = [&](const ir::Node& node) { return ir::is_eight_bit_product(region, node); };
+  if (std::ranges::any_of(region.nodes, is_product)) return false;
+  const auto computes = [](const ir::Node& node) {
+    const auto* formula = node.as<ir::Formula>();
+    if (formula == nullptr) return node.as<ir::Constant>() == nullptr;
+    const std::optional<ir::Quantization> parts = ir::as_quantization(formula->body);
+    return !parts || ir::skip_float_conversions(parts->value)->op != ir::Op::read;
+  };
+  return std::ranges::any_of(region.nodes, computes);
+}
+
+/// For codes. Ties may be far more common than by chance: half of all means of two codes are one. So this
+/// counts them, in a band as wide as that of `expected_near_misses`.
+void allow_for_counted_ties(const ir::Graph& region, std::span<const Tensor> inputs,
+                            std::vector<Reference>& references) {
+  const auto holds_codes = [](const Reference& reference) { return reference.tolerance.near_misses > 0; };
+  if (std::ranges::none_of(references, holds_codes) || !quantizes_float_arithmetic(region)) return;
+  const auto shifted = [&](double steps) {
+    return evaluate_widened(with_shifted_codes(ir::widen_floats(region), steps), inputs);
+  };
+  const std::vector<Tensor> down = shifted(-reach_of_ties(region) / 2);
+  const std::vector<Tensor> up = shifted(reach_of_ties(region) / 2);
+  for (std::size_t i = 0; i < references.size(); ++i) {
+    std::int64_t& allowed = references[i].tolerance.near_misses;
+    if (holds_codes(references[i])) allowed = std::max(allowed, compare(down[i], up[i]).near_misses);
+  }
+}
+
 /// The sum of floats that `expr` is, apart from a constant factor; or null.
 ir::Expr as_scaled_sum(ir::Expr expr) {
   const auto is_scaling = [&] {
@@ -195,6 +226,7 @@ std::vector<Reference> step_reference(const ir::Graph& region, std::span<const T
     if (type != compute_type(type)) allow_for(references[i].tensor.to(type), 1, references[i]);
   }
   allow_for_ties(region, inputs, references);
+  allow_for_counted_ties(region, inputs, references);
   for (std::size_t i = 0; i < references.size(); ++i)
     allow_for_cancellation(region, inputs, i, references[i]);
   return references;
