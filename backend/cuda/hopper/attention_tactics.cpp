@@ -4,13 +4,13 @@
 #include <iterator>
 
 #include "backend/cuda/codegen/emitter.h"
+#include "backend/cuda/family.h"
 #include "backend/cuda/hopper/attention.h"
 #include "backend/cuda/hopper/attention_tiling.h"
-#include "backend/cuda/hopper/family.h"
 #include "backend/cuda/hopper/fused_code.h"
-#include "backend/cuda/hopper/occupancy.h"
 #include "backend/cuda/hopper/placed_view.h"
 #include "backend/cuda/launch.h"
+#include "backend/cuda/occupancy.h"
 #include "backend/cuda/providers.h"
 #include "kernels/hopper/attention_arguments.cuh"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cuda/hopper/occupancy.h"
+#include "backend/cuda/occupancy.h"
 #include "kernels/hopper/attention_arguments.cuh"
 
 namespace netrun::backend::cuda {

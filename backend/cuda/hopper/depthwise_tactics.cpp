@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "backend/cuda/codegen/emitter.h"
+#include "backend/cuda/family.h"
 #include "backend/cuda/hopper/chain.h"
 #include "backend/cuda/hopper/depthwise_tiling.h"
-#include "backend/cuda/hopper/family.h"
 #include "backend/cuda/hopper/source.h"
 
 namespace netrun::backend::cuda {

@@ -8,7 +8,7 @@
 #include <optional>
 #include <tuple>
 
-#include "backend/cuda/hopper/occupancy.h"
+#include "backend/cuda/occupancy.h"
 
 namespace netrun::backend::cuda {
 namespace {

@@ -4,26 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "backend/cuda/address.h"
 #include "backend/cuda/codegen/sizes.h"
 #include "backend/cuda/hopper/product.h"
 #include "backend/tactic.h"
 #include "kernels/hopper/arguments.cuh"
 
 namespace netrun::backend::cuda {
-
-/// Where a step finds one of its region's values when it is bound.
-struct Address {
-  enum class Kind : std::uint8_t { input, output, constant };
-
-  Kind kind = Kind::input;
-  std::size_t position = 0;
-
-  void* in(const Bindings& bindings) const;
-};
-
-Address input_address(const ir::Graph& region, ir::ValueId value);
-/// Of a port, or of a constant, which it appends to a tactic's `constants`.
-Address address_of(const ir::Graph& region, ir::ValueId value, std::vector<Packing>& constants);
 
 /// The `Fused` struct that `kernels/hopper/fragment.cuh` describes, generated for one product.
 struct FusedCode {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "backend/cuda/hopper/gemm_tiling.h"
-#include "backend/cuda/hopper/occupancy.h"
+#include "backend/cuda/occupancy.h"
 #include "kernels/hopper/arguments.cuh"
 
 // The constants are a least-squares fit to the tuner's trials (`netrun bench --verbose`) on an H100. They

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/cuda/hopper/family.h"
+#include "backend/cuda/family.h"
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/gemm_code.h"
 #include "backend/cuda/hopper/halo.h"

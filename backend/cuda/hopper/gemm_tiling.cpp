@@ -7,7 +7,7 @@
 #include <bit>
 #include <utility>
 
-#include "backend/cuda/hopper/occupancy.h"
+#include "backend/cuda/occupancy.h"
 #include "kernels/hopper/arguments.cuh"
 
 namespace netrun::backend::cuda {

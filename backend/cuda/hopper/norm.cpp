@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <bit>
 
-#include "backend/cuda/hopper/family.h"
+#include "backend/cuda/family.h"
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/live_row_count.h"
-#include "backend/cuda/hopper/occupancy.h"
+#include "backend/cuda/occupancy.h"
 #include "backend/cuda/providers.h"
 #include "backend/operands.h"
 #include "ir/analysis.h"

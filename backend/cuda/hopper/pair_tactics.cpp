@@ -4,13 +4,13 @@
 #include <cmath>
 
 #include "backend/cuda/codegen/emitter.h"
-#include "backend/cuda/hopper/family.h"
+#include "backend/cuda/family.h"
 #include "backend/cuda/hopper/fused_code.h"
-#include "backend/cuda/hopper/occupancy.h"
 #include "backend/cuda/hopper/source.h"
 #include "backend/cuda/hopper/tactics.h"
 #include "backend/cuda/hopper/weights.h"
 #include "backend/cuda/launch.h"
+#include "backend/cuda/occupancy.h"
 #include "ir/analysis.h"
 #include "kernels/hopper/pair_geometry.cuh"
 

@@ -8,11 +8,11 @@
 #include "backend/cuda/hopper/attention.h"
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/gemm_code.h"
-#include "backend/cuda/hopper/occupancy.h"
 #include "backend/cuda/hopper/placed_view.h"
 #include "backend/cuda/hopper/source.h"
 #include "backend/cuda/hopper/tactics.h"
 #include "backend/cuda/hopper/weights.h"
+#include "backend/cuda/occupancy.h"
 #include "backend/operands.h"
 #include "ir/analysis.h"
 

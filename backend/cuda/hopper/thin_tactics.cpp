@@ -5,9 +5,9 @@
 #include <map>
 
 #include "backend/cuda/codegen/emitter.h"
+#include "backend/cuda/family.h"
 #include "backend/cuda/hopper/chain.h"
-#include "backend/cuda/hopper/family.h"
-#include "backend/cuda/hopper/occupancy.h"
+#include "backend/cuda/occupancy.h"
 #include "ir/slices.h"
 
 namespace netrun::backend::cuda {

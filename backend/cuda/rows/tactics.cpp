@@ -5,11 +5,11 @@
 #include <bit>
 #include <cmath>
 
+#include "backend/cuda/address.h"
 #include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/codegen/scalars.h"
-#include "backend/cuda/hopper/family.h"
-#include "backend/cuda/hopper/fused_code.h"
-#include "backend/cuda/hopper/occupancy.h"
+#include "backend/cuda/family.h"
+#include "backend/cuda/occupancy.h"
 #include "backend/cuda/providers.h"
 #include "backend/cuda/rows/program.h"
 #include "backend/fitting.h"
