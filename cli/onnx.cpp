@@ -15,9 +15,7 @@ std::optional<Tensor> find_input(const std::vector<std::string>& words, const st
   const bool is_bare = word == words.end() && words.size() == 1 && std::filesystem::exists(words[0]);
   if (word == words.end() && !is_bare) return std::nullopt;
   const std::filesystem::path file = is_bare ? words[0] : word->substr(prefix.size());
-  const std::filesystem::path extension = file.extension();
-  const bool is_raw = extension == ".bin" || extension == ".dat" || extension == ".raw";
-  return is_raw ? std::nullopt : std::optional(load_tensor(file, name));
+  return is_raw_file(file) ? std::nullopt : std::optional(load_tensor(file, name));
 }
 
 }  // namespace

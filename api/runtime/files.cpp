@@ -21,6 +21,8 @@ Tensor pick_tensor(const std::filesystem::path& path, const std::string& name) {
 
 }  // namespace
 
+bool is_raw_file(const std::filesystem::path& path) { return api::kind_of(path) == api::FileKind::raw; }
+
 Tensor load_tensor(const std::filesystem::path& path, const std::string& name) {
   const api::FileKind kind = api::kind_of(path);
   if (kind == api::FileKind::npy) return io::read_npy(path);

@@ -242,7 +242,7 @@ def test_a_users_layers_supply_operators(netrun):
     assert_same(netrun.evaluate("out/model.net", {"x": x}, ["y"]), expected)
 
 
-@pytest.mark.parametrize("file", ["x.bin", "x.dat", "x.raw"])
+@pytest.mark.parametrize("file", ["x.bin", "x.dat", "x.raw", "X.BIN"])
 def test_a_raw_input_takes_its_shape_from_the_dimensions(netrun, file):
     (netrun.folder / "model.onnx").write_bytes(dense().SerializeToString())
     x = normal(1, 4)
