@@ -1,13 +1,5 @@
 // The one file that sees protobuf and the ONNX library.
 
-// Abseil would bring in GCC's SSE headers, which clang-tidy cannot parse.
-#ifdef __clang_analyzer__
-#undef __SSE__
-#undef __SSE2__
-#undef __SSE3__
-#undef __SSSE3__
-#endif
-
 #include <fmt/format.h>
 #include <netrun/error.h>
 #include <onnx/defs/attr_proto_util.h>

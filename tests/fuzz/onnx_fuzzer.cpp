@@ -1,11 +1,3 @@
-// Abseil would bring in GCC's SSE headers, which clang-tidy cannot parse.
-#ifdef __clang_analyzer__
-#undef __SSE__
-#undef __SSE2__
-#undef __SSE3__
-#undef __SSSE3__
-#endif
-
 #include <onnx/onnx_pb.h>
 
 #include <cstring>
