@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <netrun/checkpoint.h>
 #include <netrun/network.h>
 
 #include <variant>
@@ -85,6 +86,9 @@ Network Network::from_file(const std::filesystem::path& path, const ScriptOption
     std::vector<Diagnostic> warnings = api::refit_file(file, options);
     return Network({std::move(file), std::move(warnings)});
   }
+  if (is_checkpoint(path) && std::filesystem::is_regular_file(path))
+    throw Error(
+        fmt::format("'{}' holds weights, not a network; a script reads it with `weights`", path.string()));
   frontend::Compiled compiled = api::compile_with_ranges(options, [&](const ScriptOptions& stated) {
     return frontend::compile_file(path, frontend_options(stated));
   });

@@ -63,7 +63,7 @@ Diagnostic api::open_dimension_warning(const std::string& name) {
   return {.severity = Diagnostic::Severity::warning,
           .message = fmt::format(
               "the dimension '{}' has no range, so each new shape is compiled on first use", name),
-          .notes = {fmt::format("--dim {}=MIN..MAX gives it one", name)}};
+          .notes = {fmt::format("--dim {}=MIN..MAX gives it one, as `bounds` does in Python", name)}};
 }
 
 void api::refuse_onnx_options(const OnnxOptions& onnx) {

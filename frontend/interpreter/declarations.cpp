@@ -91,7 +91,11 @@ void Interpreter::declare_dimension(const syntax::Dimension& form, const Attribu
 
 void Interpreter::declare_input(const syntax::Input& form, const Attributes& attributes) {
   if (!form.pattern.type || !form.pattern.shape) fail(message::incomplete_input);
-  const Values parts{evaluate(*form.pattern.type), evaluate(*form.pattern.shape)};
+  Values parts{evaluate(*form.pattern.type)};
+  {
+    const Override in_shape(in_input_shape_, true);
+    parts.push_back(evaluate(*form.pattern.shape));
+  }
   if (any_poison(parts)) return assign(form.name.text, Poison{});
   const TensorValue declared{.type = as_type(parts[0], "an input's type"),
                              .shape = as_shape(parts[1], "an input's shape")};

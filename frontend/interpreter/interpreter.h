@@ -251,6 +251,7 @@ class Interpreter {
   std::vector<std::string> settings_;
   /// The position of each input, by the name that it was declared with.
   std::map<std::string, int> inputs_;
+  bool in_input_shape_ = false;
   std::map<std::string, TensorValue> untyped_outputs_;
   bool saw_precision_ = false;
   /// Some statements never ran, so nothing can be said about what the script lacks.

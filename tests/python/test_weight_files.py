@@ -55,6 +55,11 @@ def save_shards(model, folder):
     return names
 
 
+def test_a_checkpoint_is_no_network(netrun, model):
+    save_file(model.state_dict(), netrun.folder / "model.safetensors")
+    assert "holds weights, not a network" in netrun("model.safetensors", status=1).stderr
+
+
 def test_wts(netrun, model):
     for text in [wts_text(model), "\ufeff" + wts_text(model, "  ", "\r\n")]:
         (netrun.folder / "model.wts").write_bytes(text.encode())
