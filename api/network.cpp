@@ -17,6 +17,7 @@
 #include "backend/checking/random_inputs.h"
 #include "frontend/frontend.h"
 #include "io/file.h"
+#include "io/read_log.h"
 
 namespace netrun {
 
@@ -26,6 +27,7 @@ struct Network::State {
   std::vector<Diagnostic> warnings;
   /// An ONNX model's dimensions that were given no range, which general plans would need.
   std::vector<std::string> open_dimensions;
+  std::vector<std::filesystem::path> files;
   Signature signature;
 
   const ir::Graph& graph() const {
@@ -72,19 +74,20 @@ Network::Network(State state) {
 }
 
 Network Network::from_file(const std::filesystem::path& path, const ScriptOptions& options) {
+  const io::ReadLog log;
   const std::string extension = io::lowercase_extension(path);
   if (is_onnx_file(path)) {
     frontend::Compiled compiled = api::compile_with_ranges(options, [&](const ScriptOptions& stated) {
       return api::compile_onnx(path, stated.onnx, frontend_options(stated));
     });
     std::vector<std::string> open = api::open_dimensions(compiled.graph, options.onnx);
-    return Network({std::move(compiled.graph), std::move(compiled.warnings), std::move(open)});
+    return Network({std::move(compiled.graph), std::move(compiled.warnings), std::move(open), log.paths()});
   }
   api::refuse_onnx_options(options.onnx);
   if (extension == ".engine" || backend::is_engine_file(path)) {
     backend::EngineFile file = read_engine(path, options);
     std::vector<Diagnostic> warnings = api::refit_file(file, options);
-    return Network({std::move(file), std::move(warnings)});
+    return Network({std::move(file), std::move(warnings), {}, log.paths()});
   }
   if (is_checkpoint(path) && std::filesystem::is_regular_file(path))
     throw Error(
@@ -92,20 +95,22 @@ Network Network::from_file(const std::filesystem::path& path, const ScriptOption
   frontend::Compiled compiled = api::compile_with_ranges(options, [&](const ScriptOptions& stated) {
     return frontend::compile_file(path, frontend_options(stated));
   });
-  return Network({std::move(compiled.graph), std::move(compiled.warnings)});
+  return Network({std::move(compiled.graph), std::move(compiled.warnings), {}, log.paths()});
 }
 
 Network Network::from_string(const std::string& script, const ScriptOptions& options) {
+  const io::ReadLog log;
   frontend::Compiled compiled = api::compile_with_ranges(options, [&](const ScriptOptions& stated) {
     return frontend::compile_string(script, frontend_options(stated));
   });
-  return Network({std::move(compiled.graph), std::move(compiled.warnings)});
+  return Network({std::move(compiled.graph), std::move(compiled.warnings), {}, log.paths()});
 }
 
 const ir::Graph& api::graph_of(const Network& network) { return network.state().graph(); }
 
 const std::vector<Diagnostic>& Network::warnings() const { return state_->warnings; }
 
+const std::vector<std::filesystem::path>& Network::files() const { return state_->files; }
 const Signature& Network::signature() const { return state_->signature; }
 
 std::vector<LayerInfo> Network::layers(const Dims& given) const {
@@ -116,7 +121,7 @@ Network Network::with_ranges(const std::map<std::string, std::optional<DynamicRa
   // Ranges can change the steps, so an engine's tactics are left behind.
   ir::Graph graph = state_->graph();
   for (const auto& [tensor, range] : ranges) api::set_range(graph, tensor, range);
-  return Network({std::move(graph), state_->warnings, state_->open_dimensions});
+  return Network({std::move(graph), state_->warnings, state_->open_dimensions, state_->files});
 }
 
 Dims Network::resolve_dims(const Tensors& inputs, const Dims& given) const {

@@ -148,11 +148,16 @@ class Job {
     return network;
   }
 
-  void check_destination(const std::filesystem::path& path) const {
-    if (std::error_code ignored; std::filesystem::equivalent(path, arguments_.file, ignored)) {
-      throw UsageError(
-          fmt::format("writing '{}' would replace the network that is being read", path.string()));
+  void protect_network(const std::filesystem::path& destination) const {
+    for (const std::filesystem::path& file : network_.files()) {
+      if (std::error_code ignored; !std::filesystem::equivalent(destination, file, ignored)) continue;
+      throw UsageError(fmt::format("writing '{}' would replace the network's own file, which is being read",
+                                   destination.string()));
     }
+  }
+
+  void check_destination(const std::filesystem::path& path) const {
+    protect_network(path);
     check_writable(path);
   }
 
@@ -165,6 +170,7 @@ class Job {
 
   Files output_files() const {
     Files files = assign_files(arguments_.outputs, network_.signature().outputs, "--output");
+    for (const auto& [name, path] : files) protect_network(path);
     network_.check_output_files(files);
     return files;
   }

@@ -15,6 +15,7 @@
 #include <system_error>
 
 #include "io/descriptor.h"
+#include "io/read_log.h"
 #include "ir/limits.h"
 
 namespace netrun::io {
@@ -109,6 +110,7 @@ MappedFile map_file(const fs::path& path, std::optional<std::size_t> most_bytes)
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
   if (!file.is_open() || ::fstat(file.get(), &status) != 0) fail("read", path);
+  if (S_ISREG(status.st_mode)) ReadLog::note(path);
   if (!S_ISREG(status.st_mode) || status.st_size == 0)
     return read_to_end(file, path, most_bytes.value_or(limits::pipe_bytes));
 

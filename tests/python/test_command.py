@@ -162,6 +162,33 @@ def test_refusals(netrun, affine, arguments, status, words):
     assert words in only_error(netrun(*arguments.split(), status=status))
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "run script.net --output w.safetensors",
+        "run script.net --weights other.safetensors --output ./other.safetensors",
+        "bench script.net --output link.safetensors",
+        "build script.net -o w.safetensors",
+        "build script.net -o layers.net",
+        "build script.net -o a.engine --save-tactics labels.txt",
+    ],
+)
+def test_no_file_of_the_network_is_written_over(netrun, tmp_path, arguments):
+    netrun.script("layer twice(x) = 2 * x", "layers.net")
+    netrun.script("a\nb", "labels.txt")
+    netrun.script("""
+        import "layers.net"
+        weights w = "w.safetensors"
+        output y = twice(param(w.a)) @labels("labels.txt")
+    """)
+    for name in "w", "other":
+        safetensors.numpy.save_file({"a": np.ones(2, np.float32)}, tmp_path / f"{name}.safetensors")
+    (tmp_path / "link.safetensors").symlink_to("w.safetensors")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
+    assert "would replace" in only_error(netrun(*arguments.split(), "--device", "cpu", status=2))
+    assert before == {path: path.read_bytes() for path in before}
+
+
 def test_an_empty_argument_is_not_a_default(netrun, affine):
     assert "empty" in only_error(netrun(affine, "--weights", "", status=2))
 

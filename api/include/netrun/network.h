@@ -23,6 +23,8 @@ class Network {
   static Network from_string(const std::string& script, const ScriptOptions& options = {});
 
   const std::vector<Diagnostic>& warnings() const;
+  /// All that it was read from: the script or model, its imports, weights, labels and ranges.
+  const std::vector<std::filesystem::path>& files() const;
   const Signature& signature() const;
   /// In the script's order, at one shape, whose other dimensions take their first `@tune` values.
   std::vector<LayerInfo> layers(const Dims& given = {}) const;
