@@ -280,7 +280,7 @@ std::optional<Plan> Engine::restore_plan(const ir::Dims& dims, bool is_general) 
   if (record == nullptr || find_record(required_, dims, is_general) != nullptr || options_.select)
     return std::nullopt;
   const auto image = images_.find(record - stored_.data());
-  if (image == images_.end()) return std::nullopt;
+  if (image == images_.end() || !record->other_release.empty()) return std::nullopt;
   std::optional<RestoredPlan> restored = restore_image(image->second, image_data_, *record, *device_);
   const auto is_admitted = [&](const Unit& unit) { return is_allowed(unit.tactics.front(), options_); };
   if (!restored || !std::ranges::all_of(restored->alternatives.units, is_admitted)) return std::nullopt;

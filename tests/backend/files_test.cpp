@@ -163,6 +163,16 @@ TEST_CASE_FIXTURE(Saved, "the same graph and tactics give the same bytes, on a m
   CHECK_ERROR(Execution(engine.plan({})), "only a target");
 }
 
+TEST_CASE_FIXTURE(Saved, "an image is not used with the tactics of another release") {
+  EngineFile file = read_engine_file(engine_path);
+  REQUIRE(!file.images.empty());
+  file.tactics.insert(file.tactics.find_first_of("0123456789", file.tactics.find("release:")), "9");
+  write_engine_file(engine_path, file);
+  const auto planned = load();
+  CHECK(tactics_of(*planned, "cf") == Names(2, "fast"));
+  check_results(graph, planned);
+}
+
 TEST_CASE_FIXTURE(Saved, "an engine is lowered again where its tactics do not fit") {
   SUBCASE("on another target") { device->target_name = "other"; }
   SUBCASE("after a tactic was renamed") { device->offers["cf"][1].name = "renamed"; }

@@ -7,6 +7,7 @@ import argparse
 import hashlib
 import os
 import re
+import resource
 import shutil
 import signal
 import subprocess
@@ -19,6 +20,8 @@ from pathlib import Path
 from seeds import ROOT, TARGETS, dictionary
 
 TURN_SECONDS = 300
+# Frames are several times larger under the sanitizer, and the limits on nesting are set for real ones.
+STACK_BYTES = 32 << 20
 ENVIRONMENT = {
     # As the system's does, the allocator refuses a tensor that is too large. Libraries that are built without
     # the sanitizer do not tell it how full their containers are.
@@ -128,6 +131,7 @@ def main() -> int:
     parser.add_argument("--folder", type=Path, default=ROOT / "build-sanitized/fuzzing")
     parser.add_argument("--programs", type=Path, default=ROOT / "build-sanitized/tests/fuzz")
     given = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_STACK, (STACK_BYTES, STACK_BYTES))
     campaign = Campaign(given.folder.resolve(), given.programs.resolve(), 60 * given.minutes, given.targets)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: campaign.stopped.set())
