@@ -198,6 +198,8 @@ class AttentionFinder {
       std::optional<Scores> scores =
           fill && *fill <= hiding_fill ? find_scores(choice->arguments[side], depth) : std::nullopt;
       if (!scores || scores->is_refilled || (scores->mask && *fill > absorbing_fill)) continue;
+      // Attention multiplies every query and key, but the choice may be what keeps a read in range.
+      if (!is_safe_anywhere(graph_, scores->product)) continue;
       const Expr kept = scores->mask ? scores->mask : literal(0, Type::f32);
       const Expr hidden = literal(std::min(*fill, absorbing_fill), Type::f32);
       scores->mask =
