@@ -65,7 +65,7 @@ bool fits(Type type, const Tensor& row_peaks) {
     if (std::isnan(row)) return false;
     peak = std::max(peak, row);
   }
-  return peak == 0 || (peak >= 4 * least_normal && std::isfinite(rounded_to(type, peak)));
+  return peak >= 4 * least_normal && std::isfinite(rounded_to(type, peak));
 }
 
 }  // namespace
