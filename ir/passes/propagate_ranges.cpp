@@ -1,46 +1,56 @@
 #include <algorithm>
 #include <cmath>
-#include <set>
+#include <map>
+#include <span>
 
 #include "ir/passes/passes.h"
 
 namespace netrun::ir {
 namespace {
 
-/// The ranges of all that a formula picks its elements from, joined; nothing if it computes new values.
-/// An infinity does not count, since it only stands for a window's padding.
+/// That of an infinity, which only stands for a window's padding, and so does not count.
+constexpr Range no_elements{HUGE_VAL, -HUGE_VAL};
+
+bool is_empty(const Range& range) { return range.min > range.max; }
+
+/// Of the result of `op`, which picks one of two elements.
+Range combined(Op op, const Range& a, const Range& b) {
+  if (is_empty(a) || is_empty(b)) return is_empty(a) ? b : a;
+  return {op == Op::maximum ? std::max(a.min, b.min) : std::min(a.min, b.min),
+          op == Op::minimum ? std::min(a.max, b.max) : std::max(a.max, b.max)};
+}
+
+/// The range of a formula that picks its elements from tensors with ranges; nothing if it computes new
+/// values.
 std::optional<Range> picked_range(const Graph& graph, const Node& node) {
-  std::optional<Range> joined;
-  std::set<Expr> seen;
-  const auto join = [&](const Range& range) {
-    joined = joined ? Range{std::min(joined->min, range.min), std::max(joined->max, range.max)} : range;
-  };
-  const std::function<bool(const Expr&)> picks = [&](const Expr& expr) {
-    if (!seen.insert(expr).second) return true;
-    if (!is_float(expr->type)) return false;
+  std::map<Expr, Range> ranges;
+  const auto range_of = [&](const Expr& expr) -> std::optional<Range> {
+    const auto known = [&](const Expr& part) { return ranges.contains(part); };
+    // A select's first argument is its condition.
+    const auto picked = std::span(expr->arguments).subspan(expr->op == Op::select ? 1 : 0);
     switch (expr->op) {
       case Op::literal:
-        if (std::isfinite(expr->number)) join({expr->number, expr->number});
-        return true;
-      case Op::read: {
-        const std::optional<Range>& range = graph.values[node.inputs[expr->operand]].range;
-        if (range) join(*range);
-        return range.has_value();
-      }
+        return std::isfinite(expr->number) ? Range{expr->number, expr->number} : no_elements;
+      case Op::read:
+        return graph.values[node.inputs[expr->operand]].range;
       case Op::select:
-        return picks(expr->arguments[1]) && picks(expr->arguments[2]);
-      case Op::cast:
-      case Op::convert:
       case Op::minimum:
       case Op::maximum:
+      case Op::cast:
+      case Op::convert:
       case Op::reduce_min:
       case Op::reduce_max:
-        return std::ranges::all_of(expr->arguments, picks);
+        if (!std::ranges::all_of(picked, known)) return std::nullopt;
+        return combined(expr->op, ranges.at(picked.front()), ranges.at(picked.back()));
       default:
-        return false;
+        return std::nullopt;
     }
   };
-  return picks(node.as<Formula>()->body) ? joined : std::nullopt;
+  const Expr& body = node.as<Formula>()->body;
+  visit(body, [&](const Expr& expr) {
+    if (const auto range = is_float(expr->type) ? range_of(expr) : std::nullopt) ranges.emplace(expr, *range);
+  });
+  return ranges.contains(body) && !is_empty(ranges.at(body)) ? std::optional(ranges.at(body)) : std::nullopt;
 }
 
 std::optional<Range> result_range(const Graph& graph, const Node& node) {

@@ -171,6 +171,37 @@ def test_ranges_quantize_as_the_manual_says(netrun, device, precision):
     netrun("verify", script, "--device", device, "--all-tactics")
 
 
+WIDE = "h = x * tensor([1.5] * 32 + [1500.0] * 32, f16) @range(-6000, 6000)\n"
+NARROW = "part = h[:, :32] @range(-6, 6)\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "part = clip(x, -65504, 65504)",
+        "part = minimum(x, 1000)",
+        WIDE + NARROW + "rest = h[:, 32:] @range(-6000, 6000)\noutput z = Linear(rest, w.b, 16)",
+        WIDE + NARROW + "output z = Linear(h, w.b, 16)",
+    ],
+    ids=["clip", "minimum", "slice beside a slice", "slice beside the whole"],
+)
+def test_a_layer_is_not_given_a_far_wider_range_than_its_own(netrun, text):
+    script = netrun.script(f"""
+        precision int8
+        weights w = random
+        input x: f16[8, 64] @range(-4, 4)
+        {text}
+        output y = Linear(part, w.a, 16)
+    """)
+    inputs = {"x": np.random.default_rng(0).uniform(-4, 4, (8, 64)).astype(np.float16)}
+    found, exact = (
+        netrun.evaluate(script, inputs, ["y"], "--device", "cpu", *options)["y"]
+        for options in [(), ("--precision", "f32")]
+    )
+    assert set(product_precisions(netrun, script, "--device", "cpu")) == {"i8"}
+    assert relative_error(found, exact) < 0.02
+
+
 def test_a_layer_after_an_extent_from_data_verifies(netrun):
     script = netrun.script("""
         precision int8

@@ -34,6 +34,9 @@ struct Coding {
   bool is_sole = false;
 };
 
+/// Whether a reader that `wishes` for a coding loses at most one bit if its elements come in `given`.
+bool is_fine_enough(const Coding& given, const Coding& wishes) { return given.scale <= 2 * wishes.scale; }
+
 /// Decides which tensors get codes, from the products back towards the inputs.
 class CodingPlanner {
  public:
@@ -82,7 +85,15 @@ class CodingPlanner {
         return std::nullopt;
       if (!coding || wish->scale > coding->scale) coding = wish;
     }
-    return coding;
+    return coding && serves_pickers(value, *coding) ? coding : std::nullopt;
+  }
+
+  /// A slice may have a far narrower range than the whole.
+  bool serves_pickers(ValueId value, const Coding& coding) const {
+    return std::ranges::all_of(uses_.consumers(value), [&](int reader) {
+      const std::optional<Coding> wish = only_picks(graph_.nodes[reader]) ? wish_of(reader) : std::nullopt;
+      return !wish || is_fine_enough(coding, *wish);
+    });
   }
 
   /// The coding by a tensor's own range.
@@ -95,12 +106,13 @@ class CodingPlanner {
     if (!graph_.values[value].range || asker == readers.end()) return std::nullopt;
     Coding coding = *wish_of(feeds_product ? *product : *asker);
     coding.scale = scale_for(*graph_.values[value].range, coding.type);
-    coding.is_sole = can_be_sole && std::ranges::all_of(readers, [&](int reader) {
-                       const Node& node = graph_.nodes[reader];
-                       if (products_.contains(reader)) return permit_of(node)->type == coding.type;
-                       if (only_picks(node) && wish_of(reader)) return true;
-                       return coding.is_convolutional && (node.as<Formula>() != nullptr || only_picks(node));
-                     });
+    coding.is_sole =
+        can_be_sole && serves_pickers(value, coding) && std::ranges::all_of(readers, [&](int reader) {
+          const Node& node = graph_.nodes[reader];
+          if (products_.contains(reader)) return permit_of(node)->type == coding.type;
+          if (only_picks(node) && wish_of(reader)) return true;
+          return coding.is_convolutional && (node.as<Formula>() != nullptr || only_picks(node));
+        });
     const bool is_useful = feeds_product || (coding.is_sole && follows_chosen_product(value));
     return is_useful ? std::optional(coding) : std::nullopt;
   }
