@@ -86,11 +86,14 @@ std::vector<double> Operation::input_reals(std::size_t position) {
   return {tensor.elements<double>().begin(), tensor.elements<double>().end()};
 }
 
+bool Operation::depends_on_data(std::size_t position) {
+  return !input(position).elements() && !compute(input(position), builder_.read_input);
+}
+
 Shape Operation::input_extents(std::size_t position) {
+  if (depends_on_data(position)) return builder_.measure(input(position));
   const std::optional<Shape>& elements = input(position).elements();
-  if (elements) return *elements;
-  const bool is_known = compute(input(position), builder_.read_input).has_value();
-  return is_known ? ir::to_shape(input_integers(position)) : builder_.measure(input(position));
+  return elements ? *elements : ir::to_shape(input_integers(position));
 }
 
 template <class T>

@@ -46,6 +46,7 @@ class Operation {
   Tensor input_tensor(std::size_t position);
   Integers input_integers(std::size_t position);
   std::vector<double> input_reals(std::size_t position);
+  bool depends_on_data(std::size_t position);
   /// Integers that may also depend on dimensions, or on data if they are not negative.
   Shape input_extents(std::size_t position);
 

@@ -38,6 +38,11 @@ template <class Proto>
 Opsets read_opsets(const Proto& owner) {
   Opsets opsets;
   for (const auto& opset : owner.opset_import()) opsets[domain_of(opset.domain())] = opset.version();
+  // A later opset may give an operator another meaning, with the same inputs and attributes.
+  constexpr std::int64_t newest = 29;
+  if (const auto standard = opsets.find(""); standard != opsets.end() && standard->second > newest)
+    throw Error(fmt::format("its opset is {}; export it for {} or earlier, which netrun knows",
+                            standard->second, newest));
   return opsets;
 }
 

@@ -37,6 +37,28 @@ def test_a_branch_on_data_may_give_different_extents(netrun, device):
     assert "if c {" in script
 
 
+def test_a_shape_from_data_may_copy_an_extent_or_leave_one_open(netrun):
+    model = parse("g (float[2, 6] x, int64[2] s) => (float[?, ?] y) { y = Reshape(x, s) }")
+    shapes = [3, 4], [-1, 3], [0, -1], [0, 0], [1, -1]
+    check(netrun, model, *({"x": normal(2, 6), "s": np.array(shape)} for shape in shapes))
+    for shape in [-1, -1], [5, -1], [-2, 6]:
+        netrun("model.net", *netrun.save_inputs({"x": normal(2, 6), "s": np.array(shape)}), status=1)
+
+
+def test_a_shape_from_data_serves_a_reshape_and_a_fill(netrun):
+    model = parse("""g (float[2, 6] x, int64[2] s) => (float[?, ?] y) {
+      a = Reshape(x, s)
+      b = ConstantOfShape<value = float[1] {2}>(s)
+      y = Add(a, b)
+    }""")
+    check(netrun, model, {"x": normal(2, 6), "s": np.array([4, 3])})
+
+
+def test_an_opset_of_the_future_is_refused(netrun):
+    model = parse("g (float[2] x) => (float[2] y) { y = Relu(x) }", opset=30)
+    assert "its opset is 30" in netrun("check", save(netrun, model), status=1).stderr
+
+
 def test_a_branch_that_the_shapes_decide_is_gone_with_its_unsupported_operators(netrun):
     model = parse("""
     g (float[n, 1] x) => (float[n] y) {

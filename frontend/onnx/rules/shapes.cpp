@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "frontend/onnx/builder.h"
+#include "frontend/onnx/matching.h"
 #include "frontend/onnx/rules/rules.h"
 #include "frontend/onnx/shape_arithmetic.h"
 
@@ -58,9 +60,27 @@ Code reshaped(const Value& x, const Shape& shape) {
   return shape == x.shape() ? x : call("reshape", {x, shape});
 }
 
+/// What a shape that only the run knows means for `x`, with its 0 and -1 worked out.
+Value resolved_shape(Operation& op, const Value& x, Value stated, bool copies_zeros) {
+  if (copies_zeros) {
+    Shape own = x.shape();
+    own.resize(stated.shape()[0].value(), 0);
+    stated = op.evaluate(call("where", {binary("==", stated, 0), call("tensor", {own, Type::i64}), stated}));
+  }
+  const Code others = call("maximum", {-call("prod", {stated}), 1});
+  return op.evaluate(
+      call("where", {binary("==", stated, -1), binary("//", ir::volume(x.shape()), others), stated}));
+}
+
 Code reshape(Operation& op) {
   const Value x = op.input(0);
   const bool copies_zeros = !op.flag("allowzero");
+  // A shape that the model puts together states its 0 and -1, and shares its other extents with other
+  // tensors.
+  const Value stated = op.input(1);
+  if (op.depends_on_data(1) && stated.rank() == 1 && stated.shape()[0].constant() > 1 &&
+      match(stated, "concat") == nullptr)
+    return reshaped(x, op.builder().measure(resolved_shape(op, x, stated, copies_zeros)));
   Shape shape = op.input_extents(1);
   for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     if (copies_zeros && shape[axis] == 0) shape[axis] = x.shape()[from_start(axis, x.rank())];
