@@ -33,14 +33,15 @@ Tensors read_weights(const ScriptOptions& options, const Tensors& old) {
 
 std::vector<Diagnostic> refit_file(backend::EngineFile& file, const ScriptOptions& options) {
   if (!options.weights && !options.weight_tensors) return {};
-  const std::string source = options.weights.value_or("weight_tensors");
+  const std::string source =
+      options.weights ? fmt::format("'{}'", *options.weights) : "the set of tensors given";
   const Tensors old = backend::weights_of(file.graph);
   if (old.empty()) throw Error("the engine has no weights to replace");
   Tensors unread = read_weights(options, old);
   Tensors weights;
   for (const auto& [name, tensor] : old) {
     if (!unread.contains(name))
-      throw Error(fmt::format("'{}' has no weight '{}', which the engine needs", source, name));
+      throw Error(fmt::format("{} has no weight '{}', which the engine needs", source, name));
     weights.insert(unread.extract(name));
   }
   auto [graph, warnings] = backend::refit(file.graph, weights);
@@ -51,7 +52,7 @@ std::vector<Diagnostic> refit_file(backend::EngineFile& file, const ScriptOption
   if (!unread.empty()) {
     warnings.push_back(
         {.severity = Diagnostic::Severity::warning,
-         .message = fmt::format("the engine does not read {} float tensors of '{}', such as '{}'",
+         .message = fmt::format("the engine does not read {} float tensors of {}, such as '{}'",
                                 unread.size(), source, unread.begin()->first),
          .notes = {"a refit adds no layer or bias; for that, build from the script"}});
   }

@@ -120,6 +120,8 @@ class Engine:
 
     def refit(self, weights: Mapping[str, Array]) -> "Engine":
         """An engine with some or all of the weights replaced, and the same tactics."""
+        if isinstance(weights, str | os.PathLike):
+            raise TypeError("refit takes arrays by name; for a file, use load(engine_file, weights=path)")
         return Engine(self._core.refit(dict(weights)))
 
     def save(self, path: Path) -> None:

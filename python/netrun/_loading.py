@@ -67,9 +67,8 @@ class Request:
     def changes_network(self) -> bool:
         """Whether an engine file would have to be refitted or planned again, or to refuse the options."""
         has_weights = self.weights is not None or self.weights_path is not None
-        return has_weights or any(
-            (self.settings, self.precision, self.ranges, self.dims, self.bounds, self.layers)
-        )
+        others = self.settings, self.precision, self.ranges, self.dims, self.bounds, self.layers
+        return has_weights or self.readable is not None or any(others)
 
 
 def spell(value: Setting) -> str:

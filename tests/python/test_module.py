@@ -61,6 +61,8 @@ def test_weights_are_copied_from_a_state_dict_and_can_be_refitted(device):
     torch.testing.assert_close(engine(x), expected)
     torch.testing.assert_close(engine.refit({"bias": first.bias})(x), expected)
     torch.testing.assert_close(refitted(x), second(x).relu())
+    with pytest.raises(TypeError, match="takes arrays by name"):
+        engine.refit("model.safetensors")
 
 
 def test_engine_files_pass_between_the_module_and_the_command(netrun, tmp_path, device):
@@ -168,6 +170,9 @@ def test_a_script_can_be_confined(tmp_path):
         build(script, readable=[])
     with pytest.raises(TypeError, match="takes a list"):
         build(script, readable=str(tmp_path))
+    build(script).save(tmp_path / "a.engine")
+    with pytest.raises(nr.Error, match="cannot be confined"):
+        nr.load(tmp_path / "a.engine", device="cpu", readable=[tmp_path])
 
 
 def test_plugins_load():
