@@ -123,7 +123,7 @@ Words translate_trtexec(const Words& words, StatedShapes& shapes) {
     const std::size_t equals = word.find('=');
     if (precisions.contains(word)) {
       asked.insert(precisions.at(word));
-    } else if (word == "--dumpProfile") {
+    } else if (word == "--dumpProfile" && words[0] == "bench") {
       result.emplace_back("--profile");
     } else if (!defaults.contains(word) && (word != "--skipInference" || words[0] != "build")) {
       const std::optional<Words> own =

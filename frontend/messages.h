@@ -20,6 +20,8 @@ constexpr Text open_bracket = "this '{}' is never closed";
 constexpr Text stray_bracket = "this '{}' closes nothing";
 constexpr Text unexpected_token = "did not expect {} here";
 constexpr Text expected_token = "expected {}, but found {}";
+constexpr Text no_jumps =
+    "there is no '{}'; use 'if', or end a loop by its condition, as in 'for … while condition'";
 constexpr Text bare_expression = "an expression alone is not a statement; give its value a name with '='";
 constexpr Text element_assignment = "tensors never change; the left of a formula has index names only";
 constexpr Text too_deep = "this is nested too deeply";

@@ -105,6 +105,12 @@ bool BranchRecorder::run(const syntax::If& form, std::span<const syntax::Stateme
     return true;
   }
 
+  for (std::size_t side = 0; side < 2; ++side) {
+    for (const auto& [name, value] : after[side]) {
+      if (!after[1 - side].contains(name))
+        frame.lapsed[name] = "only one side of an 'if' that the run decides binds it";
+    }
+  }
   std::map<std::string, Result> results;
   for (const auto& [name, value] : after[0]) {
     // A name that is new, and that the sides do not agree on, was only of use inside them.
@@ -114,6 +120,10 @@ bool BranchRecorder::run(const syntax::If& form, std::span<const syntax::Stateme
       results.emplace(name, join_or_fail(fmt::format("'{}'", name), values));
     } else if (auto result = join(values)) {
       results.emplace(name, std::move(*result));
+    } else {
+      frame.lapsed[name] =
+          fmt::format("an 'if' that the run decides makes it {} on one side and {} on the other",
+                      describe(values[0]), describe(values[1]));
     }
   }
   const std::vector<TensorValue> outputs = add_branch();

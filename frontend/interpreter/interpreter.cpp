@@ -199,7 +199,7 @@ Value Interpreter::look_up(const std::string& name, bool callee) const {
     }
   }
   candidates.insert(candidates.end(), {"true", "false", "none"});
-  std::string hint = suggest(name, candidates);
+  std::string hint = frame_->lapsed.contains(name) ? frame_->lapsed.at(name) : suggest(name, candidates);
   if (hint.empty() && in_input_shape_)
     hint = fmt::format("declare a size that varies first: 'dim {} in 1..64'", name);
   fail(failure(message::unknown_name, name), hint, "name " + name);

@@ -40,6 +40,8 @@ struct Frame {
   Value result;
   /// Inside a branch or a loop of this frame that only the run decides.
   bool in_control_flow = false;
+  /// Why each name that such a branch or loop bound did not outlast it.
+  std::map<std::string, std::string> lapsed;
 };
 
 /// Binds names until it goes out of scope, and then puts back what they held.

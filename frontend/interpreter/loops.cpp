@@ -146,6 +146,11 @@ void LoopRecorder::run() && {
   do {
     body_ = {};
     recorder_.record(body_, [&] { record_round(); });
+    for (const auto& [name, value] : variables) {
+      if (!before_.contains(name))
+        interpreter_.frame_->lapsed[name] =
+            "a loop that the run decides binds it; give it a value before the loop";
+    }
     variables = before_;
   } while (!is_poisoned_ && retype_numbers());
   if (is_poisoned_) {

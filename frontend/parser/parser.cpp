@@ -66,7 +66,10 @@ class StatementRecovery : public antlr4::DefaultErrorStrategy {
     const Token* previous = found->getTokenIndex() > 0 ? tokens.get(found->getTokenIndex() - 1) : nullptr;
 
     if (const Token* start = statement_start(context); start != nullptr && is_bare(tokens, *start)) {
-      return report_(position_of(start), failure(message::bare_expression));
+      const std::string word = start->getText();
+      const bool jumps = word == "break" || word == "continue";
+      return report_(position_of(start),
+                     jumps ? failure(message::no_jumps, word) : failure(message::bare_expression));
     }
     if (in_formula_head(context) && found->getText() != "=" && !found->getText().starts_with('\n')) {
       return report_(position_of(found), failure(message::element_assignment));
