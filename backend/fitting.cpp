@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "backend/aliases.h"
 #include "backend/dimensions.h"
@@ -37,8 +36,8 @@ bool may_be_omitted(const ir::Graph& region, const Tensor& tensor) {
 bool is_same(const ir::Graph& region, const Packing& a, const Packing& b) {
   const auto is_same_tensor = [&](const Tensor& x, const Tensor& y) {
     if (x.type() != y.type() || x.shape() != y.shape()) return false;
-    return x.data() == y.data() || (!may_be_omitted(region, x) && !may_be_omitted(region, y) &&
-                                    std::memcmp(x.data(), y.data(), x.bytes()) == 0);
+    return x.data() == y.data() ||
+           (!may_be_omitted(region, x) && !may_be_omitted(region, y) && x.has_bytes_of(y));
   };
   return a.recipe == b.recipe && std::ranges::equal(a.sources, b.sources, is_same_tensor);
 }

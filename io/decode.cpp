@@ -28,12 +28,8 @@ Tensor tensor_at(const MappedFile& file, std::size_t offset, Type type, std::vec
   const std::shared_ptr<std::byte> data = file.at(offset);
   // Other programs take any byte but 0 as true, while ours is always 1.
   if (type == Type::boolean) return Tensor(Type::u8, std::move(shape), data).to(type);
-  if (reinterpret_cast<std::uintptr_t>(data.get()) % size_of(type) == 0) {
-    return {type, std::move(shape), data};
-  }
-  Tensor copy(type, std::move(shape));
-  std::copy_n(data.get(), copy.bytes(), copy.data());
-  return copy;
+  const Tensor view(type, std::move(shape), data);
+  return reinterpret_cast<std::uintptr_t>(data.get()) % size_of(type) == 0 ? view : view.copy();
 }
 
 std::uint64_t little_endian(std::string_view bytes) {

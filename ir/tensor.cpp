@@ -50,6 +50,19 @@ std::int64_t Tensor::size() const { return checked_size(type_, shape_); }
 
 std::size_t Tensor::bytes() const { return size() * size_of(type_); }
 
+bool Tensor::has_bytes_of(const Tensor& other) const {
+  return bytes() == other.bytes() &&
+         (data() == other.data() || std::equal(data(), data() + bytes(), other.data()));
+}
+
+Tensor Tensor::copy() const {
+  Tensor result(type_, shape_);
+  ir::parallel_for(static_cast<std::int64_t>(bytes()), 1 << 20, [&](std::int64_t begin, std::int64_t end) {
+    std::copy(data() + begin, data() + end, result.data() + begin);
+  });
+  return result;
+}
+
 Tensor Tensor::to(Type type) const {
   if (type == type_) return *this;
   Tensor result(type, shape_);

@@ -19,6 +19,7 @@ std::vector<PortInfo> describe_ports(const ir::Graph& graph, const std::vector<i
     const ir::Value& value = graph.values[port.value];
     PortInfo info{.name = port.name, .type = value.type, .formats = port.formats, .labels = port.labels};
     for (const ir::Extent& extent : value.shape) info.shape.push_back(to_string(extent));
+    if (port.alias) info.alias = graph.inputs[*port.alias].name;
     described.push_back(std::move(info));
   }
   return described;

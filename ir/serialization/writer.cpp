@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 #include <tuple>
 #include <unordered_map>
 
@@ -165,9 +164,7 @@ class Writer {
                                        tensor.data() + std::min<std::size_t>(tensor.bytes(), 64));
     std::vector<std::size_t>& similar = similar_constants_[{tensor.type(), tensor.shape(), start}];
     for (const std::size_t position : similar) {
-      const std::byte* other = constants_[position].data();
-      if (start.empty() || other == tensor.data() || std::memcmp(other, tensor.data(), tensor.bytes()) == 0)
-        return position;
+      if (tensor.has_bytes_of(constants_[position])) return position;
     }
     similar.push_back(constants_.size());
     constants_.push_back(tensor);

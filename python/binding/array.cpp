@@ -114,7 +114,8 @@ Array Array::copied_to(const Extents& wanted) const {
           .library = library,
           .view = {copy.data, view.type, view.shape},
           .strides = wanted,
-          .gpu = gpu};
+          .gpu = gpu,
+          .original = original || is_read_only ? original : object};
 }
 
 void Array::make_row_major() {
@@ -154,9 +155,7 @@ Tensors copy_weights(const nb::dict& arrays) {
   for (const auto& [key, value] : arrays) {
     const auto name = nb::cast<std::string>(key);
     Array array = borrow(library_of(value).object.attr("to_host")(value), name);
-    const Tensor borrowed = array.as_tensor();
-    const Tensor& copy = weights[name] = Tensor(borrowed.type(), borrowed.shape());
-    std::copy_n(borrowed.data(), borrowed.bytes(), copy.data());
+    weights[name] = array.as_tensor().copy();
   }
   return weights;
 }

@@ -21,6 +21,8 @@ struct Array {
   Extents strides;
   std::optional<int> gpu;
   bool is_read_only = false;
+  /// The caller's array, if this is a copy and that can be written.
+  nb::object original;
 
   /// Whether its elements lie as these strides say, and start where an engine can read them.
   bool lies_as(const Extents& wanted) const;

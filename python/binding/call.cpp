@@ -27,6 +27,11 @@ class Turn {
   Runner& runner_;
 };
 
+nb::object assign(const nb::object& target, const nb::object& elements) {
+  target[nb::ellipsis()] = elements;
+  return target;
+}
+
 /// One call's way from Python's arrays to the context and back.
 class Call {
  public:
@@ -52,6 +57,7 @@ class Call {
     bind_inputs(setup);
     nb::dict outputs = bind_outputs(setup);
     enqueue(setup, checks);
+    update_originals(setup, outputs);
     trim(setup, outputs);
     return outputs;
   }
@@ -72,9 +78,24 @@ class Call {
     nb::dict arrays;
     for (const PortInfo& port : runner_.engine.signature().outputs) {
       if (const auto output = outputs.find(port.name); output != outputs.end())
-        arrays[nb::cast(port.name)] = to_python(*library_, output->second);
+        arrays[nb::cast(port.name)] = deliver(port, output->second);
     }
     return arrays;
+  }
+
+  nb::object deliver(const PortInfo& port, const Tensor& result) const {
+    const Array* input = port.alias ? &inputs_.at(*port.alias) : nullptr;
+    if (input == nullptr || input->is_read_only || input->view.type != port.type)
+      return to_python(*library_, result);
+    return assign(input->original ? input->original : input->object, to_python(*input->library, result));
+  }
+
+  /// For the `@alias` inputs that had to be copied.
+  void update_originals(const Setup& setup, nb::dict& outputs) const {
+    for (const auto& [port, name, maker] : setup.outputs()) {
+      const Array* input = maker ? nullptr : &inputs_.at(*port->alias);
+      if (input != nullptr && input->original) outputs[name] = assign(input->original, input->object);
+    }
   }
 
   Setup& find_setup() {

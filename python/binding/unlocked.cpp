@@ -1,5 +1,8 @@
 #include "python/binding/unlocked.h"
 
+#include <cxxabi.h>
+#include <unistd.h>
+
 #include <utility>
 
 namespace netrun::python {
@@ -7,10 +10,36 @@ namespace {
 
 thread_local std::vector<std::string> pending_warnings;
 
+/// While it exits, Python before 3.14 unwinds a daemon thread that asks for the GIL, which aborts the process
+/// in a destructor. Later versions let the thread hang, and so does this.
+template <class Take>
+auto or_hang_at_exit(const Take& take_gil) {
+  try {
+    return take_gil();
+  } catch (const abi::__forced_unwind&) {
+    while (true) ::pause();
+  }
+}
+
+class Released {
+ public:
+  Released() = default;
+  ~Released() {
+    or_hang_at_exit([&] { PyEval_RestoreThread(thread_); });
+  }
+  Released(const Released&) = delete;
+  Released& operator=(const Released&) = delete;
+
+ private:
+  PyThreadState* thread_ = PyEval_SaveThread();
+};
+
 /// If it is, the exception of the signal's handler stays set for this thread.
 bool is_interrupted() {
-  const nb::gil_scoped_acquire lock;
-  return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+  const PyGILState_STATE before = or_hang_at_exit(PyGILState_Ensure);
+  const bool has_exception = PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+  PyGILState_Release(before);
+  return has_exception;
 }
 
 }  // namespace
@@ -18,7 +47,7 @@ bool is_interrupted() {
 void unlocked(const std::function<void()>& work) {
   pending_warnings.clear();
   try {
-    const nb::gil_scoped_release release;
+    const Released released;
     work();
   } catch (...) {
     if (PyErr_Occurred() != nullptr) throw nb::python_error();

@@ -71,6 +71,9 @@ class NumPy(Library):
 
     def export(self, value: Any) -> Exported:
         array = np.asarray(value)
+        # NumPy takes any byte but 0 as true, and Pillow's masks have 255.
+        if array.dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
+            array = np.asarray(array.view(np.uint8) != 0)
         try:
             return array, array.__dlpack__(max_version=DLPACK_VERSION), None
         except BufferError:

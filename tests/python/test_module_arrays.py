@@ -157,6 +157,24 @@ def test_an_alias_shows_that_nothing_is_copied(local):
     assert local.get(total).tolist() == [[2, 3], [4, 5]]
 
 
+def test_an_alias_is_updated_even_if_it_had_to_be_copied(host):
+    total = host.put([[1, 2], [3, 4]])
+    host.build(UPDATE)(total.T)
+    assert host.get(total).tolist() == [[2, 3], [4, 5]]
+
+
+@pytest.mark.parametrize("make", [np.float32, torch.Tensor])
+def test_an_alias_is_updated_when_another_input_is_converted(device, make):
+    total = make([5])
+    assert build(VARIED, device).run({"x": [1.0], "total": total}, {"k": 1})["updated"] is total
+    assert total.tolist() == [6]
+
+
+def test_any_byte_but_zero_is_true(device):
+    mask = np.uint8([0, 1, 255]).view(bool)
+    assert build("input x: bool[3]\noutput y = cast(x, f32)", device)(mask).tolist() == [0, 1, 1]
+
+
 def test_a_read_only_array_is_never_updated(device):
     total = np.zeros((2, 2), np.float32)
     total.flags.writeable = False

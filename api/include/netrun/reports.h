@@ -38,6 +38,8 @@ struct PortInfo {
   std::vector<Format> formats;
   /// Names for the positions of the last axis, or empty.
   std::vector<std::string> labels;
+  /// Of an output with `@alias`: the input in whose buffer it lies.
+  std::optional<std::string> alias;
 };
 
 struct Signature {

@@ -33,8 +33,12 @@ class Tensor {
     return {reinterpret_cast<T*>(data()), static_cast<std::size_t>(size())};
   }
 
+  bool has_bytes_of(const Tensor& other) const;
+
   /// Converts as `cast` does in a script. Shares the elements if the type is already right.
   Tensor to(Type type) const;
+  /// A tensor with elements of its own.
+  Tensor copy() const;
   /// The same elements under another shape of the same size.
   Tensor reshaped(std::vector<std::int64_t> shape) const;
 
