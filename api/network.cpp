@@ -15,6 +15,7 @@
 #include "api/runtime/ports.h"
 #include "api/runtime/state.h"
 #include "backend/checking/random_inputs.h"
+#include "backend/engine/refit.h"
 #include "frontend/frontend.h"
 #include "io/file.h"
 #include "io/read_log.h"
@@ -170,9 +171,11 @@ Engine Network::build(const BuildOptions& options) const {
     for (const auto& [name, value] : options.dims) profile[name] = value;
     profile = backend::resolve_dims(state_->graph(), {}, profile);
   }
-  const auto engine = std::visit(
-      [&](const auto& source) { return std::make_shared<Engine::State>(source, api::with_device(options)); },
-      state_->source);
+  const auto* file = std::get_if<backend::EngineFile>(&state_->source);
+  const auto engine = file != nullptr
+                          ? std::make_shared<Engine::State>(*file, api::with_device(options))
+                          : std::make_shared<Engine::State>(backend::with_own_weights(state_->graph()),
+                                                            api::with_device(options));
   for (const Dims& profile : profiles) engine->build(profile);
   if (options.dims.size() < state_->graph().dimensions.size()) {
     if (state_->open_dimensions.empty()) {

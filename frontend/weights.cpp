@@ -48,7 +48,7 @@ TensorValue WeightSet::read(Recorder& recorder, const std::string& path,
                 .emplace(path, recorder.add_constant(
                                    tensor, path, is_float(tensor.type()) ? Origin::weight : Origin::tensor))
                 .first;
-    std::get<ir::Constant>(recorder.graph().nodes.back().operation).weight = path;
+    std::get<ir::Constant>(recorder.graph().nodes.back().operation).weight = prefix_ + path;
   }
   const TensorValue& weight = found->second;
   if (!shape) return weight;

@@ -23,6 +23,8 @@ class WeightSet {
   bool has(const std::string& path) const;
   TensorValue read(Recorder& recorder, const std::string& path, const std::optional<ir::Shape>& shape);
 
+  /// Goes before the names by which a refit knows them.
+  void set_prefix(std::string prefix) { prefix_ = std::move(prefix); }
   void ignore(std::string scope) { ignored_.push_back(std::move(scope)); }
   /// The warning about float tensors that were neither read nor ignored, if there are any.
   std::optional<Failure> unread() const;
@@ -35,6 +37,7 @@ class WeightSet {
   bool random_ = false;
   std::optional<std::uint64_t> seed_;
   std::string source_;
+  std::string prefix_;
   Tensors tensors_;
   bool is_flat_ = false;
   std::map<std::string, TensorValue> read_;

@@ -13,10 +13,6 @@ namespace {
 /// A script can use the values of integer tensors up to this size as extents.
 constexpr std::int64_t largest_shape_tensor = 64;
 
-bool have_same_bytes(const Tensor& a, const Tensor& b) {
-  return std::equal(a.data(), a.data() + a.bytes(), b.data(), b.data() + b.bytes());
-}
-
 bool overflowed(const Tensor& before, const Tensor& after) {
   const auto count_finite = [](const Tensor& tensor) {
     const Tensor wide = tensor.to(Type::f64);
@@ -35,13 +31,14 @@ Tensor fitted(const std::string& name, const Tensor& old, const Tensor& given,
   }
   const bool may_be_extents =
       (old.type() == Type::i64 || old.type() == Type::i32) && old.size() <= largest_shape_tensor;
-  if (may_be_extents && !have_same_bytes(old, given)) {
+  if (may_be_extents && !old.has_bytes_of(given)) {
     throw Error(fmt::format(
         "weight '{}' may have decided extents when the engine was built; to change it, build from the script",
         name));
   }
+  if (given.type() == old.type()) return given.copy();
   Tensor converted = given.to(old.type());
-  if (given.type() == old.type() || have_same_bytes(converted.to(given.type()), given)) return converted;
+  if (converted.to(given.type()).has_bytes_of(given)) return converted;
   if (overflowed(given, converted)) {
     throw Error(fmt::format("weight '{}' is {} in the engine, which cannot hold its new values", name,
                             to_string(old.type())));
@@ -75,6 +72,11 @@ Tensors weights_of(ir::Graph graph) {
   change_weights(graph,
                  [&](const ir::Constant& constant) { weights.emplace(constant.weight, constant.tensor); });
   return weights;
+}
+
+ir::Graph with_own_weights(ir::Graph graph) {
+  change_weights(graph, [](ir::Constant& constant) { constant.tensor = constant.tensor.copy(); });
+  return graph;
 }
 
 Refitted refit(const ir::Graph& graph, const Tensors& weights) {

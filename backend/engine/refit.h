@@ -9,6 +9,9 @@ namespace netrun::backend {
 /// The named weights of a graph as the front end made it.
 Tensors weights_of(ir::Graph graph);
 
+/// With copies of them, which no later change to their files can reach.
+ir::Graph with_own_weights(ir::Graph graph);
+
 struct Refitted {
   ir::Graph graph;
   /// Of weights that had to be rounded to the graph's types.

@@ -165,6 +165,7 @@ void Interpreter::declare_weights(const syntax::Weights& form, const Attributes&
   if (!loaded) return assign(form.name.text, Poison{});
 
   WeightSet& weights = weights_.back().weights;
+  if (weights_.size() > 1) weights.set_prefix(fmt::format("{}:", weights_.size()));
   if (const Attributes::Entry* ignore = attributes.find("ignore")) {
     for (const Value& scope : ignore->arguments) weights.ignore(to_text(scope));
   }

@@ -65,6 +65,27 @@ def test_weights_are_copied_from_a_state_dict_and_can_be_refitted(device):
         engine.refit("model.safetensors")
 
 
+@pytest.mark.parametrize("is_refitted", [False, True])
+def test_an_engine_outlives_the_contents_of_its_weights_file(tmp_path, is_refitted):
+    file, x = tmp_path / "w.safetensors", np.ones((1, 6), np.float32)
+    save_file({"weight": np.ones((4, 6), np.float32), "bias": np.ones(4, np.float32)}, file)
+    engine = build(LINEAR, weights=file, dims={"batch": 2})
+    if is_refitted:
+        engine.save(tmp_path / "first.engine")
+        engine = nr.load(tmp_path / "first.engine", weights=file, device="cpu", dims={"batch": 2})
+    file.write_bytes(bytes(file.stat().st_size))
+    engine.save(tmp_path / "second.engine")
+    assert engine(x).tolist() == nr.load(tmp_path / "second.engine", device="cpu")(x).tolist() == [[7] * 4]
+
+
+def test_a_refit_tells_two_sets_of_weights_apart():
+    script = (
+        "weights a = random\nweights b = random\noutput y = concat([param(a.k, [1]), param(b.k, [1])], 0)"
+    )
+    engine = build(script).refit({"k": np.float32([1]), "2:k": np.float32([2])})
+    assert engine.refit({"k": np.float32([3])})().tolist() == [3, 2]
+
+
 def test_engine_files_pass_between_the_module_and_the_command(netrun, tmp_path, device):
     x = np.random.default_rng(0).normal(size=(3, 6)).astype(np.float32)
     engine = nr.load(netrun.script(LINEAR), device=device, tune_seconds=0, seed=5)
@@ -250,6 +271,20 @@ def test_the_module_is_light_and_exits_quietly():
     result = python("-c", code)
     assert not {"torch", "cupy", "ray", "onnx"} & set(result.stdout.split())
     assert result.stderr == ""
+
+
+def test_python_exits_while_a_daemon_thread_runs():
+    code = f"""
+import threading, netrun
+engine, started = netrun.compile({LINEAR!r}, device='cpu', tune_seconds=0), threading.Event()
+def work():
+    while True:
+        engine([[0] * 6])
+        started.set()
+threading.Thread(target=work, daemon=True).start()
+started.wait()
+"""
+    assert python("-c", code).stderr == ""
 
 
 def test_stub_names_all_of_the_extension():
