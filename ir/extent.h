@@ -80,6 +80,8 @@ class Extent {
   std::int64_t offset() const;
   std::span<const Term> terms() const;
 
+  /// How many symbols and operations it is written with.
+  std::size_t parts() const;
   bool uses(const Symbol& symbol) const;
   bool uses_dimensions() const;
   bool uses_indices() const;

@@ -38,6 +38,8 @@ inline constexpr int list_depth = 32;
 inline constexpr std::size_t items = 10'000'000;
 /// Of one element's expression, which is walked recursively.
 inline constexpr int formula_depth = 1'000;
+/// The symbols and operations that an extent is written with. Each step may double them.
+inline constexpr std::size_t extent_parts = 20'000;
 
 // The network.
 

@@ -14,6 +14,9 @@ using ir::Extent;
 using ir::Op;
 using Kind = Subscript::Kind;
 
+/// In parts.
+constexpr std::size_t short_extent = 8;
+
 ir::Expr at_most(const Extent& a, const Extent& b) {
   return ir::binary(Op::less_equal, ir::integer(a), ir::integer(b));
 }
@@ -58,9 +61,12 @@ Range resolve(Recorder& recorder, const Subscript& slice, const Extent& length) 
   };
   const Extent start = end(slice.value, step > 0 ? low : high);
   const Extent stop = end(slice.stop, step > 0 ? high : low);
-  return {start, step,
-          ir::maximum(
-              0, step > 0 ? ir::ceil_div(stop - start, step) : ir::ceil_div(start - stop, -Extent(step)))};
+  if (step < 0) return {start, step, ir::maximum(0, ir::ceil_div(start - stop, -Extent(step)))};
+  // A clamped start lets the pieces of an axis add up to it, but would double the length in each of many
+  // slices.
+  const Extent* given = slice.value.as<Extent>();
+  const bool is_long = length.parts() > short_extent && given != nullptr && ir::provably_nonnegative(*given);
+  return {start, step, ir::maximum(0, ir::ceil_div(stop - (is_long ? *given : start), step))};
 }
 
 Value subscript_list(Recorder& recorder, const Values& list, const Subscript& item) {

@@ -35,6 +35,10 @@ SCRIPTS = {
         "layer f(v) { for i in range(2000) { v = v + 1 }; return v }\nz[i] = f(x[i])",
         "limit of 1000 operations in a row",
     ),
+    "doubling extent": (
+        "dim n in 1..999\nk = n\nfor i in range(99) { k = k - minimum(k, 2) }",
+        "limit of 20000 parts",
+    ),
     "deep brackets": ("a = " + "(" * 100_000 + ")" * 100_000, "nested too deeply"),
     "chains in chains": ("a = " + "1 < (" * 30 + "1" + ") < 1" * 30, "limit of 1000000 tokens"),
     "many tokens": ("a = [" + "1," * 2_000_000 + "]", "limit of 1000000 tokens"),
