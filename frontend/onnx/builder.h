@@ -22,6 +22,8 @@ class Builder {
   std::string scope;
   /// For the rules that need an input's elements at build time.
   InputReader read_input;
+  /// How often each random node has been translated, by the name of its result.
+  std::map<std::string, std::uint32_t> draws;
 
   Extent dimension(const std::string& name, ir::Interval range);
   /// A tensor of which only the type and shape are known.

@@ -139,10 +139,13 @@ class LoopWriter {
     const Value truth = scalar(builder_, true, Type::boolean);
     counter_ = builder_.variable(Type::i64, {});
     counter_->name = "i";
+    const auto earlier_draws = builder_.draws;
     region_ = builder_.in_new_region([&] {
       round_ = loop_.run_round(counter_, truth, state_);
       stack_what_grows();
     });
+    if (builder_.draws != earlier_draws)
+      Operation::refuse("random numbers in a loop whose rounds depend on the run");
     for (std::size_t i = 0; i < state_.size(); ++i) {
       if (std::ranges::count(grown_, i) > 0) continue;
       const Value& next = round_.carried[i];

@@ -1,6 +1,7 @@
 #include "frontend/onnx/shape_arithmetic.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "frontend/contents.h"
@@ -58,7 +59,17 @@ std::optional<Fraction> exact_fraction(double number) {
   return std::nullopt;
 }
 
+/// Whether a float holds it without rounding.
+bool is_exact(const Fraction& fraction) {
+  const std::optional<std::int64_t> denominator = fraction.denominator.constant();
+  return (denominator && std::has_single_bit(static_cast<std::uint64_t>(*denominator))) ||
+         ir::floor_mod(fraction.numerator, fraction.denominator) == 0;
+}
+
 std::optional<Fraction> combine(const std::string& op, const Fraction& a, const Fraction& b) {
+  // Rounding may put a result just below a whole number, as in 1 / 41 * 41.
+  const bool is_sum = op == "+" || op == "-";
+  if (is_sum ? !is_exact(a) && !is_exact(b) : !is_exact(a) || !is_exact(b)) return std::nullopt;
   const Extent denominator = a.denominator * b.denominator;
   if (op == "+") return Fraction{a.numerator * b.denominator + b.numerator * a.denominator, denominator};
   if (op == "-") return Fraction{a.numerator * b.denominator - b.numerator * a.denominator, denominator};

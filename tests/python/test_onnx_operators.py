@@ -99,3 +99,61 @@ def test_bidirectional_cells(netrun, device, cell, gates, more):
     ports = ", ".join(f"float{shape} {name}" for name, shape in shapes.items())
     node = f'y0, y1 = {cell}<direction = "bidirectional", hidden_size = 6, {more}>(x, w, r, b, lengths, h)'
     compare(netrun, device, parse(14, ports, "int32[3] lengths = {5, 2, 3}", node), inputs)
+
+
+# The type of x, the initializers, the nodes, x, and the exact result.
+EXACT = {
+    "f64 range": (
+        "double",
+        "double a = {1700000000.5}, double b = {1700000002.5}, double s = {1}",
+        "r = Range(a, b, s)  y = Sub(r, x)",
+        np.float64([1.7e9, 1.7e9]),
+        [0.5, 1.5],
+    ),
+    "integer power": (
+        "int64",
+        "float[3] e = {2, 2, 0.5}",
+        "y = Pow(x, e)",
+        np.int64([4097, 100001, 10]),
+        [4097**2, 100001**2, 3],
+    ),
+    "integer mean": ("int32", "", "y = ReduceMean(x)", np.int32([2**24 + 1] * 2), [2**24 + 1]),
+    "backward to the start": (
+        "float",
+        "int64[1] m = {-1}, int64[1] z = {0}",
+        "s = Shape(x)  e = Sub(m, s)  y = Slice(x, m, e, z, m)",
+        np.float32([1, 2, 3]),
+        [3, 2, 1],
+    ),
+    "rounded shape": (
+        "float",
+        "float k = {41}",
+        "s = Shape(x)  f = Cast<to = 1>(s)  q = Div(f, k)  p = Mul(q, k)  y = Cast<to = 7>(p)",
+        np.float32([0]),
+        [int(np.float32(1) / np.float32(41) * np.float32(41))],
+    ),
+    "many slices": (
+        "float",
+        "int64[1] a = {1}, int64[1] b = {-1}",
+        " ".join(f"x{i + 1} = Slice(x{i or ''}, a, b)" for i in range(40)) + " y = Identity(x40)",
+        np.arange(82, dtype=np.float32),
+        [40, 41],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_exact_results_of_an_imported_script(netrun, device, name):
+    type_, initializers, nodes, x, expected = EXACT[name]
+    onnx.save(parse(17, f"{type_}[n] x", initializers, nodes), netrun.folder / "model.onnx")
+    netrun("import", "model.onnx")
+    assert netrun.evaluate("model.net", {"x": x}, ["y"], "--device", device)["y"].tolist() == expected
+
+
+def test_each_round_draws_its_own_numbers(netrun):
+    loop = """y = Loop(count, "") <body = b(int64 i, bool c) => (bool d, float[4] q) {
+        d = Identity(c)  q = RandomUniform<shape = [4]>() }>"""
+    onnx.save(parse(17, "", "int64 count = {50}", loop), netrun.folder / "model.onnx")
+    assert len(np.unique(netrun.evaluate("model.onnx", {}, ["y"])["y"])) == 200
+    onnx.save(parse(17, "int64 count", "", loop), netrun.folder / "model.onnx")
+    assert "random numbers in a loop" in netrun("check", "model.onnx", status=1).stderr

@@ -44,7 +44,16 @@ Code modulo(Operation& op) {
   return op.flag("fmod") ? call("fmod", {op.operand(0), op.operand(1)}) : infix("%")(op);
 }
 
-Code power(Operation& op) { return converted(op.evaluate(infix("**")(op)), op.input(0).type()); }
+Code power(Operation& op) {
+  const Value base = op.input(0);
+  const Value exponent = op.input(1);
+  if (is_float(base.type()) || !is_float(exponent.type()))
+    return converted(op.evaluate(infix("**")(op)), base.type());
+  // No float holds every integer, so a whole exponent is taken as an integer.
+  const Value whole = op.evaluate(call("cast", {call("maximum", {exponent, 0}), base.type()}));
+  const Code rounded = call("cast", {binary("**", converted(base, Type::f64), exponent), base.type()});
+  return call("where", {binary("==", whole, exponent), binary("**", base, whole), rounded});
+}
 
 Code where(Operation& op) {
   const Code general = call("where", {op.input(0), op.operand(1), op.operand(2)});

@@ -1,17 +1,22 @@
 #include <bit>
 
+#include "frontend/onnx/builder.h"
 #include "frontend/onnx/rules/arguments.h"
 #include "frontend/onnx/rules/rules.h"
 
 namespace netrun::onnx {
 namespace {
 
-/// The node's own, or one made from its result's name, so that no two nodes share their numbers.
+/// The node's own, or one made from its result's name, so that no two nodes share their numbers. Each
+/// call of a function and each round that is written out moves it on.
 Code seed(Operation& op) {
-  if (op.has("seed")) return std::bit_cast<std::uint32_t>(op.real("seed"));
+  const std::uint32_t earlier = op.builder().draws[op.result_name()]++;
+  // A large odd step keeps these apart from the seeds of similar names.
+  const std::uint32_t shift = earlier * 0x9E3779B1U;
+  if (op.has("seed")) return std::bit_cast<std::uint32_t>(op.real("seed")) + shift;
   std::uint32_t hash = 0;
   for (const char letter : op.result_name()) hash = (31 * hash) + static_cast<unsigned char>(letter);
-  return hash;
+  return hash + shift;
 }
 
 Code random_call(Operation& op, Word layer, const char* first, const char* second) {

@@ -51,7 +51,9 @@ Rule loss(Word name) {
 
 void add_reduction_rules(Rules& rules) {
   rules["ReduceSum"] = reduction(layer("sum"));
-  rules["ReduceMean"] = reduction(layer("mean"));
+  rules["ReduceMean"] = reduction([](const Value& x, const Code& axes, const Code& keep) {
+    return call("mean", {is_float(x.type()) ? Code(x) : converted(x, Type::f64), axes, keep});
+  });
   rules["ReduceMax"] = reduction(layer("max"));
   rules["ReduceMin"] = reduction(layer("min"));
   rules["ReduceProd"] = reduction(layer("prod"));

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "frontend/onnx/builder.h"
 #include "frontend/onnx/rules/rules.h"
 
 namespace netrun::onnx {
@@ -13,9 +14,12 @@ Extent from_either_end(const Extent& position, const Extent& length) {
 }
 
 /// Leaves out the ends that reach past the axis, for which exporters write the largest integers.
-Code slice_of(const Extent& start, const Extent& stop, std::int64_t step, const Extent& length) {
+Code slice_of(Builder& builder, const Extent& start, const Extent& stop, std::int64_t step,
+              const Extent& length) {
   const std::int64_t longest = length.bounds().max;
-  const auto is_before = [&](const Extent& end) { return end.constant() && end.value() < -longest; };
+  const auto is_before = [&](const Extent& end) {
+    return end.constant() ? end.value() < -longest : ir::provably_less(end, -length);
+  };
   const auto is_after = [&](const Extent& end) {
     return end == length || (end.constant() && end.value() >= longest);
   };
@@ -24,6 +28,9 @@ Code slice_of(const Extent& start, const Extent& stop, std::int64_t step, const 
   };
   const bool starts_outside = step > 0 ? start == 0 || is_before(start) : is_after(start) || start == -1;
   const bool stops_outside = step > 0 ? is_after(stop) : is_before(stop);
+  // A script has no way to say that a computed stop lies before the first element.
+  if (step < 0 && !stops_outside && !stop.constant() && !ir::provably_nonnegative(stop + length))
+    builder.require(binary(">=", stop + length, 0), "a backward slice stops before the start of its axis");
   return slice(starts_outside ? Code() : inside(start), stops_outside ? Code() : inside(stop),
                step == 1 ? Code() : step);
 }
@@ -41,7 +48,7 @@ Code slice_rule(Operation& op) {
 
   Codes items(x.rank(), slice());
   for (std::size_t i = 0; i < axes.size(); ++i)
-    items[axes[i]] = slice_of(starts[i], stops[i], steps[i], x.shape()[axes[i]]);
+    items[axes[i]] = slice_of(op.builder(), starts[i], stops[i], steps[i], x.shape()[axes[i]]);
   return subscript(x, std::move(items));
 }
 
