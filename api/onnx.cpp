@@ -54,7 +54,7 @@ frontend::Compiled api::compile_onnx(const fs::path& model, const OnnxOptions& o
 std::vector<std::string> api::open_dimensions(const ir::Graph& graph, const OnnxOptions& onnx) {
   std::vector<std::string> names;
   for (const ir::Dimension& dimension : graph.dimensions) {
-    if (!onnx.ranges.contains(dimension.symbol.name())) names.push_back(dimension.symbol.name());
+    if (!onnx.has_limit(dimension.symbol.name())) names.push_back(dimension.symbol.name());
   }
   return names;
 }

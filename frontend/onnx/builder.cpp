@@ -243,7 +243,9 @@ Value Builder::settle(Value value) {
   // A weight that is only rearranged keeps its name.
   const bool is_same = operands.size() == 1 && operands[0]->kind == Kind::weight &&
                        operands[0].constant()->size() == tensor->size();
-  return constant(std::move(*tensor), is_same ? operands[0]->name : "");
+  const Value folded = constant(std::move(*tensor), is_same ? operands[0]->name : "");
+  folded->folded_from = operands;
+  return folded;
 }
 
 Value Builder::literal(const Shape& elements, Type type, const Shape& shape) {

@@ -55,6 +55,8 @@ struct Definition {
   Type type = Type::f32;
   Shape shape;
   std::optional<Tensor> constant;
+  /// The constants that this one was worked out from.
+  std::vector<Value> folded_from;
   std::optional<Shape> elements;
   std::vector<Value> items;
   std::optional<Control> control;

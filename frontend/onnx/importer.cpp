@@ -108,15 +108,15 @@ class Importer {
     if (!stem.empty() && dimensions_.contains(label)) return dimensions_.at(label);
     const std::string name = claim_name(stem.empty() ? fallback : stem, script_.names);
     if (!size && options_.sizes.contains(name)) size = options_.sizes.at(name);
-    const DimRange range =
-        options_.ranges.contains(name)
-            ? options_.ranges.at(name)
-            : DimRange{std::min<std::int64_t>(size.value_or(1), 1), std::max(size.value_or(1), open_limit)};
+    const DimRange given = options_.ranges.contains(name)
+                               ? options_.ranges.at(name)
+                               : DimRange{.min = std::min<std::int64_t>(size.value_or(1), 1)};
+    const ir::Interval range{given.min, given.max.value_or(std::max(size.value_or(1), open_limit))};
     if (range.min < 0 || range.min > range.max)
       throw failure(fmt::format("the range of '{}' is empty", name));
     check_size(name, range, size);
     script_.dimensions.push_back({name, range, size});
-    return dimensions_[label] = builder_.dimension(name, {range.min, range.max});
+    return dimensions_[label] = builder_.dimension(name, range);
   }
 
   void check_ranges() const {
@@ -137,17 +137,18 @@ class Importer {
     std::map<std::string, DimRange> ranges = options_.ranges;
     bool is_raised = false;
     for (auto& [name, range, size] : script_.dimensions) {
-      if (options_.ranges.contains(name)) continue;
+      if (options_.has_limit(name)) continue;
       const ir::Symbol symbol = *builder_.session().get(name).as<Extent>()->symbols().begin();
       const ir::Interval narrow = narrowed_range(symbol, builder_.session().recorder().graph().checks);
       is_raised |= narrow.min > range.min;
-      ranges[name] = range = {narrow.min, narrow.max};
+      range = narrow;
+      ranges[name] = {range.min, range.max};
       check_size(name, range, size);
     }
     return is_raised ? std::optional(ranges) : std::nullopt;
   }
 
-  void check_size(const std::string& name, DimRange range, std::optional<std::int64_t> size) const {
+  void check_size(const std::string& name, ir::Interval range, std::optional<std::int64_t> size) const {
     if (size && (*size < range.min || *size > range.max))
       throw failure(fmt::format("{} = {} lies outside its range {}..{}", name, *size, range.min, range.max));
   }

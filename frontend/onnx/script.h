@@ -15,7 +15,7 @@ constexpr std::int64_t open_limit = 10'000'000;
 struct Script {
   struct Dimension {
     std::string name;
-    DimRange range;
+    ir::Interval range;
     std::optional<std::int64_t> tune;
   };
 

@@ -39,7 +39,7 @@ class Request {
     options.onnx.sizes = get<Dims>("sizes");
     options.onnx.layers = from_bytes(get<nb::bytes>("layers"));
     for (const auto& [name, ends] :
-         get<std::map<std::string, std::pair<std::int64_t, std::int64_t>>>("bounds"))
+         get<std::map<std::string, std::pair<std::int64_t, std::optional<std::int64_t>>>>("bounds"))
       options.onnx.ranges[name] = {ends.first, ends.second};
     return options;
   }

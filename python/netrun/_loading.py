@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Setting = bool | int | float | str | None | Sequence["Setting"]
+# The least size, and the greatest if there is one.
+Bounds = tuple[int, int | None]
 
 
 class Options(TypedDict, total=False):
@@ -31,7 +33,7 @@ class Options(TypedDict, total=False):
     # The sizes to tune for. Naming all dimensions builds for that one shape.
     dims: Mapping[str, int] | None
     # The least and greatest size of an ONNX model's open dimensions.
-    bounds: Mapping[str, tuple[int, int]] | None
+    bounds: Mapping[str, Bounds] | None
     # A script that supplies an ONNX model's own operators.
     layers: Path | None
     # The most to spend on tuning each shape. 0 trusts the cost model.
@@ -56,7 +58,7 @@ class Request:
     ranges: bytes
     dims: dict[str, int]
     sizes: dict[str, int]
-    bounds: dict[str, tuple[int, int]]
+    bounds: dict[str, Bounds]
     layers: bytes
     tune_seconds: float | None
     providers: Sequence[str]
@@ -86,6 +88,7 @@ def make_request(options: Options, is_onnx: bool = False) -> Request:
     weights = options.get("weights")
     dims = dict(options.get("dims") or {})
     bounds = dict(options.get("bounds") or {})
+    limited = {name for name, (_, greatest) in bounds.items() if greatest is not None}
     readable = options.get("readable")
     # Its letters would be taken for paths, and "/" for the whole disk.
     if isinstance(readable, str | os.PathLike):
@@ -98,7 +101,7 @@ def make_request(options: Options, is_onnx: bool = False) -> Request:
         precision=options.get("precision"),
         ranges=os.fsencode(options.get("ranges") or ""),
         # The importer makes these the script's `@tune`, which leaves the rest of their ranges planned too.
-        dims={name: size for name, size in dims.items() if name not in bounds},
+        dims={name: size for name, size in dims.items() if name not in limited},
         sizes=dims if is_onnx else {},
         bounds=bounds,
         layers=os.fsencode(options.get("layers") or ""),

@@ -64,6 +64,26 @@ def test_the_script_has_the_models_names_and_pytorchs_weights(netrun):
     assert "exists" in netrun("import", "model.onnx", status=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("nodes", "names"),
+    [
+        ("y = Gemm<transB = 1>(x, m)", {"fc.weight"}),
+        ("t = Transpose(m)  y = MatMul(x, t)", {"fc.weight"}),
+        ("y = MatMul(x, m)", {"fc_imported.weight"}),
+        ("e = Exp(m)  y = Mul(x, e)", {"fc.weight_imported"}),
+        ("t = Transpose(m)  p = MatMul(x, t)  y = Mul(p, m)", {"fc_imported.weight", "fc.weight_imported"}),
+    ],
+    ids=["as it is", "transposed and back", "transposed", "folded", "stored twice"],
+)
+def test_a_weight_has_the_models_name_only_if_it_can_be_replaced_under_it(netrun, nodes, names):
+    model = parse(f"g (float[8, 8] x) => (float[8, 8] y) {{ {nodes} }}", m=normal(8, 8))
+    check(netrun, rename(model, {"m": "fc.weight"}), {"x": normal(8, 8, seed=1)})
+    stored = load_file(netrun.folder / "model.safetensors")
+    assert stored.keys() == names
+    if "fc.weight" in stored:
+        np.testing.assert_array_equal(stored["fc.weight"], normal(8, 8))
+
+
 def test_only_the_weights_of_an_earlier_import_are_replaced(netrun):
     arguments = ["import", save(netrun, dense()), "-o", "model.net"]
     checkpoint = netrun.script("mine", "model.safetensors")

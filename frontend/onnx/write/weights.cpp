@@ -5,6 +5,7 @@
 #include "frontend/onnx/matching.h"
 #include "frontend/onnx/names.h"
 #include "frontend/onnx/script.h"
+#include "frontend/onnx/write/stored_weights.h"
 #include "ir/elements.h"
 #include "ir/parallel.h"
 
@@ -68,10 +69,23 @@ void join_biases(const Usage& usage) {
 
 class WeightFile {
  public:
-  explicit WeightFile(std::string root) : root_(std::move(root)) {}
+  /// Gives the script's weights their code. It stores nothing under the names and scopes in `avoided`.
+  WeightFile(const Script& script, std::set<std::string> avoided)
+      : root_(script.weights_name), avoided_(std::move(avoided)) {
+    const Usage before(script);
+    for (const Value& value : before.values()) use_modules(value->code, value);
+    const Usage after(script);
+    std::map<Value, std::string> readers;
+    for (const Value& value : after.values())
+      for_each_value(value->code, [&](const Value& operand) { readers.emplace(operand, value->scope); });
+    for (const Value& value : after.values()) {
+      if (value->kind == Definition::Kind::weight) place(value, readers[value]);
+    }
+  }
 
-  Tensors tensors;
+  StoredWeights stored;
 
+ private:
   /// Replaces each operation on constants for which there is a capitalised layer.
   void use_modules(Code& code, const Value& owner) {
     owner_ = owner;
@@ -85,7 +99,7 @@ class WeightFile {
       std::vector<std::string> parts = path_parts(weight->name);
       if (parts.empty() || is_made_up(weight->name)) parts = path_parts(reader + ".constant");
       const std::string path = claim(join_path(parts));
-      tensors[path] = *weight.constant();
+      stored[path] = {*weight.constant(), weight, path};
       paths_[weight] = path;
     }
     const Code param = call("param", {scope_code(paths_.at(weight)), weight.shape()});
@@ -93,7 +107,6 @@ class WeightFile {
         is_float(weight.type()) && !adapts(weight.type()) ? call("cast", {param, weight.type()}) : param;
   }
 
- private:
   std::optional<Code> as_module(const Code& code) {
     if (code.kind == Code::Kind::subscript) return as_embedding(code);
     if (code.kind == Code::Kind::binary && code.text == "+" && !code.parts[0].value)
@@ -189,7 +202,8 @@ class WeightFile {
       if (member.is_none()) continue;
       const std::string path = scope + '.' + leaf;
       const bool transposes = transposes_first && leaf == "weight";
-      tensors[path] = transposes ? transposed(*member.value.constant()) : *member.value.constant();
+      const Tensor& tensor = *member.value.constant();
+      stored[path] = {transposes ? transposed(tensor) : tensor, member.value, scope};
       taken_.insert(path);
       if (!transposes) paths_.emplace(member.value, path);
     }
@@ -204,6 +218,7 @@ class WeightFile {
       const bool is_sought = leaf == "bias" || leaf == "gamma" || leaf == "beta";
       if (is_sought && stem.size() > dot + 1 + leaf.size()) stem[dot + 1 + leaf.size()] = '_';
     }
+    if (avoided_.contains(stem)) stem += "_imported";
     std::string path = stem;
     for (int count = 2; !taken_.insert(path).second; ++count) path = fmt::format("{}_{}", stem, count);
     return path;
@@ -212,6 +227,7 @@ class WeightFile {
   Code scope_code(const std::string& path) const { return {Code::Kind::word, scope_text(root_, path)}; }
 
   std::string root_;
+  std::set<std::string> avoided_;
   Value owner_;
   std::set<std::string> taken_;
   std::map<std::pair<std::vector<Value>, bool>, std::string> scopes_;
@@ -221,18 +237,18 @@ class WeightFile {
 }  // namespace
 
 Tensors place_weights(const Script& script) {
-  WeightFile file(script.weights_name);
   if (!script.keeps_names) join_biases(Usage(script));
-  const Usage before(script);
-  for (const Value& value : before.values()) file.use_modules(value->code, value);
-  const Usage after(script);
-  std::map<Value, std::string> readers;
-  for (const Value& value : after.values())
-    for_each_value(value->code, [&](const Value& operand) { readers.emplace(operand, value->scope); });
-  for (const Value& value : after.values()) {
-    if (value->kind == Definition::Kind::weight) file.place(value, readers[value]);
+  std::map<Value, Code> unplaced;
+  const Usage usage(script);
+  for (const Value& value : usage.values()) unplaced[value] = value->code;
+  StoredWeights stored = WeightFile(script, {}).stored;
+  if (std::set<std::string> misleading = misleading_names(stored); !misleading.empty()) {
+    for (const auto& [value, code] : unplaced) value->code = code;
+    stored = WeightFile(script, std::move(misleading)).stored;
   }
-  return std::move(file.tensors);
+  Tensors tensors;
+  for (const auto& [path, weight] : stored) tensors[path] = weight.tensor;
+  return tensors;
 }
 
 }  // namespace netrun::onnx

@@ -14,7 +14,8 @@ namespace netrun {
 /// The sizes that an open dimension may take, both ends included.
 struct DimRange {
   std::int64_t min = 1;
-  std::int64_t max = 1;
+  /// Without one, each size is compiled on first use.
+  std::optional<std::int64_t> max;
 };
 
 /// How an ONNX model becomes a script.
@@ -30,6 +31,9 @@ struct OnnxOptions {
   /// Is asked for each input whose shape the model leaves open, or whose elements decide axes or shapes. The
   /// script then asserts that the input has those elements.
   std::function<std::optional<Tensor>(const std::string& name)> read_input;
+
+  /// Whether the dimension has a range with an upper end.
+  bool has_limit(const std::string& name) const { return ranges.contains(name) && ranges.at(name).max; }
 };
 
 }  // namespace netrun
