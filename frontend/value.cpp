@@ -96,6 +96,15 @@ void check_axes(const ir::Shape& shape) {
   if (shape.size() > limits::axes) fail(message::past_limit, "this shape", limits::axes, "axes");
 }
 
+void check_extents(const Value& value) {
+  const auto check = [](const ir::Extent& extent) {
+    if (extent.parts() > limits::extent_parts)
+      fail(message::past_limit, "this extent", limits::extent_parts, "symbols and operations");
+  };
+  if (const auto* extent = value.as<ir::Extent>()) check(*extent);
+  if (const auto* tensor = value.as<TensorValue>()) std::ranges::for_each(tensor->shape, check);
+}
+
 void check_storable(Type type, const ir::Shape& shape) {
   check_axes(shape);
   auto bytes = static_cast<double>(size_of(type));

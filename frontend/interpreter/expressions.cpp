@@ -25,7 +25,9 @@ bool can_fault(const Recorder::Body& body) {
 Value Interpreter::evaluate(const Expression& expression) {
   Value result = Poison{};
   attempt(expression.at, [&] {
-    result = compute(expression);
+    Value computed = compute(expression);
+    check_extents(computed);
+    result = std::move(computed);
     charge(result);
   });
   if (is_watched()) watcher_->evaluated(*frame_->file, expression, result);

@@ -8,7 +8,6 @@
 
 #include "ir/extent.h"
 #include "ir/extent/builder.h"
-#include "ir/limits.h"
 
 namespace netrun::ir {
 namespace {
@@ -177,15 +176,6 @@ Extent::Extent(std::int64_t value) : offset_(value) {}
 
 Extent::Extent(const Symbol& symbol) {
   if (!symbol.is_index() || symbol.range().max > 0) *this = ExtentBuilder::of(Factor{.symbol = symbol});
-}
-
-Extent ExtentBuilder::operation(Factor::Kind kind, const Extent& left, const Extent& right) {
-  if (left.parts() + right.parts() >= limits::extent_parts) {
-    throw Error(fmt::format(
-        "an extent is past the limit of {} parts; a narrower range of its dimensions may simplify it",
-        limits::extent_parts));
-  }
-  return of(Factor{.kind = kind, .left = left, .right = right});
 }
 
 std::size_t Extent::parts() const {

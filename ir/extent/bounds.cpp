@@ -170,7 +170,7 @@ Extent extremum(Kind kind, const Extent& a, const Extent& b) {
   if (second.max != highest && first.min != lowest && second.max <= first.min) return least ? b : a;
   if (provably_nonnegative(b - a)) return least ? a : b;
   if (provably_nonnegative(a - b)) return least ? b : a;
-  return Build::operation(kind, std::max(a, b), std::min(a, b));
+  return Build::of(Factor{.kind = kind, .left = std::max(a, b), .right = std::min(a, b)});
 }
 
 }  // namespace

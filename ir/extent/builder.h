@@ -14,8 +14,6 @@ struct ExtentBuilder {
   static Extent make(std::int64_t offset, std::vector<Term> terms);
   static Extent of(Term term) { return make(0, {std::move(term)}); }
   static Extent of(Factor factor) { return of(Term{.factors = {std::move(factor)}}); }
-  /// An operation that does not simplify. One past `limits::extent_parts` is an `Error`.
-  static Extent operation(Factor::Kind kind, const Extent& left, const Extent& right);
   static Extent add(const Extent& a, const Extent& b);
   static Extent multiply(const Extent& a, const Extent& b);
   static Extent subtract(const Extent& a, const Extent& b) { return add(a, multiply(b, -1)); }

@@ -120,7 +120,8 @@ std::optional<Division> divide_in_two_steps(const Extent& x, const Term& divisor
 }
 
 Division unsimplified(const Extent& x, const Extent& divisor) {
-  return {Build::operation(Kind::floor_div, x, divisor), Build::operation(Kind::floor_mod, x, divisor)};
+  return {Build::of(Factor{.kind = Kind::floor_div, .left = x, .right = divisor}),
+          Build::of(Factor{.kind = Kind::floor_mod, .left = x, .right = divisor})};
 }
 
 /// Looks through a dividend that is itself a quotient or a remainder.

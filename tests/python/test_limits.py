@@ -37,7 +37,7 @@ SCRIPTS = {
     ),
     "doubling extent": (
         "dim n in 1..999\nk = n\nfor i in range(99) { k = k - minimum(k, 2) }",
-        "limit of 20000 parts",
+        "limit of 20000 symbols",
     ),
     "deep brackets": ("a = " + "(" * 100_000 + ")" * 100_000, "nested too deeply"),
     "chains in chains": ("a = " + "1 < (" * 30 + "1" + ") < 1" * 30, "limit of 1000000 tokens"),
