@@ -107,6 +107,7 @@ void Converter::convert(const Node& node, Frame& frame) {
 
   results.resize(node.outputs.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
+    if (node.outputs[i].empty()) continue;
     frame.values[node.outputs[i]] = results[i];
     // A function's own names mean nothing outside it.
     if (results[i] && results[i]->name.empty() && frame.arguments == nullptr)

@@ -43,3 +43,11 @@ MODELS = {
 def test_a_malformed_model_is_refused(netrun, name):
     text, message = MODELS[name]
     assert message in netrun("check", save(netrun, parse(text)), status=1).stderr
+
+
+def test_an_omitted_result_is_no_output(netrun):
+    model = parse("g (float[2] x) => (float y) { y, unused = Dropout(x) }")
+    model.graph.node[0].output[1] = ""
+    model.graph.node[0].output.append("")
+    model.graph.output[0].name = ""
+    assert "nothing before it defines the tensor ''" in netrun("check", save(netrun, model), status=1).stderr
