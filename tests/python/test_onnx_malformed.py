@@ -30,6 +30,10 @@ MODELS = {
         """g (float[2] x) => (float y) { y = SequenceMap(x) }""",
         "SequenceMap: Invalid ``body`` argument",
     ),
+    "an endless shape": (
+        """g (float[2] x, int64[4611686018427387904] s) => (float y) { y = Reshape(x, s) }""",
+        "not a short list of integers",
+    ),
     "padding that overflows": (
         """g (float[1, 1, 0] x, float[1, 1, 1] k) => (float y) {
           y = ConvTranspose<output_shape = [9223372036854775807], output_padding = [2], strides = [3]>(x, k)

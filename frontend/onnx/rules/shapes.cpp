@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "frontend/contents.h"
 #include "frontend/onnx/builder.h"
 #include "frontend/onnx/matching.h"
 #include "frontend/onnx/rules/rules.h"
@@ -79,7 +80,7 @@ Code reshape(Operation& op) {
   // tensors.
   const Value stated = op.input(1);
   if (op.depends_on_data(1) && stated.rank() == 1 && stated.shape()[0].constant() > 1 &&
-      match(stated, "concat") == nullptr)
+      frontend::suits_shape_tensor(stated.type(), stated.shape()) && match(stated, "concat") == nullptr)
     return reshaped(x, op.builder().measure(resolved_shape(op, x, stated, copies_zeros)));
   Shape shape = op.input_extents(1);
   for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis) {
