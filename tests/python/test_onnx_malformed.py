@@ -34,6 +34,13 @@ MODELS = {
         """g (float[2] x, int64[4611686018427387904] s) => (float y) { y = Reshape(x, s) }""",
         "not a short list of integers",
     ),
+    "an endless sequence": (
+        """g (float[4611686018427387904] x) => (int64 y) {
+          s = SplitToSequence<keepdims = 0>(x)
+          y = SequenceLength(s)
+        }""",
+        "more than 10000 parts",
+    ),
     "padding that overflows": (
         """g (float[1, 1, 0] x, float[1, 1, 1] k) => (float y) {
           y = ConvTranspose<output_shape = [9223372036854775807], output_padding = [2], strides = [3]>(x, k)

@@ -1,9 +1,14 @@
 // A sequence is a list at build time, so its length and its positions have to be known then.
 
+#include <fmt/format.h>
+
 #include "frontend/onnx/rules/rules.h"
 
 namespace netrun::onnx {
 namespace {
+
+/// Of an axis that is split into its positions, each of which becomes a statement.
+constexpr std::int64_t max_parts = 10'000;
 
 /// An insertion may also be at the end.
 std::int64_t position_in(Operation& op, std::size_t input, std::int64_t length, bool inserts = false) {
@@ -37,6 +42,7 @@ Code split(Operation& op) {
   const bool lists_sizes = op.has_input(1) && op.input(1).rank() == 1;
   const std::optional<std::int64_t> length = x.shape()[axis].constant();
   if (!length && !lists_sizes) op.refuse("a number of parts that depends on a dimension");
+  if (!op.has_input(1) && length > max_parts) op.refuse(fmt::format("more than {} parts", max_parts));
   if (keeps) {
     const Shape sizes = op.has_input(1) ? op.input_extents(1) : Shape{1};
     return op.sequence(
