@@ -115,10 +115,10 @@ std::size_t bulk_of(const Value& value);
 void check_length(std::size_t length);
 /// Fails if the shape has too many axes.
 void check_axes(const ir::Shape& shape);
-/// Of an integer, or of a tensor's shape.
-void check_extents(const Value& value);
 /// The same, and if a tensor that has to be stored would be too large at even its least size.
 void check_storable(Type type, const ir::Shape& shape);
+/// Fails if an integer, or an extent of a tensor, is written with too many parts.
+void check_extents(const Value& value);
 
 bool any_poison(const Values& values);
 Value to_list(const ir::Shape& shape);

@@ -75,10 +75,8 @@ std::int64_t byte_count(Type type, const std::vector<std::int64_t>& shape) {
 
 Tensor tensor_at(const std::shared_ptr<std::byte>& data, Type type, const std::vector<std::int64_t>& shape) {
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(data.get()) % size_of(type) == 0;
-  if (is_aligned && data.use_count() > 0) return {type, shape, data};
-  const Tensor copy(type, shape);
-  std::copy_n(data.get(), copy.bytes(), copy.data());
-  return copy;
+  const Tensor view(type, shape, data);
+  return is_aligned && data.use_count() > 0 ? view : view.copy();
 }
 
 }  // namespace netrun::onnx
