@@ -15,9 +15,14 @@ from command import BINARY
 
 SCRIPT = "input x: f32[64, 64]\noutput y = exp(x)"
 BUILD = ["build", "script.net", "--target", "sm_90", "-o", "out/a.engine"]
+# LLVM's OpenMP starts by sizing a file in /dev/shm to 1024 bytes. Under a lower limit the file stays empty, and the
+# next process with the same id dies of SIGBUS on it.
+LEAST_ROOM = 1024
 
 
 def build_with_room_for(netrun, size, handler):
+    assert size >= LEAST_ROOM
+
     def limit():
         signal.signal(signal.SIGXFSZ, handler)
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
@@ -40,7 +45,8 @@ def test_no_piece_is_left(netrun, handler, status):
     out = netrun.folder / "out"
     out.mkdir()
     # The first write is that of a kernel to the cache.
-    assert build_with_room_for(netrun, 100, handler).returncode == status
+    assert build_with_room_for(netrun, LEAST_ROOM, handler).returncode == status
+    assert (out / "cache/kernels").is_dir()
     assert files_in(out) == {}
 
     netrun(*BUILD, env={"NETRUN_CACHE_DIR": "out/cache"})
