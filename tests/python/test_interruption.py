@@ -15,8 +15,8 @@ from command import BINARY
 
 SCRIPT = "input x: f32[64, 64]\noutput y = exp(x)"
 BUILD = ["build", "script.net", "--target", "sm_90", "-o", "out/a.engine"]
-# LLVM's OpenMP starts by sizing a file in /dev/shm to 1024 bytes. Under a lower limit the file stays empty, and the
-# next process with the same id dies of SIGBUS on it.
+# LLVM's OpenMP starts by sizing a file in /dev/shm to 1024 bytes. Under a lower limit the file stays empty,
+# and the next process with the same id dies of SIGBUS on it.
 LEAST_ROOM = 1024
 
 
