@@ -67,12 +67,24 @@ bool is_checkpoint(const std::string& source) {
          extension == ".safetensors" || extension == ".json" || extension == ".npz" || extension == ".wts";
 }
 
-Tensors load_checkpoint(const std::string& source) { return io::read_checkpoint(source).tensors; }
+Tensors load_checkpoint(const std::string& source) {
+  Tensors tensors = io::read_checkpoint(source).tensors;
+  // They view files, which the caller may write over.
+  for (auto& [name, tensor] : tensors) tensor = tensor.copy();
+  return tensors;
+}
 
-std::vector<WeightTree> arrange_weights(const Tensors& tensors) {
+std::vector<WeightInfo> list_checkpoint(const std::string& source) {
+  std::vector<WeightInfo> weights;
+  for (const auto& [name, tensor] : io::read_checkpoint(source).tensors)
+    weights.push_back({name, tensor.type(), tensor.shape(), tensor.size(), tensor.bytes()});
+  return weights;
+}
+
+std::vector<WeightTree> arrange_weights(const std::vector<WeightInfo>& weights) {
   Scope root;
-  for (const auto& [name, tensor] : tensors)
-    find_scope(root, name, 0).tensor = fmt::format("{}{}", to_string(tensor.type()), tensor.shape());
+  for (const WeightInfo& weight : weights)
+    find_scope(root, weight.name, 0).tensor = fmt::format("{}{}", to_string(weight.type), weight.shape);
   return list_members(root);
 }
 

@@ -2,6 +2,7 @@
 #include <netrun/checkpoint.h>
 #include <netrun/network.h>
 
+#include <algorithm>
 #include <variant>
 
 #include "api/network_graph.h"
@@ -29,11 +30,20 @@ struct Network::State {
   /// An ONNX model's dimensions that were given no range, which general plans would need.
   std::vector<std::string> open_dimensions;
   std::vector<std::filesystem::path> files;
+  std::vector<io::Mapping> mappings;
   Signature signature;
 
   const ir::Graph& graph() const {
     const auto* file = std::get_if<backend::EngineFile>(&source);
     return file != nullptr ? file->graph : std::get<ir::Graph>(source);
+  }
+
+  /// For those who read the weights, which view their files.
+  const ir::Graph& intact_graph() const {
+    const auto stale = std::ranges::find_if(mappings, &io::Mapping::is_stale);
+    if (stale == mappings.end()) return graph();
+    throw Error(fmt::format("'{}' has been written over since the network was read: read the network again",
+                            stale->path.string()));
   }
 };
 
@@ -82,13 +92,13 @@ Network Network::from_file(const std::filesystem::path& path, const ScriptOption
       return api::compile_onnx(path, stated.onnx, frontend_options(stated));
     });
     std::vector<std::string> open = api::open_dimensions(compiled.graph, options.onnx);
-    return Network({std::move(compiled.graph), std::move(compiled.warnings), std::move(open), log.paths()});
+    return Network({std::move(compiled.graph), std::move(compiled.warnings), std::move(open), log.paths(), log.mappings()});
   }
   api::refuse_onnx_options(options.onnx);
   if (extension == ".engine" || backend::is_engine_file(path)) {
     backend::EngineFile file = read_engine(path, options);
     std::vector<Diagnostic> warnings = api::refit_file(file, options);
-    return Network({std::move(file), std::move(warnings), {}, log.paths()});
+    return Network({std::move(file), std::move(warnings), {}, log.paths(), log.mappings()});
   }
   if (is_checkpoint(path) && std::filesystem::is_regular_file(path))
     throw Error(
@@ -96,7 +106,7 @@ Network Network::from_file(const std::filesystem::path& path, const ScriptOption
   frontend::Compiled compiled = api::compile_with_ranges(options, [&](const ScriptOptions& stated) {
     return frontend::compile_file(path, frontend_options(stated));
   });
-  return Network({std::move(compiled.graph), std::move(compiled.warnings), {}, log.paths()});
+  return Network({std::move(compiled.graph), std::move(compiled.warnings), {}, log.paths(), log.mappings()});
 }
 
 Network Network::from_string(const std::string& script, const ScriptOptions& options) {
@@ -104,10 +114,10 @@ Network Network::from_string(const std::string& script, const ScriptOptions& opt
   frontend::Compiled compiled = api::compile_with_ranges(options, [&](const ScriptOptions& stated) {
     return frontend::compile_string(script, frontend_options(stated));
   });
-  return Network({std::move(compiled.graph), std::move(compiled.warnings), {}, log.paths()});
+  return Network({std::move(compiled.graph), std::move(compiled.warnings), {}, log.paths(), log.mappings()});
 }
 
-const ir::Graph& api::graph_of(const Network& network) { return network.state().graph(); }
+const ir::Graph& api::graph_of(const Network& network) { return network.state().intact_graph(); }
 
 const std::vector<Diagnostic>& Network::warnings() const { return state_->warnings; }
 
@@ -122,7 +132,7 @@ Network Network::with_ranges(const std::map<std::string, std::optional<DynamicRa
   // Ranges can change the steps, so an engine's tactics are left behind.
   ir::Graph graph = state_->graph();
   for (const auto& [tensor, range] : ranges) api::set_range(graph, tensor, range);
-  return Network({std::move(graph), state_->warnings, state_->open_dimensions, state_->files});
+  return Network({std::move(graph), state_->warnings, state_->open_dimensions, state_->files, state_->mappings});
 }
 
 Dims Network::resolve_dims(const Tensors& inputs, const Dims& given) const {
@@ -174,7 +184,7 @@ Engine Network::build(const BuildOptions& options) const {
   const auto* file = std::get_if<backend::EngineFile>(&state_->source);
   const auto engine = file != nullptr
                           ? std::make_shared<Engine::State>(*file, api::with_device(options))
-                          : std::make_shared<Engine::State>(backend::with_own_weights(state_->graph()),
+                          : std::make_shared<Engine::State>(backend::with_own_weights(state_->intact_graph()),
                                                             api::with_device(options));
   for (const Dims& profile : profiles) engine->build(profile);
   if (options.dims.size() < state_->graph().dimensions.size()) {

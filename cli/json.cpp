@@ -223,13 +223,12 @@ void print_json(const CalibrateResult& result) {
   print(document);
 }
 
-void print_json(const Tensors& weights) {
-  const auto from_weight = [](const auto& entry) {
-    const auto& [name, tensor] = entry;
-    return Json{{"name", name},
-                {"type", to_string(tensor.type())},
-                {"shape", tensor.shape()},
-                {"bytes", tensor.bytes()}};
+void print_json(const std::vector<WeightInfo>& weights) {
+  const auto from_weight = [](const WeightInfo& weight) {
+    return Json{{"name", weight.name},
+                {"type", to_string(weight.type)},
+                {"shape", weight.shape},
+                {"bytes", weight.bytes}};
   };
   print({{"tensors", list_of(weights, from_weight)}});
 }

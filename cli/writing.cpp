@@ -74,16 +74,16 @@ bool serve_on_standard_streams() {
 }
 
 void list_weights(const Arguments& arguments) {
-  const Tensors weights = load_checkpoint(arguments.file);
+  const std::vector<WeightInfo> weights = list_checkpoint(arguments.file);
   if (arguments.json) return print_json(weights);
   Table table("<<");
   for (const WeightTree& tree : arrange_weights(weights)) add_tree(table, tree, "", "");
   table.print();
   std::size_t elements = 0;
   std::size_t bytes = 0;
-  for (const auto& [name, tensor] : weights) {
-    elements += tensor.size();
-    bytes += tensor.bytes();
+  for (const WeightInfo& weight : weights) {
+    elements += weight.elements;
+    bytes += weight.bytes;
   }
   fmt::print("\n{}, {}, {}\n", count_of(weights.size(), "tensor"), count_of(elements, "element"),
              spell_bytes(bytes));

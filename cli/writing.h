@@ -1,5 +1,7 @@
 #pragma once
 
+#include <netrun/checkpoint.h>
+
 #include "cli/arguments.h"
 
 // The commands that help with writing a script, and read no network.
@@ -15,6 +17,6 @@ bool serve_on_standard_streams();
 /// `netrun inspect` of a file of weights.
 void list_weights(const Arguments& arguments);
 
-void print_json(const Tensors& weights);
+void print_json(const std::vector<WeightInfo>& weights);
 
 }  // namespace netrun::cli

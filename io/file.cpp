@@ -17,6 +17,7 @@
 #include "io/descriptor.h"
 #include "io/read_log.h"
 #include "ir/limits.h"
+#include "ir/parallel.h"
 
 namespace netrun::io {
 namespace {
@@ -104,21 +105,51 @@ void write_draft(const fs::path& draft, const fs::path& destination, Parts parts
     fail("write", path);
 }
 
+struct OpenFile {
+  explicit OpenFile(const fs::path& path) : descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    if (!descriptor.is_open() || ::fstat(descriptor.get(), &status) != 0) fail("read", path);
+    if (S_ISREG(status.st_mode)) ReadLog::note(path);
+  }
+
+  /// 0 for what must be read to its end to tell.
+  std::size_t size() const { return S_ISREG(status.st_mode) ? status.st_size : 0; }
+
+  Descriptor descriptor;
+  struct stat status{};
+};
+
+MappedFile map_pages(std::size_t size, int flags, int descriptor, const fs::path& path) {
+  void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | flags, descriptor, 0);
+  if (address == MAP_FAILED) fail("read", path);
+  return {{static_cast<std::byte*>(address), [size](std::byte* data) { ::munmap(data, size); }}, size};
+}
+
 }  // namespace
 
 MappedFile map_file(const fs::path& path, std::optional<std::size_t> most_bytes) {
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat status{};
-  if (!file.is_open() || ::fstat(file.get(), &status) != 0) fail("read", path);
-  if (S_ISREG(status.st_mode)) ReadLog::note(path);
-  if (!S_ISREG(status.st_mode) || status.st_size == 0)
-    return read_to_end(file, path, most_bytes.value_or(limits::pipe_bytes));
+  const OpenFile file(path);
+  if (file.size() == 0) return read_to_end(file.descriptor, path, most_bytes.value_or(limits::pipe_bytes));
+  if (file.size() > most_bytes.value_or(file.size())) throw too_long(path.string(), *most_bytes);
+  const MappedFile mapped = map_pages(file.size(), MAP_NORESERVE, file.descriptor.get(), path);
+  ReadLog::note({fs::absolute(path), file.status, mapped.data});
+  return mapped;
+}
 
-  const auto size = static_cast<std::size_t>(status.st_size);
-  if (size > most_bytes.value_or(size)) throw too_long(path.string(), *most_bytes);
-  void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.get(), 0);
-  if (address == MAP_FAILED) fail("read", path);
-  return {{static_cast<std::byte*>(address), [size](std::byte* data) { ::munmap(data, size); }}, size};
+MappedFile read_file(const fs::path& path) {
+  const OpenFile file(path);
+  if (file.size() == 0) return read_to_end(file.descriptor, path, limits::pipe_bytes);
+  const MappedFile memory = map_pages(file.size(), MAP_ANONYMOUS, -1, path);
+  // Faults on small pages would cost more than the copy.
+  ::madvise(memory.data.get(), memory.size, MADV_HUGEPAGE);
+  ir::parallel_for(std::ssize(memory.bytes()), 4 << 20, [&](std::int64_t begin, std::int64_t end) {
+    while (begin < end) {
+      const ssize_t count = ::pread(file.descriptor.get(), memory.data.get() + begin, end - begin, begin);
+      if (count == 0) throw Error(fmt::format("cannot read '{}': it shrank meanwhile", path.string()));
+      if (count < 0 && errno != EINTR) fail("read", path);
+      if (count > 0) begin += count;
+    }
+  });
+  return memory;
 }
 
 std::string_view without_byte_order_mark(std::string_view text) {

@@ -23,8 +23,11 @@ struct MappedFile {
   std::shared_ptr<std::byte> at(std::size_t offset) const { return {data, data.get() + offset}; }
 };
 
-/// A pipe is read to its end instead, up to `limits::pipe_bytes` unless `most_bytes` is given.
+/// The bytes change if another program writes over the file. A pipe is read to its end instead, up to
+/// `limits::pipe_bytes` unless `most_bytes` is given.
 MappedFile map_file(const std::filesystem::path& path, std::optional<std::size_t> most_bytes = {});
+/// The bytes in memory of their own, for what must outlive the file's contents.
+MappedFile read_file(const std::filesystem::path& path);
 
 std::string_view without_byte_order_mark(std::string_view text);
 

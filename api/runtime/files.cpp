@@ -25,8 +25,9 @@ bool is_raw_file(const std::filesystem::path& path) { return api::kind_of(path) 
 
 Tensor load_tensor(const std::filesystem::path& path, const std::string& name) {
   const api::FileKind kind = api::kind_of(path);
-  if (kind == api::FileKind::npy) return io::read_npy(path);
-  if (kind == api::FileKind::safetensors) return pick_tensor(path, name);
+  // The readers' tensors view the file, which the caller may write over.
+  if (kind == api::FileKind::npy) return io::read_npy(path).copy();
+  if (kind == api::FileKind::safetensors) return pick_tensor(path, name).copy();
   if (kind == api::FileKind::image) return io::read_image(path);
   throw Error(fmt::format(
       "cannot read '{}': its name ends in none of .npy, .safetensors, .jpg, .jpeg and .png", path.string()));

@@ -75,7 +75,7 @@ std::vector<Section> sections_of(const EngineFile& engine, const ir::SerializedG
 
 class Reader {
  public:
-  explicit Reader(const std::filesystem::path& path) : path_(path.string()), file_(io::map_file(path)) {}
+  explicit Reader(const std::filesystem::path& path) : path_(path.string()), file_(io::read_file(path)) {}
 
   EngineFile read() const {
     const std::vector<Section> sections = read_index(read_header());

@@ -36,7 +36,7 @@ Tensor tensor_of_type(const std::string& description, const std::optional<Tensor
 /// Whether the file starts as an engine does; false if it cannot be read.
 bool is_engine_file(const std::filesystem::path& path);
 
-/// The weights stay mapped. A truncated, altered or newer file is an `Error`.
+/// A truncated, altered or newer file is an `Error`.
 EngineFile read_engine_file(const std::filesystem::path& path);
 
 void write_engine_file(const std::filesystem::path& path, const EngineFile& engine);

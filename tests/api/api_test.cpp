@@ -86,6 +86,56 @@ TEST_CASE("a saved engine runs, and its context outlives it") {
   CHECK(numbers_in(context.run({{"image", rows({1, 2})}}).at("logits")) == Numbers{3, 5});
 }
 
+/// In place, as `cp` and `numpy.save` do.
+void write_over(const std::filesystem::path& path) {
+  const auto written = std::filesystem::last_write_time(path);
+  const std::string zeros(std::filesystem::file_size(path), '\0');
+  std::ofstream(path, std::ios::binary) << zeros;
+  // The file system's clock may not have ticked yet.
+  std::filesystem::last_write_time(path, written + std::chrono::seconds(1));
+}
+
+constexpr const char* weighted = R"(weights w = "w.safetensors"
+dim n in 1..8
+input image: f32[n, 2]
+output logits = image * param(w.gain, [1, 2])
+)";
+
+TEST_CASE("what has been loaded outlives the contents of its file") {
+  const Scratch scratch;
+  for (const char* name : {"x.npy", "w.safetensors"}) save_tensor(scratch / name, rows({2, 3}), "gain");
+  const BuildOptions options{.device = Device::open("cpu"), .tune_seconds = 0};
+  Network::from_file(scratch.write("a.net", weighted)).build(options).save(scratch / "a.engine");
+
+  const Tensor array = load_tensor(scratch / "x.npy");
+  const Tensor picked = load_tensor(scratch / "w.safetensors");
+  const Tensors checkpoint = load_checkpoint(scratch / "w.safetensors");
+  const Engine engine = Engine::load(scratch / "a.engine", options);
+  const Network stored = Network::from_file(scratch / "a.engine");
+  for (const char* name : {"x.npy", "w.safetensors", "a.engine"}) write_over(scratch / name);
+
+  for (const Tensor& tensor : {array, picked, checkpoint.at("gain"), engine.weights().at("gain")})
+    CHECK(numbers_in(tensor) == Numbers{2, 3});
+  for (const Engine& loaded : {engine, stored.build(options)})
+    CHECK(numbers_in(loaded.create_context().run({{"image", rows({5, 7})}}).at("logits")) == Numbers{10, 21});
+}
+
+TEST_CASE("a network is not built from weights that have been written over") {
+  const Scratch scratch;
+  const BuildOptions options{.device = Device::open("cpu"), .tune_seconds = 0};
+  save_tensor(scratch / "w.safetensors", rows({2, 3}), "gain");
+  const Network first = Network::from_file(scratch.write("a.net", weighted));
+  save_tensor(scratch / "w.safetensors", rows({4, 5}), "gain");
+  const Network second = Network::from_file(scratch / "a.net");
+  write_over(scratch / "a.net");
+  CHECK(numbers_in(second.build(options).weights().at("gain")) == Numbers{4, 5});
+
+  write_over(scratch / "w.safetensors");
+  CHECK(numbers_in(first.build(options).weights().at("gain")) == Numbers{2, 3});
+  CHECK_ERROR(second.build(options), "w.safetensors' has been written over");
+  CHECK_ERROR(second.with_ranges({}).build(options), "has been written over");
+}
+
 TEST_CASE("threads share an engine") {
   const Engine engine = on_cpu(affine);
   const auto work = [&](int count) {

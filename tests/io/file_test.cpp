@@ -26,6 +26,15 @@ TEST_CASE("writing to a mapped file's bytes leaves the file alone") {
   CHECK(read_text(path) == "abc");
 }
 
+TEST_CASE("a file read in pieces is whole, and stays as it was") {
+  const Scratch scratch;
+  std::string contents;
+  for (int number = 0; contents.size() < 9'000'000; ++number) contents += std::to_string(number);
+  const MappedFile file = read_file(scratch.write("a", contents));
+  CHECK(read_file(scratch.write("a", "")).size == 0);
+  CHECK(file.text().compare(contents) == 0);
+}
+
 TEST_CASE("text reads the same however it was saved") {
   for (const char* text : {"é\n\nb\n", "é\r\n\r\nb\r\n", "é\r\rb\r", "\xEF\xBB\xBFé\r\n\nb\r"}) {
     CHECK(clean_text(text, "t") == "é\n\nb\n");

@@ -14,6 +14,17 @@ bool is_checkpoint(const std::string& source);
 /// Reads all that a script's `weights` can.
 Tensors load_checkpoint(const std::string& source);
 
+struct WeightInfo {
+  std::string name;
+  Type type = Type::f32;
+  std::vector<std::int64_t> shape;
+  std::int64_t elements = 0;
+  std::size_t bytes = 0;
+};
+
+/// What `load_checkpoint` would give, in order of name. Of a `.safetensors` file it reads only the header.
+std::vector<WeightInfo> list_checkpoint(const std::string& source);
+
 /// A scope or a tensor, or both.
 struct WeightTree {
   /// As a script spells it. Scopes with one member are joined to it, as in `encoder.layer`, and numbered
@@ -25,6 +36,6 @@ struct WeightTree {
 };
 
 /// The outermost scopes and tensors, with numbers in their names in numeric order.
-std::vector<WeightTree> arrange_weights(const Tensors& tensors);
+std::vector<WeightTree> arrange_weights(const std::vector<WeightInfo>& weights);
 
 }  // namespace netrun

@@ -3,6 +3,7 @@
 // The whole C++ interface. Failures throw `netrun::Error`.
 
 #include <netrun/calibration.h>
+#include <netrun/checkpoint.h>
 #include <netrun/device.h>
 #include <netrun/engine.h>
 #include <netrun/error.h>
