@@ -92,7 +92,8 @@ Network Network::from_file(const std::filesystem::path& path, const ScriptOption
       return api::compile_onnx(path, stated.onnx, frontend_options(stated));
     });
     std::vector<std::string> open = api::open_dimensions(compiled.graph, options.onnx);
-    return Network({std::move(compiled.graph), std::move(compiled.warnings), std::move(open), log.paths(), log.mappings()});
+    return Network({std::move(compiled.graph), std::move(compiled.warnings), std::move(open), log.paths(),
+                    log.mappings()});
   }
   api::refuse_onnx_options(options.onnx);
   if (extension == ".engine" || backend::is_engine_file(path)) {
@@ -132,7 +133,8 @@ Network Network::with_ranges(const std::map<std::string, std::optional<DynamicRa
   // Ranges can change the steps, so an engine's tactics are left behind.
   ir::Graph graph = state_->graph();
   for (const auto& [tensor, range] : ranges) api::set_range(graph, tensor, range);
-  return Network({std::move(graph), state_->warnings, state_->open_dimensions, state_->files, state_->mappings});
+  return Network(
+      {std::move(graph), state_->warnings, state_->open_dimensions, state_->files, state_->mappings});
 }
 
 Dims Network::resolve_dims(const Tensors& inputs, const Dims& given) const {

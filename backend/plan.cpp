@@ -49,7 +49,7 @@ Diagnostic diagnose(const Step& step, std::string message) {
 Type precision_of(const Step& step) {
   const ir::Graph& region = step.region;
   for (const ir::Node& node : region.nodes) {
-    if (ir::is_eight_bit_product(region, node)) return region.values[node.inputs.front()].type;
+    if (ir::is_product(node)) return region.values[node.inputs.front()].type;
     if (node.as<ir::Call>() != nullptr) return region.values[node.outputs.front()].type;
   }
   return region.values[region.outputs.front().value].type;

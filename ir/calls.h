@@ -72,6 +72,10 @@ struct Matmul {
   bool transpose_b = false;
 };
 
+/// An entry of an added mask that is this or less takes the score's place. Adding would give the same for any
+/// real score, but not for a NaN or an infinity.
+inline constexpr double replacing_entry = -1e25;
+
 /// "attention": q [batch, heads, queries, size], k [batch, heads, keys, size], v [batch, heads, keys, any],
 /// and perhaps a mask of another type that broadcasts to [batch, heads, queries, keys].
 struct Attention {

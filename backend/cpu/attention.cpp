@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "ir/calls.h"
 #include "ir/evaluator/multiply.h"
 #include "ir/evaluator/rows.h"
 #include "ir/parallel.h"
@@ -22,7 +23,7 @@ constexpr float hidden = -HUGE_VALF;
 #pragma omp simd reduction(max : peak)
   for (std::int64_t key = 0; key < count; ++key) {
     const float score = (scores[key] * scale) + mask[key];
-    scores[key] = mask[key] == hidden ? hidden : score;
+    scores[key] = mask[key] <= static_cast<float>(ir::replacing_entry) ? mask[key] : score;
     peak = scores[key] > peak ? scores[key] : peak;
   }
   const float origin = peak == hidden ? 0 : peak;

@@ -88,14 +88,15 @@ ValueId add_call(Graph& graph, Call call, const std::vector<ValueId>& inputs, co
   return graph.add_node(std::move(node), std::move(output));
 }
 
-ValueId add_matmul(Graph& graph, ValueId a, ValueId b, const Node& origin) {
+ValueId add_matmul(Graph& graph, ValueId a, ValueId b, const Node& origin, std::optional<Type> result) {
   const Type type = graph.values[a].type;
+  const Type sum = result.value_or(sum_type(type));
   Shape shape = graph.values[a].shape;
   const Symbol k = Symbol::index("k", shape.back());
   shape.back() = graph.values[b].shape[0];
   const std::vector<Symbol> indices = make_indices(shape);
-  const Expr term = binary(Op::multiply, convert(read(0, type, with_last(indices, k)), sum_type(type)),
-                           convert(read_at(1, type, {indices.back(), k}), sum_type(type)));
+  const Expr term = binary(Op::multiply, convert(read(0, type, with_last(indices, k)), sum),
+                           convert(read_at(1, type, {indices.back(), k}), sum));
   Call call{.layer = "matmul", .attributes = {{"transpose_b", true}}};
   set_permit(call, permit_of(origin));
   return add_call(graph, std::move(call), {a, b}, {indices, reduce(Op::reduce_sum, {k}, term)}, origin);

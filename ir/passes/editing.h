@@ -37,8 +37,9 @@ std::optional<Projection> as_projection(const Graph& graph, const std::vector<bo
 ValueId add_call(Graph& graph, Call call, const std::vector<ValueId>& inputs, const Formula& definition,
                  const Node& origin);
 
-/// Appends the product of `a` [..., k] and the transpose of `b` [n, k].
-ValueId add_matmul(Graph& graph, ValueId a, ValueId b, const Node& origin);
+/// Appends the product of `a` [..., k] and the transpose of `b` [n, k]. It has their `sum_type`, unless
+/// `result` is given.
+ValueId add_matmul(Graph& graph, ValueId a, ValueId b, const Node& origin, std::optional<Type> result = {});
 
 /// `indices` as subscripts, with `last` in place of the last one.
 std::vector<Extent> with_last(const std::vector<Symbol>& indices, const Extent& last);

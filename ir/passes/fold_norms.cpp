@@ -100,7 +100,9 @@ class Dissolver {
     const ValueId sums = add_columns(
         sum_over(width, [&](const Symbol& k) { return to_f32(read_at(kernel, type_, {at[0], k})); }));
 
-    Formula result = conversion_of(graph_, add_matmul(graph_, norm_.input, kernel, origin), Type::f32);
+    // Before its row's scale, a sum may be too large for the norm's type.
+    const ValueId product = add_matmul(graph_, norm_.input, kernel, origin, Type::f32);
+    Formula result = conversion_of(graph_, product, Type::f32);
     const Symbol& column = result.indices.back();
     result.body = convert(normalized(result, read_at(sums, Type::f32, {column})), type_);
     if (norm_.bias) {

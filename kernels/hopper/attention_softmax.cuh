@@ -10,6 +10,12 @@ namespace hopper {
 constexpr f32 kLog2e = 1.44269504F;
 /// Minus infinity, which NVRTC has no name for.
 constexpr f32 kHidden = __builtin_bit_cast(f32, 0xFF800000U);
+/// As `ir::replacing_entry`.
+constexpr f32 kReplacingEntry = -1e25F;
+
+__device__ inline f32 biased(f32 score, f32 scale, f32 bias) {
+  return bias <= kReplacingEntry ? bias : score * scale + bias;
+}
 
 __device__ constexpr int pieces(int count, int piece) { return (count + piece - 1) / piece; }
 
@@ -86,8 +92,8 @@ class TileMask {
 #pragma unroll
       for (int key = i; key < i + 2; ++key) {
         const f32 bias = __shfl_sync(~0U, cast_to<f32>(entries_[i / 16]), key_of(key % 16));
-        scores[key] = scores[key] * scale + bias;
-        scores[key + 2] = scores[key + 2] * scale + bias;
+        scores[key] = biased(scores[key], scale, bias);
+        scores[key + 2] = biased(scores[key + 2], scale, bias);
       }
     }
   }
@@ -113,7 +119,7 @@ class TileMask {
     for (int i = 0; i < kWidth / 2; ++i) {
       const auto found = entry(half_of(i), key_of(i));
       if constexpr (Config::kAdditive) {
-        scores[i] = scores[i] * scale + cast_to<f32>(found);
+        scores[i] = biased(scores[i], scale, cast_to<f32>(found));
       } else {
         scores[i] = found ? scores[i] : kHidden;
       }

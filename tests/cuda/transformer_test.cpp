@@ -125,6 +125,13 @@ output z = gelu(Linear(y, w.c, 96)) + y
                      Dice(seed)(20, 60));
 }
 
+/// Its rows fit f16, but their products with the kernel do so only after the norm.
+const std::string large_rows_script = R"(weights w = random
+input x: f16[40, 64]
+y = layer_norm(8000 * tanh(Linear(x, w.a, 64)), full([64], 32, f16))
+output z = Linear(y, w.b, 48)
+)";
+
 const std::string patches_script = R"(weights w = random
 input image: f16[2, 3, 35, 50]
 input wave: f16[1, 1, 100]
@@ -163,6 +170,10 @@ TEST_CASE("folded norms are as accurate as whole ones, whatever the rows' mean a
     const ir::Graph whole = ir::fuse_formulas(script);
     CHECK(error_of(hopper_engine(script).plan({})->graph, script) < 1.25 * error_of(whole, script));
   }
+}
+
+TEST_CASE("a folded norm's product does not overflow where it is stored") {
+  CHECK(steps_on(*check_lowering(large_rows_script), "norm") == 0);
 }
 
 TEST_CASE("a norm stays whole if its gain would push a kernel out of f16's range, or if others read it") {
@@ -300,7 +311,10 @@ output y = attention(transpose(q, [0, 2, 1, 3]), k, v, scale = 0.3)
 
   TEST_CASE("layer norms match the reference") { check_every_tactic(norms_script(5), "norm"); }
 
-  TEST_CASE("folded norms match the reference") { check_every_tactic(folded_script(7), "wgmma"); }
+  TEST_CASE("folded norms match the reference") {
+    for (const std::string& script : {folded_script(7), large_rows_script})
+      check_every_tactic(script, "wgmma");
+  }
 
   TEST_CASE("an encoder's overlapping steps give the same bits on every run") {
     check_overlap_changes_nothing("bert.net", {{"batch", 3}, {"tokens", 77}});

@@ -58,6 +58,26 @@ def test_attention(netrun, device, dtype):
     cases.check(netrun, device)
 
 
+@FLOATS
+def test_a_fill_hides_keys_that_are_not_finite(netrun, device, dtype):
+    cases = Cases()
+    q, k, v = (cases.randn(2, 3, 70, 32, dtype=dtype) for _ in range(3))
+    k[:, :, 5], k[:, :, 66] = torch.nan, torch.inf
+    by_key = k[:, :1, None, :, 0].isfinite()
+    by_pair = by_key & (cases.randn(70, 70) > 0)
+    by_pair[:, :, 1] = False
+    queries, keys, values = (cases.input(tensor) for tensor in (q, k, v))
+    for keep in by_key, by_pair:
+        weights = ((q.double() @ k.double().mT).where(keep, -1e4) / 8).softmax(-1)
+        scores = f"where({cases.input(keep)}, matmul({queries}, {keys}, transpose_b = true), -1.0e4) / 8"
+        cases.expect(f"matmul(softmax({scores}), {values})", (weights @ v.double()).to(dtype))
+        mask = cases.input(torch.where(keep, 0, -1e30))
+        cases.expect(
+            call("attention", queries, keys, values, mask=mask, scale=1 / 8), (weights @ v.double()).to(dtype)
+        )
+    cases.check(netrun, device)
+
+
 def test_gelu_of_every_f16_is_within_one_spacing(netrun, device):
     x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     x = x[np.abs(x) < 100]

@@ -5,6 +5,7 @@
 
 #include "ir/analysis.h"
 #include "ir/packed_rows.h"
+#include "ir/quantization.h"
 #include "ir/slices.h"
 #include "kernels/hopper/arguments.cuh"
 
@@ -135,6 +136,11 @@ bool keeps_runs(const ir::Graph& region, const Sequel& sequel, const ir::Shape& 
   return to && !(ir::element_offset(output.layout, output.shape, to->place) - lane).uses(lane);
 }
 
+bool suits_tensor_cores(Type type) {
+  return type == Type::f16 || type == Type::bf16 || type == Type::f32 || type == Type::i8 ||
+         type == Type::fp8;
+}
+
 /// Takes a region's nodes in order, and says whether each fits the pattern.
 class Matcher {
  public:
@@ -165,11 +171,13 @@ class Matcher {
     if (!std::ranges::all_of(product_.moments, is_for_tail)) return {};
     const ir::Value& result = region_.values[factors[0].output];
     product_.type = factors[0].weights.tensor.type();
+    product_.is_widened = size_of(product_.type) == 2 && result.type == Type::f32;
     const auto has_these_types = [&](const Factor& factor) {
       return region_.values[factor.input].type == product_.type &&
-             region_.values[factor.output].type == product_type(product_.type);
+             region_.values[factor.output].type ==
+                 (product_.is_widened ? Type::f32 : ir::sum_type(product_.type));
     };
-    if (!std::ranges::all_of(factors, has_these_types)) return {};
+    if (!std::ranges::all_of(factors, has_these_types) || !suits_tensor_cores(product_.type)) return {};
     if (!has_tail_) product_.tail = identity_formula(region_, factors[0].output);
     if (factors.size() > 1 && !merge_terms(product_.tail, factors[0].output, factors[1].output)) return {};
     product_.column_axis = factors[0].axes.empty() ? static_cast<int>(result.shape.size()) - 1 : 1;
@@ -339,12 +347,6 @@ std::optional<PooledConv> pooled_conv_at(const Product& product, const ir::Dims&
   const std::int64_t positions = sized.conv.input_positions();
   if (positions <= 0 || std::max(positions, sized.conv.rows()) > most_positions) return std::nullopt;
   return sized;
-}
-
-std::optional<Type> product_type(Type type) {
-  if (type == Type::f16 || type == Type::bf16 || type == Type::f32) return type;
-  if (type == Type::i8) return Type::i32;
-  return type == Type::fp8 ? std::optional(Type::f32) : std::nullopt;
 }
 
 std::optional<Product> match_product(const ir::Graph& region) {

@@ -75,6 +75,8 @@ struct Sequel {
 struct Product {
   /// Of the operands. i8 gives i32, fp8 gives f32, and the others their own type.
   Type type = Type::f16;
+  /// The result is f32 instead, as that of a matmul which a norm is folded into.
+  bool is_widened = false;
   /// At the typical size.
   std::int64_t rows = 0;
   std::int64_t columns = 0;
@@ -112,9 +114,6 @@ struct PooledConv {
 
 /// Nothing if the input is empty, or the positions do not fit 30 bits.
 std::optional<PooledConv> pooled_conv_at(const Product& product, const ir::Dims& dims);
-
-/// The type that the tensor cores give for operands of `type`, if they take those.
-std::optional<Type> product_type(Type type);
 
 std::optional<Product> match_product(const ir::Graph& region);
 

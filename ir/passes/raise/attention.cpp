@@ -13,8 +13,8 @@ namespace netrun::ir {
 namespace {
 
 constexpr int deepest_scores = 8;
-/// Any real score is lost when it is added to this.
-constexpr double absorbing_fill = -1e30;
+/// Still takes a score's place after the scales that usually follow a fill.
+constexpr double absorbing_fill = 1e5 * replacing_entry;
 
 /// A fill that a small scale has brought above this hides nothing.
 constexpr double weakest_fill = -256;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/analysis.h"
+#include "ir/calls.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/raise/parts.h"
 
@@ -86,7 +87,10 @@ Call attention_call(const Graph& graph, const std::vector<ValueId>& inputs, bool
     Expr score = binary(Op::multiply, the.at(products, i), the.number(scale));
     if (inputs.size() > mask) {
       const Expr entry = the.at(mask, i);
-      score = entry->type == Type::boolean ? select(entry, score, hidden) : binary(Op::add, score, entry);
+      score = entry->type == Type::boolean
+                  ? select(entry, score, hidden)
+                  : select(binary(Op::less_equal, entry, the.number(replacing_entry)), entry,
+                           binary(Op::add, score, entry));
     }
     return causal ? select(binary(Op::less_equal, integer(i[3]), integer(i[2] + shape[3] - shape[2])), score,
                            hidden)
