@@ -17,7 +17,7 @@ CONFIGURE = $(BIN)/cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FL
               -DCMAKE_CXX_COMPILER=$(COMPILER) -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_PREFIX_PATH=$(ENV)
 
 .PHONY: build run test-programs test test-gpu test-fetch test-git test-threads sanitized test-sanitized fuzz \
-        install wheel bench lint format env
+        install wheel pack bench lint format env
 
 build: build/build.ninja
 	$(BIN)/cmake --build build -j $(JOBS) --target $(TARGET)
@@ -68,6 +68,9 @@ install: build
 
 wheel: build
 	$(BIN)/python -m pip wheel . --no-build-isolation --no-deps --wheel-dir "$(DIST)"
+
+pack: test-programs
+	scripts/pack_build.sh "$(DIST)/build.tar.xz"
 
 bench: build
 	$(BIN)/python bench/networks.py $(ARGS)

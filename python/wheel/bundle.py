@@ -14,7 +14,7 @@ from pathlib import Path
 PACKAGE, TOOLS = map(Path, sys.argv[1:])
 BINUTILS = "x86_64-conda-linux-gnu-"
 # The environment has these too. NVIDIA's come from its wheels, and a process must have only one unwinder.
-NOT_BUNDLED = ("libnvrtc.", "libgcc_s.")
+NOT_BUNDLED = ("libnvrtc.", "libcublas", "libcudnn", "libgcc_s.")
 NVIDIA_FOLDERS = ["nvidia/cu13/lib", "nvidia/cudnn/lib"]
 # That name may lead to LLVM's OpenMP, which aborts when it meets another copy of itself.
 SUBSTITUTES = {"libgomp.so.1": "libgomp.so"}
