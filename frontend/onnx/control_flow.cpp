@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "frontend/onnx/builder.h"
+#include "frontend/onnx/shape_arithmetic.h"
 
 namespace netrun::onnx {
 namespace {
@@ -48,7 +49,8 @@ Code branch(Operation& op, const std::array<const Graph*, 2>& graphs, const Body
   for (std::size_t i = 0; i < op.output_count(); ++i)
     targets.push_back(join(builder, sides[0].results[i], sides[1].results[i], open_axes[i]));
 
-  Control control{.condition = op.input(0)};
+  // What a side requires of the dimensions holds even if it does not run, unless they decide that.
+  Control control{.condition = condition_on_extents(op.input(0)).value_or(op.input(0))};
   for (const Side& side : sides) {
     Control::Body& body = control.bodies.emplace_back(side.region);
     for (std::size_t i = 0; i < targets.size(); ++i)

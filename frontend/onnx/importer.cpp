@@ -14,6 +14,7 @@ namespace netrun::onnx {
 namespace {
 
 namespace fs = std::filesystem;
+using Ranges = std::map<std::string, DimRange>;
 
 /// An input that decides axes or shapes has no more elements than this.
 constexpr std::int64_t max_fixed_size = 64;
@@ -31,7 +32,7 @@ class Importer {
   }
 
   /// Gives the narrower ranges that the model turns out to have, if it is worth starting again with them.
-  std::optional<std::map<std::string, DimRange>> convert() {
+  std::optional<Ranges> convert() {
     name_ports();
     Frame frame{.opsets = &model_.opsets};
     for (std::size_t i = 0; i < script_.inputs.size(); ++i)
@@ -43,7 +44,8 @@ class Importer {
     Suppliers suppliers(builder_, script_);
     Converter converter(model_, builder_, problems_, suppliers);
     results_ = converter.convert(model_.graph, std::move(frame));
-    return narrow_ranges();
+    const std::optional<Ranges> stretched = with_stretching_fixed();
+    return stretched ? stretched : narrow_ranges();
   }
 
   Imported write() {
@@ -116,7 +118,13 @@ class Importer {
       throw failure(fmt::format("the range of '{}' is empty", name));
     check_size(name, range, size);
     script_.dimensions.push_back({name, range, size});
-    return dimensions_[label] = builder_.dimension(name, range);
+    const Extent extent = builder_.dimension(name, range);
+    // Only a constant 1 broadcasts.
+    return dimensions_[label] = range.min == 1 && range.max == 1 ? 1 : extent;
+  }
+
+  ir::Symbol symbol_of(const std::string& name) {
+    return *builder_.session().get(name).as<Extent>()->symbols().begin();
   }
 
   void check_ranges() const {
@@ -131,15 +139,31 @@ class Importer {
     for (const auto& [name, size] : options_.sizes) check(name);
   }
 
+  /// Fixes at 1 the dimensions that the model stretches at the given sizes, if there are any.
+  std::optional<Ranges> with_stretching_fixed() {
+    ir::Substitution sizes;
+    for (const auto& [name, range, size] : script_.dimensions) {
+      if (size) sizes.emplace(symbol_of(name), *size);
+    }
+    Ranges ranges = options_.ranges;
+    bool is_changed = false;
+    for (const ir::Symbol& symbol : unmatched_ones(sizes, builder_.session().recorder().graph().checks)) {
+      if (options_.has_limit(symbol.name())) continue;
+      ranges[symbol.name()] = {1, 1};
+      is_changed = true;
+    }
+    return is_changed ? std::optional(ranges) : std::nullopt;
+  }
+
   /// A table of 512 positions, or a window of 400 samples, says what the model's open dimensions can be.
   /// A higher minimum is what shows extents to be positive, which shape arithmetic often asks.
-  std::optional<std::map<std::string, DimRange>> narrow_ranges() {
-    std::map<std::string, DimRange> ranges = options_.ranges;
+  std::optional<Ranges> narrow_ranges() {
+    Ranges ranges = options_.ranges;
     bool is_raised = false;
     for (auto& [name, range, size] : script_.dimensions) {
       if (options_.has_limit(name)) continue;
-      const ir::Symbol symbol = *builder_.session().get(name).as<Extent>()->symbols().begin();
-      const ir::Interval narrow = narrowed_range(symbol, builder_.session().recorder().graph().checks);
+      const ir::Interval narrow =
+          narrowed_range(symbol_of(name), builder_.session().recorder().graph().checks);
       is_raised |= narrow.min > range.min;
       range = narrow;
       ranges[name] = {range.min, range.max};
@@ -213,9 +237,10 @@ Imported import_model(const fs::path& path, const fs::path& script, OnnxOptions 
                       const io::Confinement& confinement) {
   const Model model = read_model(path, confinement);
   std::optional<Importer> importer(std::in_place, model, path, script, options);
-  if (auto ranges = importer->convert()) {
+  // Each round gives limits to dimensions that had none, so this ends.
+  while (auto ranges = importer->convert()) {
     options.ranges = std::move(*ranges);
-    importer.emplace(model, path, script, options).convert();
+    importer.emplace(model, path, script, options);
   }
   return importer->write();
 }

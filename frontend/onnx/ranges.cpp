@@ -13,14 +13,18 @@ bool uses(const ir::Expr& condition, const ir::Symbol& dimension) {
   return found;
 }
 
-bool always_fails(const ir::Expr& condition, const ir::Symbol& dimension, ir::Interval range) {
-  const ir::Extent size = range.min == range.max ? ir::Extent(range.min) : ir::Symbol::dimension("", range);
+bool fails_at(const ir::Expr& condition, const ir::Substitution& sizes) {
   try {
-    const ir::Expr result = ir::substitute(condition, {{dimension, size}});
+    const ir::Expr result = ir::substitute(condition, sizes);
     return result->op == ir::Op::literal && result->number == 0;
   } catch (const Error&) {
     return false;  // It divides by zero, so it says nothing.
   }
+}
+
+bool always_fails(const ir::Expr& condition, const ir::Symbol& dimension, ir::Interval range) {
+  const ir::Extent size = range.min == range.max ? ir::Extent(range.min) : ir::Symbol::dimension("", range);
+  return fails_at(condition, {{dimension, size}});
 }
 
 /// The largest count up to `most` for which `holds`, given that it holds for 0.
@@ -48,6 +52,17 @@ ir::Interval narrowed_range(const ir::Symbol& dimension, std::span<const ir::Che
     });
   }
   return range;
+}
+
+std::set<ir::Symbol> unmatched_ones(const ir::Substitution& sizes, std::span<const ir::Check> checks) {
+  std::set<ir::Symbol> ones;
+  for (const ir::Check& check : checks) {
+    if (check.condition->op != ir::Op::equal || !fails_at(check.condition, sizes)) continue;
+    for (const auto& [dimension, size] : sizes) {
+      if (size == 1 && uses(check.condition, dimension)) ones.insert(dimension);
+    }
+  }
+  return ones;
 }
 
 }  // namespace netrun::onnx

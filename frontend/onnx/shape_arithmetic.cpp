@@ -128,7 +128,41 @@ std::optional<Fractions> fractions_of(const Code& code, int depth) {
   return result;
 }
 
+std::optional<Code> only_extent(const Code& code) {
+  if (code.kind == Code::Kind::integer) return code;
+  const Value& value = code.value;
+  const bool is_single =
+      value && is_integer(value.type()) && value.elements() && value.elements()->size() == 1;
+  return is_single ? std::optional<Code>(value.elements()->front()) : std::nullopt;
+}
+
+std::optional<Code> follow_condition(const Code& truth, int depth) {
+  if (depth > max_depth || !truth.value || truth.value.type() != Type::boolean) return std::nullopt;
+  const Code& code = opened(truth);
+  const auto operand = [&](std::size_t position) {
+    return follow_condition(code.parts[position], depth + 1);
+  };
+  if (code.text == "cast" || code.text == "reshape" || code.text == "squeeze") return operand(0);
+  if (code.kind == Code::Kind::unary && code.text == "~") {
+    const std::optional<Code> opposite = operand(0);
+    return opposite ? std::optional(unary("not", *opposite)) : std::nullopt;
+  }
+  if (code.kind != Code::Kind::binary) return std::nullopt;
+  const bool is_logic = code.text == "&" || code.text == "|";
+  const std::optional<Code> a = is_logic ? operand(0) : only_extent(code.parts[0]);
+  const std::optional<Code> b = is_logic ? operand(1) : only_extent(code.parts[1]);
+  if (!a || !b) return std::nullopt;
+  if (is_logic) return code.text == "&" ? binary("and", *a, *b) : binary("or", *a, *b);
+  Code comparison = code;
+  comparison.parts = {*a, *b};
+  return comparison;
+}
+
 }  // namespace
+
+std::optional<Code> condition_on_extents(const Value& truth) {
+  return ir::volume(truth.shape()) == 1 ? follow_condition(truth, 0) : std::nullopt;
+}
 
 std::optional<Code> compare_extents(std::string_view op, const Value& a, const Value& b) {
   const std::optional<Shape> shape = common_shape({a, b});

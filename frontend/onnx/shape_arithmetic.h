@@ -10,6 +10,9 @@ namespace netrun::onnx {
 /// `a op b`, where the dimensions' ranges decide it.
 std::optional<Code> compare_extents(std::string_view op, const Value& a, const Value& b);
 
+/// A truth value of one element, as a condition on extents alone.
+std::optional<Code> condition_on_extents(const Value& truth);
+
 /// `where(condition, a, b)`, for a constant condition.
 std::optional<Code> choose_extents(const Value& condition, const Value& a, const Value& b);
 

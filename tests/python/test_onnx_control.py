@@ -37,6 +37,34 @@ def test_a_branch_on_data_may_give_different_extents(netrun, device):
     assert "if c {" in script
 
 
+@pytest.mark.parametrize(
+    ("condition", "written"),
+    [
+        ("c = Greater(count, five)", "if n > 5 {"),
+        ("short = LessOrEqual(count, five)  long = Not(short)  c = Cast<to = 9>(long)", "if not (n <= 5) {"),
+        ("a = Less(five, count)  b = Less(count, most)  c = And(a, b)", "if 5 < n and n < 8 {"),
+    ],
+)
+def test_a_branch_on_a_shape_guards_an_index(netrun, device, condition, written):
+    model = parse(f"""
+    g (float[n] x) => (float y) <int64 five = {{5}}, int64 most = {{8}}> {{
+      count = Size(x)  {condition}
+      y = If(c) <then_branch = a () => (float p) {{ p = Gather(x, five) }},
+                 else_branch = b () => (float q) {{ q = ReduceSum<keepdims = 0>(x) }}>
+    }}""")
+    assert written in check(netrun, model, *({"x": normal(n)} for n in (3, 5, 6, 9)), device=device)
+
+
+def test_a_branch_on_a_count_from_data_guards_an_index(netrun, device):
+    model = parse("""
+    g (float[6] x) => (float y) <int64 two = {2}, float zero = {0}> {
+      positive = Greater(x, zero)  kept = Compress(x, positive)  count = Size(kept)  c = Greater(count, two)
+      y = If(c) <then_branch = a () => (float p) { p = Gather(kept, two) },
+                 else_branch = b () => (float q) { q = ReduceSum<keepdims = 0>(x) }>
+    }""")
+    check(netrun, model, *({"x": np.arange(6, dtype=np.float32) - n} for n in (0, 3, 9)), device=device)
+
+
 def test_a_shape_from_data_may_copy_an_extent_or_leave_one_open(netrun):
     model = parse("g (float[2, 6] x, int64[2] s) => (float[?, ?] y) { y = Reshape(x, s) }")
     shapes = [3, 4], [-1, 3], [0, -1], [0, 0], [1, -1]

@@ -184,6 +184,20 @@ def test_a_table_narrows_an_open_dimension(netrun):
     assert "n = 21 lies outside its range 1..20" in netrun("model.onnx", *inputs, status=1).stderr
 
 
+@pytest.mark.parametrize(("rows", "others"), [(4, 1), (1, 4), (4, 4), (1, 1)])
+def test_an_open_dimension_of_one_broadcasts(netrun, rows, others):
+    model = parse("""
+    g (float[n, 3] a, float[m, 3] b, float[k, 3] c) => (float[?, 3] y, float[4, 3] z) {
+      y = Add(a, b)  z = Mul(c, table)
+    }""", table=normal(4, 3))  # fmt: skip
+    inputs = {"a": normal(rows, 3), "b": normal(others, 3, seed=1), "c": normal(others, 3, seed=2)}
+    expected = run_oracle(netrun.folder / save(netrun, model), inputs)
+    assert_same(netrun.evaluate("model.onnx", inputs, expected), expected)
+    limits = "--dim", f"n={rows}..{rows}", "--dim", f"m={others}..{others}", "--dim", f"k={others}"
+    netrun("build", "model.onnx", *limits, "-o", "model.engine")
+    assert_same(netrun.evaluate("model.engine", inputs, expected), expected)
+
+
 def test_an_open_dimension_or_rank_takes_any_size_from_the_inputs(netrun):
     model = parse("g (float[?, n] x, float[] y) => (float[] z) { z = Concat<axis = 0>(x, y) }")
     inputs = {"x": normal(0, 3), "y": normal(2, 3)}
