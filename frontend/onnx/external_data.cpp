@@ -8,6 +8,7 @@
 #include <charconv>
 
 #include "frontend/onnx/names.h"
+#include "io/decode.h"
 #include "ir/extent.h"
 
 namespace netrun::onnx {
@@ -41,7 +42,7 @@ Tensor ExternalData::read(const std::map<std::string, std::string>& place, Type 
     throw Error(fmt::format("it holds {} bytes instead of {}", length, bytes));
   if (offset > file.size || bytes > file.size - offset)
     throw Error(fmt::format("its data runs past the end of '{}'", printable(location)));
-  return tensor_at(file.at(offset), type, shape);
+  return io::tensor_at(file, offset, type, shape);
 }
 
 fs::path ExternalData::resolve(const std::string& location) const {
@@ -71,12 +72,6 @@ std::int64_t element_count(const std::vector<std::int64_t>& shape) {
 
 std::int64_t byte_count(Type type, const std::vector<std::int64_t>& shape) {
   return element_count({element_count(shape), static_cast<std::int64_t>(size_of(type))});
-}
-
-Tensor tensor_at(const std::shared_ptr<std::byte>& data, Type type, const std::vector<std::int64_t>& shape) {
-  const bool is_aligned = reinterpret_cast<std::uintptr_t>(data.get()) % size_of(type) == 0;
-  const Tensor view(type, shape, data);
-  return is_aligned && data.use_count() > 0 ? view : view.copy();
 }
 
 }  // namespace netrun::onnx

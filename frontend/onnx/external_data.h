@@ -35,7 +35,4 @@ class ExternalData {
 std::int64_t element_count(const std::vector<std::int64_t>& shape);
 std::int64_t byte_count(Type type, const std::vector<std::int64_t>& shape);
 
-/// Views the elements at `data`, or copies them if that owns nothing or is not aligned.
-Tensor tensor_at(const std::shared_ptr<std::byte>& data, Type type, const std::vector<std::int64_t>& shape);
-
 }  // namespace netrun::onnx

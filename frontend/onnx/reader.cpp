@@ -13,6 +13,7 @@
 #include "frontend/onnx/external_data.h"
 #include "frontend/onnx/model.h"
 #include "frontend/onnx/names.h"
+#include "io/decode.h"
 #include "io/file.h"
 #include "ir/elements.h"
 
@@ -182,7 +183,9 @@ class Reader {
     if (source.has_raw_data()) {
       const auto bytes = std::as_bytes(std::span(source.raw_data()));
       check_count(std::ssize(bytes), byte_count(type, shape), "bytes");
-      return tensor_at({owner_, const_cast<std::byte*>(bytes.data())}, type, shape);
+      const io::MappedFile held{{owner_, const_cast<std::byte*>(bytes.data())}, bytes.size()};
+      const Tensor view = io::tensor_at(held, 0, type, shape);
+      return owner_ ? view : view.copy();
     }
     if (type == Type::f32) return from_numbers(source.float_data(), type, shape);
     if (type == Type::f64) return from_numbers(source.double_data(), type, shape);
