@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backend/operands.h"
+#include "ir/analysis.h"
 #include "ir/calls.h"
 #include "ir/evaluator.h"
 
@@ -30,16 +31,6 @@ Expr relu_argument(const Expr& expr) {
   return nullptr;
 }
 
-/// The terms of a sum; false if there are more than a call, a bias and a residual.
-bool collect_terms(const Expr& sum, std::vector<Expr>& terms) {
-  const Expr expr = skip_converts(sum);
-  if (expr->op == Op::add) {
-    return collect_terms(expr->arguments[0], terms) && collect_terms(expr->arguments[1], terms);
-  }
-  terms.push_back(expr);
-  return terms.size() <= 3;
-}
-
 class TailMatcher {
  public:
   TailMatcher(const ir::Graph& region, const ir::Node& node, const Tail& bare, std::size_t channel_axis)
@@ -64,6 +55,19 @@ class TailMatcher {
   }
 
  private:
+  /// The terms of a sum; false if there are more than a call, a bias and a residual. Terms that are added
+  /// apart from the call may cancel, so they count as one.
+  bool collect_terms(const Expr& sum, std::vector<Expr>& terms) const {
+    const Expr expr = skip_converts(sum);
+    const auto is_call = [&](const ir::ExprNode& part) {
+      return part.op == Op::read && node_.inputs[part.operand] == tail_.call->outputs[0];
+    };
+    if (expr->op == Op::add && ir::any_node(expr, is_call))
+      return collect_terms(expr->arguments[0], terms) && collect_terms(expr->arguments[1], terms);
+    terms.push_back(expr);
+    return terms.size() <= 3;
+  }
+
   /// The value that `term` reads whole and in place, or -1.
   ir::ValueId whole_operand(const Expr& term) const {
     if (!ir::reads_in_place(term, formula_.indices)) return -1;

@@ -1,9 +1,13 @@
+#include <fmt/format.h>
 #include <netrun/engine.h>
+
+#include <set>
 
 #include "api/runtime/describe.h"
 #include "api/runtime/layers.h"
 #include "api/runtime/state.h"
 #include "backend/engine/refit.h"
+#include "io/file.h"
 
 namespace netrun {
 
@@ -17,7 +21,15 @@ Engine Engine::load(const std::filesystem::path& path, const BuildOptions& optio
 
 void Engine::preload() const { state_->load_plans(); }
 
-void Engine::save(const std::filesystem::path& path) const { state_->save(path); }
+void Engine::save(const std::filesystem::path& path) const {
+  const std::set<std::string> sources{".net", ".onnx", ".safetensors", ".npz", ".wts"};
+  const bool is_source = sources.contains(io::lowercase_extension(path));
+  if (std::error_code unknown;
+      is_source && std::filesystem::is_regular_file(path, unknown) && !backend::is_engine_file(path))
+    throw Error(
+        fmt::format("the engine would replace '{}', which is a network or its weights", path.string()));
+  state_->save(path);
+}
 
 void Engine::save_tactics(const std::filesystem::path& path) const { state_->save_tactics(path); }
 

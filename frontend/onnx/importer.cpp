@@ -50,6 +50,7 @@ class Importer {
 
   Imported write() {
     declare_outputs(results_);
+    tune_for_valid_sizes();
     if (!script_.keeps_names) raise_patterns(script_);
     Tensors weights = place_weights(script_);
     if (weights.empty()) script_.weights_file.clear();
@@ -139,15 +140,33 @@ class Importer {
     for (const auto& [name, size] : options_.sizes) check(name);
   }
 
-  /// Fixes at 1 the dimensions that the model stretches at the given sizes, if there are any.
-  std::optional<Ranges> with_stretching_fixed() {
+  std::span<const ir::Check> checks() { return builder_.session().recorder().graph().checks; }
+
+  ir::Substitution given_sizes() {
     ir::Substitution sizes;
     for (const auto& [name, range, size] : script_.dimensions) {
       if (size) sizes.emplace(symbol_of(name), *size);
     }
+    return sizes;
+  }
+
+  /// A build starts from the least sizes unless it is given others, and the model may not take those.
+  void tune_for_valid_sizes() {
+    std::vector<ir::Symbol> symbols;
+    for (const Script::Dimension& dimension : script_.dimensions)
+      symbols.push_back(symbol_of(dimension.name));
+    const ir::Substitution sizes = least_valid_sizes(given_sizes(), symbols, checks());
+    for (auto& [name, range, size] : script_.dimensions) {
+      if (const auto found = sizes.find(symbol_of(name)); found != sizes.end())
+        size = std::clamp(found->second.value(), range.min, range.max);
+    }
+  }
+
+  /// Fixes at 1 the dimensions that the model stretches at the given sizes, if there are any.
+  std::optional<Ranges> with_stretching_fixed() {
     Ranges ranges = options_.ranges;
     bool is_changed = false;
-    for (const ir::Symbol& symbol : unmatched_ones(sizes, builder_.session().recorder().graph().checks)) {
+    for (const ir::Symbol& symbol : unmatched_ones(given_sizes(), checks())) {
       if (options_.has_limit(symbol.name())) continue;
       ranges[symbol.name()] = {1, 1};
       is_changed = true;
@@ -162,8 +181,7 @@ class Importer {
     bool is_raised = false;
     for (auto& [name, range, size] : script_.dimensions) {
       if (options_.has_limit(name)) continue;
-      const ir::Interval narrow =
-          narrowed_range(symbol_of(name), builder_.session().recorder().graph().checks);
+      const ir::Interval narrow = narrowed_range(symbol_of(name), checks());
       is_raised |= narrow.min > range.min;
       range = narrow;
       ranges[name] = {range.min, range.max};

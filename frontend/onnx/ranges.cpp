@@ -65,4 +65,26 @@ std::set<ir::Symbol> unmatched_ones(const ir::Substitution& sizes, std::span<con
   return ones;
 }
 
+ir::Substitution least_valid_sizes(const ir::Substitution& given, std::span<const ir::Symbol> dimensions,
+                                   std::span<const ir::Check> checks) {
+  constexpr std::int64_t most_tries = 1024;
+  std::set<ir::Symbol> raised;
+  for (std::int64_t size = 0; size <= most_tries; ++size) {
+    ir::Substitution found;
+    for (const ir::Symbol& dimension : raised)
+      found.emplace(dimension, std::clamp(size, dimension.range().min, dimension.range().max));
+    ir::Substitution all = given;
+    all.insert(found.begin(), found.end());
+    for (const ir::Symbol& dimension : dimensions) all.emplace(dimension, dimension.range().min);
+    const auto failed =
+        std::ranges::find_if(checks, [&](const ir::Check& check) { return fails_at(check.condition, all); });
+    if (failed == checks.end()) return found;
+    for (const ir::Symbol& dimension : dimensions) {
+      if (!given.contains(dimension) && uses(failed->condition, dimension)) raised.insert(dimension);
+    }
+    if (raised.empty()) break;
+  }
+  return {};
+}
+
 }  // namespace netrun::onnx

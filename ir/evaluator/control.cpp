@@ -1,6 +1,7 @@
 #include "ir/evaluator/control.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "ir/control.h"
 #include "ir/evaluator.h"
@@ -51,8 +52,10 @@ std::vector<Tensor> evaluate_stage(const Stage& stage, Operands operands) {
 }  // namespace
 
 std::vector<Tensor> evaluate_special(const Graph& graph, const Node& node, Operands operands) {
-  if (const auto* branch = node.as<Branch>())
+  if (const auto* branch = node.as<Branch>()) {
+    if (branch->condition->op != Op::read) throw std::logic_error("a branch on dimensions was not settled");
     return evaluate(is_true(operands[0]) ? *branch->then : *branch->otherwise, operands);
+  }
   if (const auto* loop = node.as<Loop>()) return evaluate_loop(graph, node, *loop, operands);
   if (const auto* stage = node.as<Stage>()) return evaluate_stage(*stage, operands);
   std::vector<Tensor> results = zeros_for(graph, node.outputs);

@@ -102,6 +102,25 @@ std::set<int> spoilt_kernels(Graph graph, const std::map<int, ValueId>& kernels)
   return spoilt;
 }
 
+std::set<int> exact_kernels(const Graph& graph, const std::map<int, ValueId>& kernels) {
+  constexpr std::int64_t most_elements = 1 << 14;
+  const auto is_round = [](float x) { return x * 256 == std::floor(x * 256); };
+  std::vector<int> keys;
+  std::vector<WantedConstant> small;
+  for (const auto& [key, kernel] : kernels) {
+    const Value& value = graph.values[kernel];
+    if (size_of(value.type) != 2 || volume(value.shape).value() > most_elements) continue;
+    keys.push_back(key);
+    small.push_back({kernel, Type::f32});
+  }
+  std::set<int> exact;
+  for (std::size_t i = 0; const Tensor& tensor : evaluate_constants(graph, small)) {
+    if (std::ranges::all_of(tensor.elements<float>(), is_round)) exact.insert(keys[i]);
+    ++i;
+  }
+  return exact;
+}
+
 std::set<int> unbounded_factors(Graph graph, const std::multimap<int, Expr>& factors) {
   std::vector<WantedConstant> tables;
   for (const auto& [key, factor] : factors) {

@@ -32,6 +32,14 @@ struct Sum {
 
 bool is_one(const Expr& scale) { return scale->op == Op::literal && scale->number == 1; }
 
+/// Infinite if the shifts are so large that a result in f16 could overflow without them. Null for none.
+Expr shift_probe(const std::vector<Expr>& shifts) {
+  constexpr double margin = 16;
+  Expr size;
+  for (const Expr& shift : shifts) accumulate(size, unary(Op::abs, to_f32(shift)));
+  return size ? to_f32(cast(times(size, f32_literal(margin)), Type::f16)) : nullptr;
+}
+
 /// Takes apart the expressions in one formula that are affine in the results of calls.
 class AffineParts {
  public:
@@ -46,16 +54,34 @@ class AffineParts {
     visit(body, [&](const Expr& node) { classify(node); });
   }
 
-  /// Whether `node` is affine in a call's result, and is the only way to that result.
-  bool leads_to_call(const Expr& node) const { return leading_.contains(node.get()); }
+  /// Whether `node` is affine in a call's result, and is the only way to that result. A result that would
+  /// take a scale must hold it as well as `node` does.
+  bool can_fold(const Expr& node) const {
+    const auto found = paths_.find(node.get());
+    return found != paths_.end() && (!found->second.is_scaled || holds(found->second.type, node->type));
+  }
 
   Sum take_apart(const Expr& root) const {
     Sum sum;
-    add(root, literal(1, compute_type(root->type)), true, sum);
+    add(root, literal(1, compute_type(root->type)), sum);
     return sum;
   }
 
  private:
+  /// From the calls in an expression up to it.
+  struct Path {
+    /// One call is all that varies in it. Only then does a scale move down, since the terms of a sum may
+    /// overflow where the sum does not.
+    bool is_alone = false;
+    /// These two hold for a call alone.
+    bool is_scaled = false;
+    Type type = Type::f32;
+  };
+
+  static bool holds(Type result, Type wanted) {
+    return result == wanted || (result != Type::f16 && wanted != Type::f64);
+  }
+
   bool is_shared(const Expr& node) const { return shared_.contains(node.get()); }
   bool is_call(const Expr& node) const { return node->op == Op::read && calls_.contains(node->operand); }
 
@@ -74,35 +100,54 @@ class AffineParts {
     return node->op == Op::add || node->op == Op::subtract || node->op == Op::negate;
   }
 
-  void classify(const Expr& node) {
-    bool varies = node->op == Op::read && !constant_[node->operand];
-    bool follows_call = false;
-    for (const Expr& argument : node->arguments) {
-      varies = varies || varying_.contains(argument.get());
-      follows_call = follows_call || (leads_to_call(argument) && !is_shared(argument));
-    }
-    if (varies) varying_.insert(node.get());
-    if (is_call(node) || (follows_call && is_affine_step(node))) leading_.insert(node.get());
+  bool is_alone(const Expr& node) const {
+    return paths_.contains(node.get()) && paths_.at(node.get()).is_alone;
   }
 
-  void add(const Expr& node, const Expr& scale, bool is_root, Sum& sum) const {
-    const auto wide = [&](const Expr& value) { return convert(value, scale->type); };
+  void classify(const Expr& node) {
     const std::vector<Expr>& arguments = node->arguments;
-    // Spreading a scale over a sum that has no call in it would only add work.
-    const bool is_plain_sum = is_one(scale) && node->op == Op::add;
-    if (is_per_channel(node)) {
-      sum.shifts.push_back(binary(Op::multiply, wide(node), scale));
-    } else if ((!is_root && is_shared(node)) || !(leads_to_call(node) || is_plain_sum)) {
-      sum.others.push_back({node, scale});
-    } else if (is_call(node)) {
+    const auto varies = [&](const Expr& part) { return varying_.contains(part.get()); };
+    if ((node->op == Op::read && !constant_[node->operand]) || std::ranges::any_of(arguments, varies))
+      varying_.insert(node.get());
+    if (is_call(node)) paths_[node.get()] = {.is_alone = true, .type = node->type};
+    if (is_call(node) || !varies(node) || !is_affine_step(node)) return;
+
+    const bool scales = node->op == Op::multiply || node->op == Op::divide;
+    const auto is_fixed = [&](const Expr& part) { return is_per_channel(part); };
+    const Expr& first = *std::ranges::find_if_not(arguments, is_fixed);
+    if (std::ranges::count_if(arguments, is_fixed) + 1 == std::ssize(arguments) && is_alone(first) &&
+        !is_shared(first)) {
+      Path path = paths_.at(first.get());
+      path.is_scaled = path.is_scaled || scales;
+      paths_[node.get()] = path;
+    } else if (!scales && std::ranges::any_of(arguments, [&](const Expr& part) {
+                 return can_fold(part) && !is_shared(part);
+               })) {
+      paths_[node.get()] = {};
+    }
+  }
+
+  void add(const Expr& node, const Expr& scale, Sum& sum) const {
+    const auto wide = [&](const Expr& value) { return convert(value, scale->type); };
+    const auto add_part = [&](const Expr& part, const Expr& factor) {
+      if (is_per_channel(part)) {
+        sum.shifts.push_back(binary(Op::multiply, wide(part), factor));
+      } else if (is_alone(node) || (can_fold(part) && !is_shared(part))) {
+        add(part, factor, sum);
+      } else {
+        sum.others.push_back({part, factor});
+      }
+    };
+    const std::vector<Expr>& arguments = node->arguments;
+    if (is_call(node)) {
       sum.calls.push_back({node, scale});
     } else if (node->op == Op::multiply || node->op == Op::divide) {
       const int factor = is_per_channel(arguments[1]) ? 1 : 0;
-      add(arguments[1 - factor], binary(node->op, scale, wide(arguments[factor])), false, sum);
+      add_part(arguments[1 - factor], binary(node->op, scale, wide(arguments[factor])));
     } else {
       const Expr negated = unary(Op::negate, scale);
-      add(arguments[0], node->op == Op::negate ? negated : scale, false, sum);
-      if (arguments.size() == 2) add(arguments[1], node->op == Op::subtract ? negated : scale, false, sum);
+      add_part(arguments[0], node->op == Op::negate ? negated : scale);
+      if (arguments.size() == 2) add_part(arguments[1], node->op == Op::subtract ? negated : scale);
     }
   }
 
@@ -112,7 +157,7 @@ class AffineParts {
   std::set<ValueId> calls_;
   std::set<const ExprNode*> shared_;
   std::set<const ExprNode*> varying_;
-  std::set<const ExprNode*> leading_;
+  std::map<const ExprNode*, Path> paths_;
 };
 
 class ScaleFolder {
@@ -129,6 +174,7 @@ class ScaleFolder {
   const Graph& graph() const { return graph_; }
   /// By the position that each call had.
   const std::map<int, ValueId>& scaled_kernels() const { return scaled_kernels_; }
+  const std::multimap<int, Expr>& shift_probes() const { return shift_probes_; }
 
  private:
   std::optional<ScalableCall> scalable_call(ValueId result) const {
@@ -149,15 +195,13 @@ class ScaleFolder {
                         static_cast<int>(value.shape.size()) - 1};
   }
 
-  /// The calls that a formula reads once, in place. One whose result is narrower than the formula's is left
-  /// out, as its scaled result might not fit.
+  /// The calls that a formula reads once, in place.
   std::map<ValueId, ScalableCall> calls_read_by(const Formula& formula) const {
     std::map<ValueId, std::vector<Expr>> reads;
     for (const Expr& read : reads_of(formula.body)) reads[read->operand].push_back(read);
     std::map<ValueId, ScalableCall> calls;
     for (const auto& [value, nodes] : reads) {
-      const bool fits = size_of(nodes[0]->type) >= size_of(formula.body->type);
-      if (!fits || nodes.size() != 1 || !reads_whole_in_place(graph_, nodes[0], formula.indices)) continue;
+      if (nodes.size() != 1 || !reads_whole_in_place(graph_, nodes[0], formula.indices)) continue;
       if (const auto call = scalable_call(value)) calls.emplace(value, *call);
     }
     return calls;
@@ -182,19 +226,22 @@ class ScaleFolder {
   Expr fold(const Expr& node, const AffineParts& parts, const Symbol& channel,
             std::unordered_map<const ExprNode*, Expr>& done) {
     if (const auto found = done.find(node.get()); found != done.end()) return found->second;
-    if (!parts.leads_to_call(node)) {
+    if (!parts.can_fold(node)) {
       return done[node.get()] = map_arguments(
                  node, [&](const Expr& argument) { return fold(argument, parts, channel, done); });
     }
     const Sum sum = parts.take_apart(node);
-    Expr total;
-
-    for (const auto& [result, scale] : sum.calls) {
-      if (!is_one(scale)) scale_kernel(calls_.at(result->operand), formula_over({channel}, scale));
-      accumulate(total, convert(result, node->type));
-    }
     Expr bias;
     for (const Expr& shift : sum.shifts) accumulate(bias, shift);
+    const Expr probe = shift_probe(sum.shifts);
+    Expr total;
+    for (const auto& [result, scale] : sum.calls) {
+      accumulate(total, convert(result, node->type));
+      if (is_one(scale)) continue;
+      const ScalableCall& call = calls_.at(result->operand);
+      scale_kernel(call, formula_over({channel}, scale));
+      if (probe && result->type == Type::f16) shift_probes_.emplace(call.position, probe);
+    }
     if (bias) accumulate(total, convert(bias, node->type));
     for (const auto& [term, scale] : sum.others) {
       accumulate(total, binary(Op::multiply, convert(fold(term, parts, channel, done), node->type),
@@ -223,6 +270,7 @@ class ScaleFolder {
   std::vector<bool> constant_;
   std::set<int> excluded_;
   std::map<int, ValueId> scaled_kernels_;
+  std::multimap<int, Expr> shift_probes_;
   // Of the formula in hand.
   std::map<ValueId, ScalableCall> calls_;
   Node origin_;
@@ -232,7 +280,12 @@ class ScaleFolder {
 
 Graph fold_scales(const Graph& graph) {
   const ScaleFolder all(graph, {});
-  const std::set<int> spoilt = spoilt_kernels(all.graph(), all.scaled_kernels());
+  std::set<int> spoilt = spoilt_kernels(all.graph(), all.scaled_kernels());
+  spoilt.merge(unbounded_factors(all.graph(), all.shift_probes()));
+  std::map<int, ValueId> originals;
+  for (const auto& [position, kernel] : all.scaled_kernels())
+    originals[position] = graph.nodes[position].inputs[1];
+  spoilt.merge(exact_kernels(graph, originals));
   return remove_dead_nodes(spoilt.empty() ? all.graph() : ScaleFolder(graph, spoilt).graph());
 }
 

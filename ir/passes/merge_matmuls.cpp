@@ -66,7 +66,9 @@ class MatmulMerger {
     if (!tail) return sibling;
     const Node& reader = graph_.nodes[*tail];
     const auto [indices, body] = open_formula(reader);
-    if (body->op != Op::add || body->arguments[0]->op != Op::read) return sibling;
+    if (body->op != Op::add) return sibling;
+    const Expr& product = body->arguments[0];
+    if (product->op != Op::read || product->operand != sibling.result) return sibling;
     const Expr& bias = body->arguments[1];
     std::set<Symbol> symbols = free_symbols(bias);
     symbols.erase(indices.back());

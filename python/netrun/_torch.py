@@ -44,6 +44,7 @@ def from_torch(
         )
     assert program is not None and program.exported_program is not None
     check_effects(program.exported_program.graph_signature)
+    name_derived_axes(program.model.graph)
     sizes, bounds = find_dimensions(program)
     options["dims"] = sizes | dict(options.get("dims") or {})
     options["bounds"] = bounds | dict(options.get("bounds") or {})
@@ -85,6 +86,15 @@ def evaluating(module: Any) -> Iterator[None]:
             part.training = mode
 
 
+def name_derived_axes(graph: Any) -> None:
+    """Makes a dimension of each axis that is an expression in others, such as `2*d`."""
+    for port in graph.inputs:
+        port.shape = type(port.shape)(
+            size if isinstance(size, int) or str(size).isidentifier() else f"{port.name}_{axis}"
+            for axis, size in enumerate(port.shape)
+        )
+
+
 def find_dimensions(program: Any) -> tuple[dict[str, int], dict[str, Bounds]]:
     """The example's size for each open dimension, and the limits of those that have any, by ONNX name."""
     exported = program.exported_program
@@ -93,9 +103,9 @@ def find_dimensions(program: Any) -> tuple[dict[str, int], dict[str, Bounds]]:
     bounds: dict[str, Bounds] = {}
     for port in program.model.graph.inputs:
         for declared, size in zip(port.shape, getattr(values.get(port.name), "shape", ()), strict=False):
-            # An axis may also be a number, or an expression in other axes.
-            if not (name := str(declared)).isidentifier():
+            if isinstance(declared, int):
                 continue
+            name = str(declared)
             sizes[name] = int(size.node.hint)
             limits = exported.range_constraints.get(size.node.expr)
             if limits is not None and limits.upper.is_Integer:

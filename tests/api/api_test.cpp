@@ -136,6 +136,17 @@ TEST_CASE("a network is not built from weights that have been written over") {
   CHECK_ERROR(second.with_ranges({}).build(options), "has been written over");
 }
 
+TEST_CASE("an engine replaces another, but no network or weights") {
+  const Scratch scratch;
+  const Engine engine = on_cpu(affine, {{"n", 1}});
+  for (const char* name : {"a.net", "a.onnx", "a.safetensors"}) {
+    CHECK_ERROR(engine.save(scratch.write(name, "kept")), "would replace");
+    CHECK(std::filesystem::file_size(scratch / name) == 4);
+  }
+  engine.save(scratch.write("a.engine", "old"));
+  CHECK(std::filesystem::file_size(scratch / "a.engine") > 3);
+}
+
 TEST_CASE("threads share an engine") {
   const Engine engine = on_cpu(affine);
   const auto work = [&](int count) {

@@ -205,6 +205,18 @@ c = 0.5 * Linear(x, w.c, 8)
           .size() == 3);
 }
 
+TEST_CASE("a tail whose choice has the sums on both sides still reads them") {
+  const auto plan = hopper_plan(R"(weights w = random
+input x: f16[4096, 512]
+input s: f16[]
+output y = s * concat([matmul(x, param(w.a, [512, 512])), matmul(x, param(w.b, [512, 512]))], -1)
+)");
+  REQUIRE(plan->steps.size() == 1);
+  const std::string& source = plan->steps[0].tactic.sources[0];
+  // The first mention declares the parameter.
+  CHECK(source.find("sums", source.find("& sums,") + 3) != std::string::npos);
+}
+
 TEST_CASE("matmuls on flattened tokens keep their tails, and the norm between them dissolves") {
   const auto plan = check_lowering(R"(weights w = random
 input x: f16[2, 9, 64]

@@ -95,7 +95,7 @@ class Cases:
     def constant(self, tensor):
         """Like `input`, but the value is a weight, which the build may fold and repack."""
         name = f"weight{len(self.weights)}"
-        self.weights[name] = tensor.contiguous()
+        self.weights[name] = tensor.contiguous().clone()
         return f"param(w.{name})"
 
     def expect(self, expression, expected, exact=False, attributes=""):

@@ -101,3 +101,19 @@ def test_a_refit_takes_the_modules_own_weights():
     x, trained = torch.randn(2, 3, 8, 8), make()
     weights = {name: w.uniform_(0.5, 1) for name, w in trained.state_dict().items() if w.is_floating_point()}
     torch.testing.assert_close(export(make(), x).refit(weights)(x), trained(x), rtol=1e-4, atol=1e-4)
+
+
+def test_derived_dimensions_keep_their_limits():
+    class Pairs(torch.nn.Module):
+        def forward(self, x, pairs, y):
+            return x[1:] + pairs.reshape(-1, 2).sum(1) + y
+
+    def inputs(n):
+        return torch.randn(n + 1), torch.randn(2 * n), torch.randn(n)
+
+    d = torch.export.Dim("d", max=16)
+    engine = export(Pairs(), inputs(4), dynamic_shapes=({0: d + 1}, {0: 2 * d}, {0: d}))
+    for arguments in map(inputs, (2, 7, 16)):
+        torch.testing.assert_close(engine(*arguments), Pairs()(*arguments))
+    with pytest.raises(nr.Error, match="17"):
+        engine(*inputs(17))

@@ -198,6 +198,15 @@ def test_an_open_dimension_of_one_broadcasts(netrun, rows, others):
     assert_same(netrun.evaluate("model.engine", inputs, expected), expected)
 
 
+@pytest.mark.parametrize("limits", [(), ("--dim", "h=5..32", "--dim", "w=5..32")])
+def test_a_model_builds_though_it_does_not_take_its_least_sizes(netrun, limits):
+    model = parse("g (float[n, 2, h, w] x) => (float[] y) { y = SpaceToDepth<blocksize = 4>(x) }")
+    inputs = {"x": normal(2, 2, 12, 8)}
+    expected = run_oracle(netrun.folder / save(netrun, model), inputs)
+    netrun("build", "model.onnx", *limits, "-o", "model.engine")
+    assert_same(netrun.evaluate("model.engine", inputs, expected), expected)
+
+
 def test_an_open_dimension_or_rank_takes_any_size_from_the_inputs(netrun):
     model = parse("g (float[?, n] x, float[] y) => (float[] z) { z = Concat<axis = 0>(x, y) }")
     inputs = {"x": normal(0, 3), "y": normal(2, 3)}

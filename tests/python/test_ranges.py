@@ -75,6 +75,23 @@ def test_windows_at_random_sizes(netrun, device, rank, seed):
     assert "the general plan around" in log and "lowered" not in log
 
 
+def test_a_branch_on_a_dimension_is_not_decided_by_the_constants_that_it_reads(netrun, device):
+    script = netrun.script("""
+        dim n in 1..16
+        dim k in 2..2
+        input x: f32[n, k]
+        keep = arange(k) > 0
+        if n <= 3 { y = x + 100 } else { y = where(keep, x, 0) }
+        if n > 3 { gain = tensor(2.0) } else { gain = tensor(3.0) }
+        output z = y * gain
+    """)
+    netrun("build", script, "-o", "a.engine", "--device", device, "--tune-seconds", 0)
+    for n in 1, 2, 3, 4, 9:
+        x = np.ones((n, 2), np.float32)
+        z = netrun.evaluate("a.engine", {"x": x}, ["z"], "--device", device)["z"]
+        np.testing.assert_array_equal(z, x * 303 if n <= 3 else x * [0, 2])
+
+
 @torch.no_grad()
 def test_one_engine_runs_loops_and_stages_at_every_size(netrun, device):
     torch.manual_seed(0)

@@ -42,6 +42,7 @@ class Engine {
   /// Readies all of a loaded engine's plans now, so that no run has to wait for one.
   void preload() const;
 
+  /// Refuses to replace a script, an ONNX model or a file of weights.
   void save(const std::filesystem::path& path) const;
   /// Writes the choices that `BuildOptions::tactics` replays.
   void save_tactics(const std::filesystem::path& path) const;

@@ -41,8 +41,7 @@ class TailWriter {
     sums_ = ir::read(0, sum_type, std::span<const ir::Extent>{});
     const ir::Expr body = left_to_store(
         ir::element_at(product.tail.formula, at_.subscripts(ir::shape_of(product.tail.formula.indices))));
-    body_ = ir::rewrite(body, [&](const ir::Expr& expr) {
-      if (expr->op != ir::Op::read) return expr;
+    body_ = ir::rewrite_reads(body, [&](const ir::Expr& expr) {
       const ir::ValueId value = product.tail.operands[expr->operand];
       const auto moments = std::ranges::find(product.moments, value, &ir::RowMoments::output);
       if (moments != product.moments.end()) return read_moment(moments - product.moments.begin(), expr);

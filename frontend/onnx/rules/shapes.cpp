@@ -103,7 +103,9 @@ Code squeeze(Operation& op) {
   if (axes.empty()) {
     for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
       const ir::Interval range = x.shape()[axis].bounds();
-      if (range.min <= 1 && range.max > 1) op.refuse("no axes, where the rank would depend on a dimension");
+      if (range.min <= 1 && range.max > 1)
+        op.refuse(
+            "no axes, where the rank would depend on a dimension; a range that leaves out 1 settles it");
       if (x.shape()[axis] == 1) axes.push_back(axis);
     }
   }

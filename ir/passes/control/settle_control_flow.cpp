@@ -116,6 +116,7 @@ void settle_loop(const Graph& graph, Node& node, Loop& loop) {
 
 void settle_branch(const Graph& graph, Node& node) {
   const Branch branch = *node.as<Branch>();
+  if (branch.condition->op != Op::read) return;
   if (const auto condition = constants_of(graph, std::span(node.inputs).first(1)))
     replace_by(node, condition->front().elements<bool>()[0] ? *branch.then : *branch.otherwise);
 }

@@ -201,11 +201,10 @@ class Lowerer {
   }
 
   /// The sum of a kernel's codes in one channel.
-  Expr kernel_sum(ValueId kernel, const Symbol& channel, Type type, const Node& origin) {
+  Expr kernel_sum(ValueId kernel, const Symbol& channel, const Node& origin) {
     const Formula code = conversion_of(graph_, kernel, sum_type(graph_.values[kernel].type));
     const Expr sum = reduce(Op::reduce_sum, {code.indices.begin() + 1, code.indices.end()}, code.body);
-    return convert(read_at(add_formula(graph_, {{code.indices[0]}, sum}, origin), sum->type, {channel}),
-                   type);
+    return read_at(add_formula(graph_, {{code.indices[0]}, sum}, origin), sum->type, {channel});
   }
 
   std::optional<Formula> lowered_product(const Node& node) {
@@ -225,11 +224,13 @@ class Lowerer {
                                  : add_matmul(graph_, input, kernel, node);
     graph_.values[sums].name = graph_.values[node.outputs[0]].name;
 
-    auto [indices, body] = conversion_of(graph_, sums, working);
+    auto [indices, body] = conversion_of(graph_, sums, graph_.values[sums].type);
     const Symbol& channel = is_conv ? indices[1] : indices.back();
+    // In the sums' own type, since the two may nearly cancel.
     if (padding)
       body = binary(Op::subtract, body,
-                    binary(Op::multiply, kernel_sum(kernel, channel, working, node), x->zero));
+                    binary(Op::multiply, kernel_sum(kernel, channel, node), convert(padding, body->type)));
+    body = convert(body, working);
     if (const Expr scale = product_of_scales(x->scale, w->scale))
       body = binary(Op::multiply, body, substitute(scale, {{w->indices[0], channel}}));
     return Formula{indices, convert(body, type)};

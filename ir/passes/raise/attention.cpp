@@ -182,7 +182,7 @@ class AttentionFinder {
     const std::size_t sides = sum->op == Op::add ? 2 : sum->op == Op::subtract ? 1 : 0;
     for (std::size_t side = 0; side < sides; ++side) {
       std::optional<Scores> scores = find_scores(sum->arguments[side], depth);
-      if (!scores || scores->is_refilled) continue;
+      if (!scores || scores->is_refilled || sum->type == Type::f64) continue;
       Expr term = convert(sum->arguments[1 - side], Type::f32);
       if (sum->op == Op::subtract) term = unary(Op::negate, term);
       scores->mask = scores->mask ? binary(Op::add, scores->mask, term) : term;
