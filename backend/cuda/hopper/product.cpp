@@ -165,6 +165,7 @@ class Matcher {
     if (factors.empty() || !has_all_results()) return {};
     const bool is_by_rows = factors[0].axes.empty() && !product_.prologue;
     if (!is_by_rows && (product_.statistics || !product_.moments.empty())) return {};
+    if (!has_tail_) product_.tail = identity_formula(region_, factors[0].output);
     const auto is_for_tail = [&](const ir::RowMoments& moments) {
       return reads_by_row(product_.tail, moments.output);
     };
@@ -178,7 +179,6 @@ class Matcher {
                  (product_.is_widened ? Type::f32 : ir::sum_type(product_.type));
     };
     if (!std::ranges::all_of(factors, has_these_types) || !suits_tensor_cores(product_.type)) return {};
-    if (!has_tail_) product_.tail = identity_formula(region_, factors[0].output);
     if (factors.size() > 1 && !merge_terms(product_.tail, factors[0].output, factors[1].output)) return {};
     product_.column_axis = factors[0].axes.empty() ? static_cast<int>(result.shape.size()) - 1 : 1;
     product_.columns = result.shape[product_.column_axis].value();
