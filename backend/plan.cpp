@@ -48,8 +48,9 @@ Diagnostic diagnose(const Step& step, std::string message) {
 
 Type precision_of(const Step& step) {
   const ir::Graph& region = step.region;
+  if (const auto product = std::ranges::find_if(region.nodes, ir::is_product); product != region.nodes.end())
+    return region.values[product->inputs.front()].type;
   for (const ir::Node& node : region.nodes) {
-    if (ir::is_product(node)) return region.values[node.inputs.front()].type;
     if (node.as<ir::Call>() != nullptr) return region.values[node.outputs.front()].type;
   }
   return region.values[region.outputs.front().value].type;

@@ -50,8 +50,8 @@ std::vector<int> lines_of(const Step& step);
 /// An error at the first of them.
 Diagnostic diagnose(const Step& step, std::string message);
 
-/// The type that a step's work is done on: that of its first call (of the operands, for a product),
-/// otherwise that of its result.
+/// The type that a step's work is done on: that of its first product's operands, otherwise of its first
+/// call's result, otherwise of its own.
 Type precision_of(const Step& step);
 
 }  // namespace netrun::backend

@@ -108,7 +108,7 @@ struct RowStatistics {
 };
 
 /// "row_moments", which `fold_norms` makes: from row statistics to f32[..., 2], each row's mean and
-/// 1 / sqrt(variance + epsilon).
+/// 1 / sqrt(variance + epsilon), or 0 for a row of one value.
 struct RowMoments {
   ValueId statistics = -1;
   ValueId output = -1;

@@ -136,6 +136,19 @@ Expr map_arguments(const Expr& node, const std::function<Expr(const Expr&)>& cha
   return rebuild(*node, std::move(arguments));
 }
 
+Expr with_comparisons_rounded(const Expr& body) {
+  return rewrite(body, [](const Expr& node) {
+    if (node->type != Type::boolean || node->arguments.size() != 2 || node->op == Op::read) return node;
+    const Expr& a = node->arguments[0];
+    const Expr& b = node->arguments[1];
+    const auto is_rounded = [](const Expr& side) { return side->op == Op::read || side->op == Op::cast; };
+    if ((a->type != Type::f16 && a->type != Type::bf16) || a->op == Op::literal || b->op == Op::literal ||
+        (is_rounded(a) && is_rounded(b)) || same(a, b))
+      return node;
+    return binary(node->op, cast(a, a->type), cast(b, b->type));
+  });
+}
+
 Expr rewrite_reads(const Expr& root, const std::function<Expr(const Expr&)>& rule) {
   // An operation that simplifies to one of its arguments may give a read that the rule has already made.
   std::set<Expr> made;

@@ -58,6 +58,10 @@ Formula formula_over(const std::vector<Symbol>& indices, const Expr& body);
 /// `node` over what `change` makes of each argument; `node` itself if that changes none.
 Expr map_arguments(const Expr& node, const std::function<Expr(const Expr&)>& change);
 
+/// Rounds both sides of each comparison of computed 16-bit floats. Inlining may keep more bits of one side
+/// than of the other, and then a maximum equals none of its terms.
+Expr with_comparisons_rounded(const Expr& body);
+
 /// Replaces each read by what `rule` makes of it, which may be the read itself.
 Expr rewrite_reads(const Expr& root, const std::function<Expr(const Expr&)>& rule);
 

@@ -65,8 +65,13 @@ ValueId add_moments(Graph& graph, ValueId statistics, double epsilon, const Node
     const Expr offset = minus(over(entry(chunk, 0), statistics_chunk), mean);
     return plus(entry(chunk, 1), times(squared(offset), f32_literal(statistics_chunk)));
   });
-  const Expr scale =
-      binary(Op::divide, f32_literal(1), unary(Op::sqrt, plus(over(spread, width), f32_literal(epsilon))));
+  // A row of one value has only rounding errors to scale. Any other row of 16-bit floats varies far more than
+  // this.
+  const Expr variance = over(spread, width);
+  const Expr varies = binary(Op::less, times(squared(mean), f32_literal(0x1p-40)), variance);
+  const Expr scale = select(
+      varies, binary(Op::divide, f32_literal(1), unary(Op::sqrt, plus(variance, f32_literal(epsilon)))),
+      f32_literal(0));
   return add_call(graph, {.layer = "row_moments", .attributes = {{"eps", epsilon}}}, {statistics},
                   pair_formula(indices, mean, scale), origin);
 }

@@ -157,20 +157,6 @@ std::set<ValueId> values_read(const Expr& body) {
   return {values.begin(), values.end()};
 }
 
-/// Fusion may keep more bits of one side than of the other, and then a maximum equals none of its terms.
-Expr with_comparisons_rounded(const Expr& body) {
-  return rewrite(body, [](const Expr& node) {
-    if (node->type != Type::boolean || node->arguments.size() != 2 || node->op == Op::read) return node;
-    const Expr& a = node->arguments[0];
-    const Expr& b = node->arguments[1];
-    const auto is_rounded = [](const Expr& side) { return side->op == Op::read || side->op == Op::cast; };
-    if ((a->type != Type::f16 && a->type != Type::bf16) || a->op == Op::literal || b->op == Op::literal ||
-        (is_rounded(a) && is_rounded(b)) || same(a, b))
-      return node;
-    return binary(node->op, cast(a, a->type), cast(b, b->type));
-  });
-}
-
 class Fuser {
  public:
   explicit Fuser(const Graph& graph) : graph_(graph), uses_(graph), readers_(graph.values.size()) {

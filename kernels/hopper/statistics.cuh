@@ -50,7 +50,7 @@ __device__ Moments load_moments(const f32* statistics, u32 row, f32 epsilon) {
   }
   const f32 shift = sum_over_chunk(excess) * kPerColumn;
   const f32 variance = sum_over_chunk(spread) * kPerColumn - shift * shift;
-  return {{first_sum * (1.0F / kChunkColumns) + shift}, {rsqrtf(variance + epsilon)}};
+  return {{first_sum * (1.0F / kChunkColumns) + shift}, {variance > 0 ? rsqrtf(variance + epsilon) : 0}};
 }
 
 /// Of the values as they are stored, in `Stored`. The chunk's four lanes must call this together.

@@ -105,6 +105,16 @@ TEST_CASE("each block of MobileNetV2 can be one step, and each of EfficientNet-B
   CHECK(chains("efficientnet_b0.net") == 3 * 16);
 }
 
+TEST_CASE("a fused mean sees a cast to fp8 rounded") {
+  const auto plan = hopper_plan(R"(weights w = random
+input x: f16[32, 96, 28, 28] @format(hwc8)
+codes = cast(Conv(x, w.a, 96, 5, pad = 2, groups = 96), fp8)
+output y = mean(cast(codes, f32), axes = [2, 3])
+)");
+  REQUIRE(plan->steps.size() == 1);
+  CHECK(plan->steps[0].tactic.sources[0].find("cast_to<fp8>") != std::string::npos);
+}
+
 TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
   TEST_CASE("chains around depthwise convolutions match the reference") {
     check_tactics(chains_in(depthwise_script("f16", 1)));

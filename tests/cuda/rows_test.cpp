@@ -68,6 +68,17 @@ output y = )";
   }
 }
 
+const std::string maximum_script = R"(input x: f16[512, 1024]
+output scores = x * 0.3
+output best = scores == max(x * 0.3, axes = 1, keep = true)
+)";
+
+TEST_CASE("a maximum is rounded before it is compared with a stored row") {
+  const backend::Tactic tactic = hopper_plan(maximum_script)->steps.back().tactic;
+  REQUIRE(tactic.name.starts_with("rows"));
+  CHECK(tactic.sources[0].find("f32(cast_to<f16>(") != std::string::npos);
+}
+
 TEST_CASE("kernels for rows compile with no spill") {
   std::set<std::string> sources;
   for (const std::string& script : {along_script(1), images_script(2), long_script(3)})
@@ -77,6 +88,7 @@ TEST_CASE("kernels for rows compile with no spill") {
 
 TEST_SUITE("gpu" * doctest::skip(!backend::cuda::has_gpu())) {
   TEST_CASE("rows along memory match the reference") { check_every_tactic(along_script(1), "rows"); }
+  TEST_CASE("each row finds its maximum") { check_chosen_tactics(maximum_script, "rows"); }
   TEST_CASE("rows of images match the reference") { check_every_tactic(images_script(2), "rows"); }
   TEST_CASE("rows that a cluster shares match the reference") { check_every_tactic(long_script(3), "x8"); }
 }

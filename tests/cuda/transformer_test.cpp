@@ -132,6 +132,16 @@ y = layer_norm(8000 * tanh(Linear(x, w.a, 64)), full([64], 32, f16))
 output z = Linear(y, w.b, 48)
 )";
 
+/// A weight switches a matmul off, which leaves a slice of the norm to be another matmul's residual.
+const std::string sliced_norm_script = R"(weights w = random
+input x: f16[3, 16, 64]
+input z: f16[3, 8, 64]
+n = x |> Linear(w.a, 64) |> LayerNorm(w.n)
+output p = Linear(n, w.b, 64)
+r = n + where(param(w.gate, []) > 100, matmul(x, param(w.d, [64, 64])), 0)
+output y = r[:, :8] + Linear(z, w.c, 64)
+)";
+
 const std::string patches_script = R"(weights w = random
 input image: f16[2, 3, 35, 50]
 input wave: f16[1, 1, 100]
@@ -174,6 +184,12 @@ TEST_CASE("folded norms are as accurate as whole ones, whatever the rows' mean a
 
 TEST_CASE("a folded norm's product does not overflow where it is stored") {
   CHECK(steps_on(*check_lowering(large_rows_script), "norm") == 0);
+}
+
+TEST_CASE("a tail works out moments only for its own rows") {
+  const auto plan = check_lowering(sliced_norm_script);
+  CHECK(steps_on(*plan, "norm") == 0);
+  CHECK(plan->steps.back().tactic.sources[0].find("load_moments") == std::string::npos);
 }
 
 TEST_CASE("a norm stays whole if its gain would push a kernel out of f16's range, or if others read it") {
@@ -324,7 +340,7 @@ output y = attention(transpose(q, [0, 2, 1, 3]), k, v, scale = 0.3)
   TEST_CASE("layer norms match the reference") { check_every_tactic(norms_script(5), "norm"); }
 
   TEST_CASE("folded norms match the reference") {
-    for (const std::string& script : {folded_script(7), large_rows_script})
+    for (const std::string& script : {folded_script(7), large_rows_script, sliced_norm_script})
       check_every_tactic(script, "wgmma");
   }
 

@@ -157,6 +157,9 @@ std::optional<Block> match_block(const ir::Graph& region, Chain chain, std::size
               .filter = conv,
               .input = input_address(region, source.input)};
   ChainCode& code = block.code;
+  // A pool adds up results that no store has rounded, so a cast to fp8 must not be left to one.
+  if (ir::Expr& result = filter.tail.formula.body; chain.pool && result->type == Type::fp8)
+    result = ir::convert(result, Type::f32);
   const std::array biases{take_bias(region, filter),
                           expand != nullptr ? take_bias(region, *expand) : std::nullopt};
   if (!code.add_tail(region, expand, hopper::kTileRun, "Expand") ||

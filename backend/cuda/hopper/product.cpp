@@ -98,11 +98,15 @@ bool merge_terms(BoundFormula& tail, ir::ValueId first, ir::ValueId second) {
 }
 
 /// Whether the formula reads `value`, and always at its own row and a fixed place in it.
-bool reads_by_row(const BoundFormula& bound, ir::ValueId value) {
+bool reads_by_row(const ir::Graph& region, const BoundFormula& bound, ir::ValueId value) {
   const std::vector<ir::Symbol>& indices = bound.formula.indices;
   const auto is_own = [](const ir::Symbol& index, const ir::Extent& subscript) {
     return subscript == index || (index.extent() == 1 && subscript == 0);
   };
+  const ir::Shape own = ir::shape_of(indices);
+  const ir::Shape& theirs = region.values[value].shape;
+  // The same subscripts in other extents are another row.
+  if (!std::equal(own.begin(), own.end() - 1, theirs.begin(), theirs.end() - 1)) return false;
   const std::vector<ir::Expr> reads = reads_of(bound, value);
   return !reads.empty() && std::ranges::all_of(reads, [&](const ir::Expr& read) {
     const auto subscripts = ir::static_subscripts(read);
@@ -167,7 +171,7 @@ class Matcher {
     if (!is_by_rows && (product_.statistics || !product_.moments.empty())) return {};
     if (!has_tail_) product_.tail = identity_formula(region_, factors[0].output);
     const auto is_for_tail = [&](const ir::RowMoments& moments) {
-      return reads_by_row(product_.tail, moments.output);
+      return reads_by_row(region_, product_.tail, moments.output);
     };
     if (!std::ranges::all_of(product_.moments, is_for_tail)) return {};
     const ir::Value& result = region_.values[factors[0].output];

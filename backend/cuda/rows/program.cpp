@@ -38,6 +38,7 @@ std::optional<ir::Formula> as_one_formula(const ir::Graph& graph) {
                  ? element_at(formulas.at(read->operand), *subscripts)
                  : read;
     });
+    formula.body = ir::with_comparisons_rounded(formula.body);
     formulas.emplace(node.outputs[0], std::move(formula));
   }
   const auto last = formulas.find(graph.outputs[0].value);
