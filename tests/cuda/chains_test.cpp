@@ -9,6 +9,7 @@
 #include "backend/planning/lowering.h"
 #include "backend/running/execution.h"
 #include "frontend/frontend.h"
+#include "tests/cuda/checks.h"
 #include "tests/cuda/scripts.h"
 
 namespace netrun::testing {
