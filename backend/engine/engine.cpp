@@ -160,16 +160,6 @@ void Engine::build() const {
 
 void Engine::build_general() const {
   if (ranged_dimensions(graph_).empty()) return;
-  const auto give_up = [&](const std::string& reason) {
-    const auto compiles = [](const std::shared_ptr<const Plan>& plan) {
-      return std::ranges::any_of(plan->steps,
-                                 [](const PlannedStep& step) { return !step.tactic.sources.empty(); });
-    };
-    if (std::ranges::none_of(plans(), compiles)) return options_.log("there is no general plan: " + reason);
-    options_.warn(
-        {.message = "this network has no general plan, so a shape without a profile is compiled on first use",
-         .notes = {reason}});
-  };
   try {
     std::shared_ptr<GeneralPlans> general = general_plans();
     if (!general) general = new_general_plans();
@@ -177,19 +167,38 @@ void Engine::build_general() const {
     const std::scoped_lock lock(plans_mutex_);
     general_ = general;
   } catch (const ir::NotConstant& error) {
-    give_up(error.what());
+    give_up_general(error.what());
   } catch (const Cancelled&) {
     throw;
   } catch (const Error& error) {
-    give_up(message_of(error));
+    give_up_general(message_of(error));
   }
+}
+
+void Engine::give_up_general(const std::string& reason) const {
+  {
+    const std::scoped_lock lock(plans_mutex_);
+    general_ = nullptr;
+  }
+  const auto compiles = [](const std::shared_ptr<const Plan>& plan) {
+    return std::ranges::any_of(plan->steps,
+                               [](const PlannedStep& step) { return !step.tactic.sources.empty(); });
+  };
+  if (std::ranges::none_of(plans(), compiles)) return options_.log("there is no general plan: " + reason);
+  options_.warn(
+      {.message = "this network has no general plan, so a shape without a profile is compiled on first use",
+       .notes = {reason}});
 }
 
 void Engine::load_plans() const {
   for (const PlanRecord& record : stored_) {
     if (!record.is_general) plan(record.dims);
   }
-  if (const auto general = general_plans()) make_ready(*general);
+  try {
+    if (const auto general = general_plans()) make_ready(*general);
+  } catch (const ir::NotConstant& error) {
+    give_up_general(error.what());
+  }
 }
 
 void Engine::make_ready(GeneralPlans& general) const {
@@ -252,6 +261,9 @@ std::shared_ptr<const Plan> Engine::fit(const ir::Dims& dims) const {
     const auto is_admitted = [&](const PlannedStep& step) { return is_allowed(step.tactic, options_); };
     return std::ranges::all_of(plan->steps, is_admitted) ? plan : nullptr;
   } catch (const Unsupported&) {
+    return nullptr;
+  } catch (const ir::NotConstant& error) {
+    give_up_general(error.what());
     return nullptr;
   }
 }

@@ -72,6 +72,8 @@ class Engine {
   std::optional<Plan> restore_plan(const ir::Dims& dims, bool is_general) const;
   std::vector<std::shared_ptr<const Plan>> all_plans() const;
   std::shared_ptr<GeneralPlans> new_general_plans() const;
+  /// Also for a file's general plans, which new weights can rule out by switching a branch.
+  void give_up_general(const std::string& reason) const;
   void make_ready(GeneralPlans& general) const;
   std::shared_ptr<GeneralPlans> general_plans() const;
   std::shared_ptr<const Plan> fit(const ir::Dims& dims) const;

@@ -92,6 +92,50 @@ def test_a_branch_on_a_dimension_is_not_decided_by_the_constants_that_it_reads(n
         np.testing.assert_array_equal(z, x * 303 if n <= 3 else x * [0, 2])
 
 
+def test_a_check_compares_a_count_from_data_with_a_dimension(netrun, device):
+    script = netrun.script("""
+        dim n in 1..8
+        input x: f32[n]
+        assert len(x[x > 100]) < n, "all are large"
+        output y = x + 1
+    """)
+    netrun("build", script, "-o", "a.engine", "--device", device, "--tune-seconds", 0)
+    x = np.float32([1, 200, 3])
+    np.testing.assert_array_equal(
+        netrun.evaluate("a.engine", {"x": x}, ["y"], "--device", device)["y"], x + 1
+    )
+    large = netrun.save_inputs({"x": x + 100})
+    assert "all are large" in netrun("a.engine", *large, "--device", device, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("y = reshape(reshape(x, [2, -1])[::-1], [n])", [2, 3, 0, 1]),
+        ("j = 0; while j < n { j += 2; y = y + 1 }", [2, 3, 4, 5]),
+    ],
+)
+def test_a_refit_may_switch_on_a_branch_that_has_no_general_plan(netrun, body, expected):
+    script = netrun.script(f"""
+        dim n in 2..8
+        input x: f32[n]
+        weights w = "off.safetensors"
+        y = x
+        if param(w.flag, []) > 0 {{ {body} }}
+        output z = y
+    """)
+    for name, flag in ("off", -1.0), ("on", 1.0):
+        save_file({"flag": torch.tensor(flag)}, netrun.folder / f"{name}.safetensors")
+    netrun("build", script, "-o", "off.engine", "--device", "cpu")
+    refit = "--weights", "on.safetensors"
+    netrun("build", "off.engine", *refit, "-o", "on.engine", "--device", "cpu")
+    for engine, *options in ["on.engine"], ["off.engine", *refit]:
+        z = netrun.evaluate(
+            engine, {"x": np.arange(4, dtype=np.float32)}, ["z"], *options, "--device", "cpu"
+        )["z"]
+        np.testing.assert_array_equal(z, expected)
+
+
 @torch.no_grad()
 def test_one_engine_runs_loops_and_stages_at_every_size(netrun, device):
     torch.manual_seed(0)
