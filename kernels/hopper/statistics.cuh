@@ -48,9 +48,11 @@ __device__ Moments load_moments(const f32* statistics, u32 row, f32 epsilon) {
     excess += offset;
     spread += exists ? fmaf(offset * (1.0F / kChunkColumns), offset, chunk.y) : 0;
   }
+  constexpr f32 kInfinity = __builtin_bit_cast(f32, 0x7F800000U);
   const f32 shift = sum_over_chunk(excess) * kPerColumn;
   const f32 variance = sum_over_chunk(spread) * kPerColumn - shift * shift;
-  return {{first_sum * (1.0F / kChunkColumns) + shift}, {variance > 0 ? rsqrtf(variance + epsilon) : 0}};
+  return {{first_sum * (1.0F / kChunkColumns) + shift},
+          {rsqrtf(variance + (variance > 0 ? epsilon : kInfinity))}};
 }
 
 /// Of the values as they are stored, in `Stored`. The chunk's four lanes must call this together.
