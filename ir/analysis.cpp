@@ -103,6 +103,9 @@ bool uses_dimensions(const Graph& graph, const Node& node) {
   if (const auto* formula = node.as<Formula>()) return any_node(formula->body, has_ranged_extent);
   if (const auto* loop = node.as<Loop>(); loop != nullptr && loop->count.value_or(0).uses_dimensions())
     return true;
+  if (const auto* stage = node.as<Stage>();
+      stage != nullptr && std::ranges::any_of(stage->extents, &Extent::uses_dimensions))
+    return true;
   if (const auto* branch = node.as<Branch>();
       branch != nullptr && any_node(branch->condition, has_ranged_extent))
     return true;

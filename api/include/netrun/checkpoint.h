@@ -22,7 +22,7 @@ struct WeightInfo {
   std::size_t bytes = 0;
 };
 
-/// What `load_checkpoint` would give, in order of name. Of a `.safetensors` file it reads only the header.
+/// What `load_checkpoint` would give, in order of name. It keeps none of their elements.
 std::vector<WeightInfo> list_checkpoint(const std::string& source);
 
 /// A scope or a tensor, or both.

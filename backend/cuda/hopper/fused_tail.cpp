@@ -8,7 +8,6 @@
 
 #include "ir/analysis.h"
 #include "ir/passes/editing.h"
-#include "ir/quantization.h"
 
 namespace netrun::backend::cuda {
 namespace {
@@ -36,7 +35,7 @@ class TailWriter {
         at_(ir::shape_of(product.tail.formula.indices), product.columns, product.column_axis, lanes) {
     const ir::ValueId sums = product.factors[0].output;
     // Operand 0 stands for the sums, which are in no tensor.
-    const Type sum_type = product.is_widened ? Type::f32 : ir::sum_type(product.type);
+    const Type sum_type = result_type(product);
     operands_.push_back({"", {.type = sum_type}});
     sums_ = ir::read(0, sum_type, std::span<const ir::Extent>{});
     const ir::Expr body = left_to_store(

@@ -179,8 +179,7 @@ class Matcher {
     product_.is_widened = size_of(product_.type) == 2 && result.type == Type::f32;
     const auto has_these_types = [&](const Factor& factor) {
       return region_.values[factor.input].type == product_.type &&
-             region_.values[factor.output].type ==
-                 (product_.is_widened ? Type::f32 : ir::sum_type(product_.type));
+             region_.values[factor.output].type == result_type(product_);
     };
     if (!std::ranges::all_of(factors, has_these_types) || !suits_tensor_cores(product_.type)) return {};
     if (factors.size() > 1 && !merge_terms(product_.tail, factors[0].output, factors[1].output)) return {};
@@ -351,6 +350,10 @@ std::optional<PooledConv> pooled_conv_at(const Product& product, const ir::Dims&
   const std::int64_t positions = sized.conv.input_positions();
   if (positions <= 0 || std::max(positions, sized.conv.rows()) > most_positions) return std::nullopt;
   return sized;
+}
+
+Type result_type(const Product& product) {
+  return product.is_widened ? Type::f32 : ir::sum_type(product.type);
 }
 
 std::optional<Product> match_product(const ir::Graph& region) {

@@ -101,6 +101,7 @@ struct Product {
   ir::ValueId output = -1;
 };
 
+Type result_type(const Product& product);
 /// Whether it is in true f32.
 bool is_exact(const Product& product);
 /// Whether it has what only `gemm` takes: groups, f32, or a sequel.
