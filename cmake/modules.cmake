@@ -9,6 +9,8 @@ function(netrun_module name)
   target_link_libraries(netrun_${name} PUBLIC ${arg_PUBLIC} PRIVATE netrun_options ${arg_PRIVATE})
   # The sanitizers' own functions are in the program.
   target_link_options(netrun_${name} PRIVATE $<$<NOT:$<BOOL:${NETRUN_SANITIZE}>>:LINKER:--no-undefined>)
+  # Otherwise a template's first copy in the process serves all, however lightly that one was optimised.
+  target_link_options(netrun_${name} PRIVATE LINKER:-Bsymbolic-functions)
   install(TARGETS netrun_${name})
   if(name IN_LIST NETRUN_THREAD_SANITIZER)
     # The choice among a function's clones would run before the sanitizer has started.

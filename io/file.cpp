@@ -14,7 +14,6 @@
 #include <random>
 #include <system_error>
 
-#include "io/descriptor.h"
 #include "io/read_log.h"
 #include "ir/limits.h"
 #include "ir/parallel.h"
@@ -105,18 +104,30 @@ void write_draft(const fs::path& draft, const fs::path& destination, Parts parts
     fail("write", path);
 }
 
-struct OpenFile {
-  explicit OpenFile(const fs::path& path) : descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-    if (!descriptor.is_open() || ::fstat(descriptor.get(), &status) != 0) fail("read", path);
-    if (S_ISREG(status.st_mode)) ReadLog::note(path);
-  }
+Descriptor open_to_read(const fs::path& path) {
+  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.is_open()) fail("read", path);
+  return file;
+}
 
-  /// 0 for what must be read to its end to tell.
-  std::size_t size() const { return S_ISREG(status.st_mode) ? status.st_size : 0; }
-
-  Descriptor descriptor;
+struct stat status_of(const Descriptor& file, const fs::path& path) {
   struct stat status{};
-};
+  if (::fstat(file.get(), &status) != 0) fail("read", path);
+  if (S_ISREG(status.st_mode)) ReadLog::note(path);
+  return status;
+}
+
+/// 0 for what must be read to its end to tell.
+std::size_t size_of(const struct stat& status) { return S_ISREG(status.st_mode) ? status.st_size : 0; }
+
+void read_at(const Descriptor& file, std::size_t offset, std::span<std::byte> to, const fs::path& path) {
+  for (std::size_t done = 0; done < to.size();) {
+    const ssize_t count = ::pread(file.get(), &to[done], to.size() - done, static_cast<off_t>(offset + done));
+    if (count == 0) throw Error(fmt::format("cannot read '{}': it shrank meanwhile", path.string()));
+    if (count < 0 && errno != EINTR) fail("read", path);
+    if (count > 0) done += count;
+  }
+}
 
 MappedFile map_pages(std::size_t size, int flags, int descriptor, const fs::path& path) {
   void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | flags, descriptor, 0);
@@ -127,29 +138,37 @@ MappedFile map_pages(std::size_t size, int flags, int descriptor, const fs::path
 }  // namespace
 
 MappedFile map_file(const fs::path& path, std::optional<std::size_t> most_bytes) {
-  const OpenFile file(path);
-  if (file.size() == 0) return read_to_end(file.descriptor, path, most_bytes.value_or(limits::pipe_bytes));
-  if (file.size() > most_bytes.value_or(file.size())) throw too_long(path.string(), *most_bytes);
-  const MappedFile mapped = map_pages(file.size(), MAP_NORESERVE, file.descriptor.get(), path);
-  ReadLog::note({fs::absolute(path), file.status, mapped.data});
+  const Descriptor file = open_to_read(path);
+  const struct stat status = status_of(file, path);
+  const std::size_t size = size_of(status);
+  if (size == 0) return read_to_end(file, path, most_bytes.value_or(limits::pipe_bytes));
+  if (size > most_bytes.value_or(size)) throw too_long(path.string(), *most_bytes);
+  const MappedFile mapped = map_pages(size, MAP_NORESERVE, file.get(), path);
+  ReadLog::note({fs::absolute(path), status, mapped.data});
   return mapped;
 }
 
-MappedFile read_file(const fs::path& path) {
-  const OpenFile file(path);
-  if (file.size() == 0) return read_to_end(file.descriptor, path, limits::pipe_bytes);
-  const MappedFile memory = map_pages(file.size(), MAP_ANONYMOUS, -1, path);
-  // Faults on small pages would cost more than the copy.
-  ::madvise(memory.data.get(), memory.size, MADV_HUGEPAGE);
-  ir::parallel_for(std::ssize(memory.bytes()), 4 << 20, [&](std::int64_t begin, std::int64_t end) {
-    while (begin < end) {
-      const ssize_t count = ::pread(file.descriptor.get(), memory.data.get() + begin, end - begin, begin);
-      if (count == 0) throw Error(fmt::format("cannot read '{}': it shrank meanwhile", path.string()));
-      if (count < 0 && errno != EINTR) fail("read", path);
-      if (count > 0) begin += count;
-    }
+FileCopy::FileCopy(const fs::path& path) : path_(path), file_(open_to_read(path)) {
+  if (const std::size_t size = size_of(status_of(file_, path)); size > 0) {
+    memory_ = map_pages(size, MAP_ANONYMOUS, -1, path);
+    // Faults on small pages would cost more than the copy.
+    ::madvise(memory_.data.get(), size, MADV_HUGEPAGE);
+  } else {
+    memory_ = read_to_end(file_, path, limits::pipe_bytes);
+    valid_ = memory_.size;
+  }
+}
+
+void FileCopy::read_up_to(std::size_t end, const std::function<void()>& meanwhile) {
+  constexpr std::size_t piece = 4 << 20;
+  end = std::clamp(end, valid_, memory_.size);
+  const auto pieces = static_cast<std::int64_t>((end - valid_ + piece - 1) / piece);
+  ir::parallel_for(pieces + 1, [&](std::int64_t job) {
+    if (job == 0) return meanwhile ? meanwhile() : void();
+    const std::size_t begin = valid_ + ((job - 1) * piece);
+    read_at(file_, begin, {memory_.data.get() + begin, std::min(piece, end - begin)}, path_);
   });
-  return memory;
+  valid_ = end;
 }
 
 std::string_view without_byte_order_mark(std::string_view text) {

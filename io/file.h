@@ -2,11 +2,14 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+
+#include "io/descriptor.h"
 
 // Failures are `Error`s, with no location, that name the path and the cause.
 
@@ -26,8 +29,23 @@ struct MappedFile {
 /// The bytes change if another program writes over the file. A pipe is read to its end instead, up to
 /// `limits::pipe_bytes` unless `most_bytes` is given.
 MappedFile map_file(const std::filesystem::path& path, std::optional<std::size_t> most_bytes = {});
-/// The bytes in memory of their own, for what must outlive the file's contents.
-MappedFile read_file(const std::filesystem::path& path);
+
+/// A file's bytes in memory of their own, for what must outlive its contents. They arrive from the start on.
+class FileCopy {
+ public:
+  explicit FileCopy(const std::filesystem::path& path);
+
+  /// As large as the file, but only what has been read is valid.
+  const MappedFile& memory() const { return memory_; }
+  /// Reads on all threads, up to `end` or the file's end. One of them first runs `meanwhile`, if given.
+  void read_up_to(std::size_t end, const std::function<void()>& meanwhile = {});
+
+ private:
+  std::filesystem::path path_;
+  Descriptor file_;
+  MappedFile memory_;
+  std::size_t valid_ = 0;
+};
 
 std::string_view without_byte_order_mark(std::string_view text);
 

@@ -44,6 +44,8 @@ struct Section {
   std::string detail;
   Bytes bytes;
   std::string checksum;
+  /// What lies before it in a file that was read.
+  Bytes padding;
 };
 
 Bytes bytes_in(std::string_view text) { return std::as_bytes(std::span(text)); }
@@ -75,54 +77,50 @@ std::vector<Section> sections_of(const EngineFile& engine, const ir::SerializedG
 
 class Reader {
  public:
-  explicit Reader(const std::filesystem::path& path) : path_(path.string()), file_(io::read_file(path)) {}
+  explicit Reader(const std::filesystem::path& path) : path_(path.string()), copy_(path) {}
 
-  EngineFile read() const {
+  EngineFile read() {
     const std::vector<Section> sections = read_index(read_header());
-    const auto check = [&](const Section& section) {
-      require(digest(section.bytes) == section.checksum,
-              fmt::format("a {} section fails its checksum", section.kind));
-    };
-    // Decoding reads no tensor, so it runs beside their checksums.
-    const auto is_tensor = [](const Section& section) {
-      return section.kind == "weight" || section.kind == "data";
-    };
-    for (const Section& section : sections) {
-      if (!is_tensor(section)) check(section);
-    }
+    const auto graph = std::ranges::find(sections, "graph", &Section::kind);
+    require(graph != sections.end(), "it has no graph");
+    copy_.read_up_to(offset_of(*graph) + graph->bytes.size());
+    check(*graph);
+    // Decoding takes longer than copying the weights, and needs only their addresses.
     EngineFile engine;
-    ir::parallel_for(std::ssize(sections) + 1, [&](std::int64_t job) {
-      if (job == 0) {
-        engine = decode(sections);
-      } else if (is_tensor(sections[job - 1])) {
-        check(sections[job - 1]);
-      }
-    });
+    copy_.read_up_to(file_.size, [&] { engine.graph = decode_graph(*graph, sections); });
+    ir::parallel_for(std::ssize(sections), [&](std::int64_t i) { check(sections[i]); });
+    for (const Section& section : sections) {
+      engine.data.emplace(section.checksum, tensor_over(section));
+      if (section.kind == "target") engine.target = text_in(section.bytes);
+      if (section.kind == "tactics") engine.tactics = text_in(section.bytes);
+      if (section.kind == "binary") engine.binaries.emplace(section.detail, text_in(section.bytes));
+      if (section.kind == "image") read_image(section, engine);
+    }
     return engine;
   }
 
  private:
-  EngineFile decode(const std::vector<Section>& sections) const {
-    EngineFile engine;
-    Bytes graph;
+  std::size_t offset_of(const Section& section) const { return section.bytes.data() - file_.data.get(); }
+
+  Tensor tensor_over(const Section& section) const {
+    return {Type::u8, {std::ssize(section.bytes)}, file_.at(offset_of(section))};
+  }
+
+  void check(const Section& section) const {
+    require(std::equal(section.padding.begin(), section.padding.end(), zeros.begin()),
+            "its padding is not zero");
+    require(digest(section.bytes) == section.checksum,
+            fmt::format("a {} section fails its checksum", section.kind));
+  }
+
+  ir::Graph decode_graph(const Section& graph, const std::vector<Section>& sections) const try {
     std::vector<Tensor> weights;
-    try {
-      for (const Section& section : sections) {
-        const Tensor data(Type::u8, {std::ssize(section.bytes)},
-                          file_.at(section.bytes.data() - file_.data.get()));
-        engine.data.emplace(section.checksum, data);
-        if (section.kind == "graph") graph = section.bytes;
-        if (section.kind == "target") engine.target = text_in(section.bytes);
-        if (section.kind == "tactics") engine.tactics = text_in(section.bytes);
-        if (section.kind == "binary") engine.binaries.emplace(section.detail, text_in(section.bytes));
-        if (section.kind == "weight") weights.push_back(tensor_of_type(section.detail, data));
-        if (section.kind == "image") read_image(section, engine);
-      }
-      engine.graph = ir::deserialize(graph, weights);
-    } catch (const Error& error) {
-      refuse(fmt::format("is damaged: {}", error.diagnostics().front().message));
+    for (const Section& section : sections) {
+      if (section.kind == "weight") weights.push_back(tensor_of_type(section.detail, tensor_over(section)));
     }
-    return engine;
+    return ir::deserialize(graph.bytes, weights);
+  } catch (const Error& error) {
+    refuse(fmt::format("is damaged: {}", error.diagnostics().front().message));
   }
 
   [[noreturn]] void refuse(std::string_view reason) const {
@@ -133,7 +131,8 @@ class Reader {
     if (!condition) refuse(fmt::format("is damaged: {}", problem));
   }
 
-  Header read_header() const {
+  Header read_header() {
+    copy_.read_up_to(sizeof(Header));
     if (!file_.text().starts_with(std::string_view(magic.data(), magic.size())))
       refuse("is not a netrun engine");
     if (file_.size < sizeof(Header)) refuse("is truncated: it ends inside its header");
@@ -157,9 +156,10 @@ class Reader {
     return file_.bytes().subspan(std::exchange(offset, offset + size), size);
   }
 
-  std::vector<Section> read_index(const Header& header) const {
+  std::vector<Section> read_index(const Header& header) {
     std::size_t offset = sizeof header;
     const Bytes index = take(offset, header.index_size);
+    copy_.read_up_to(offset);
     require(std::ranges::equal(digest(index), header.index_digest), "its index fails its checksum");
 
     std::vector<Section> sections;
@@ -171,8 +171,7 @@ class Reader {
       require(static_cast<bool>(fields >> section.kind >> size >> section.checksum),
               "its index is malformed");
       std::getline(fields >> std::ws, section.detail);
-      const Bytes padding = take(offset, padding_after(offset));
-      require(std::equal(padding.begin(), padding.end(), zeros.begin()), "its padding is not zero");
+      section.padding = take(offset, padding_after(offset));
       section.bytes = take(offset, size);
     }
     require(offset == file_.size, "its index does not cover it");
@@ -187,7 +186,8 @@ class Reader {
   }
 
   std::string path_;
-  io::MappedFile file_;
+  io::FileCopy copy_;
+  io::MappedFile file_ = copy_.memory();
 };
 
 }  // namespace

@@ -30,9 +30,21 @@ TEST_CASE("a file read in pieces is whole, and stays as it was") {
   const Scratch scratch;
   std::string contents;
   for (int number = 0; contents.size() < 9'000'000; ++number) contents += std::to_string(number);
-  const MappedFile file = read_file(scratch.write("a", contents));
-  CHECK(read_file(scratch.write("a", "")).size == 0);
-  CHECK(file.text().compare(contents) == 0);
+  FileCopy copy(scratch.write("a", contents));
+  copy.read_up_to(5);
+  std::string start;
+  copy.read_up_to(2 * contents.size(), [&] { start = copy.memory().text().substr(0, 5); });
+  CHECK(start == "01234");
+  CHECK(FileCopy(scratch.write("a", "")).memory().size == 0);
+  CHECK(copy.memory().text().compare(contents) == 0);
+}
+
+TEST_CASE("a file that shrinks while it is copied is an error") {
+  const Scratch scratch;
+  const fs::path path = scratch.write("a", "abcdef");
+  FileCopy copy(path);
+  fs::resize_file(path, 3);
+  CHECK_ERROR(copy.read_up_to(6), "it shrank meanwhile");
 }
 
 TEST_CASE("text reads the same however it was saved") {
