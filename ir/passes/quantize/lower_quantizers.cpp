@@ -24,10 +24,10 @@ struct Operand : Dequantization {
   std::vector<Symbol> indices;
 };
 
-/// Follows a value back through views and conversions.
-std::optional<Operand> as_operand(const Graph& graph, const Uses& uses, ValueId value) {
+/// Follows a value back through views and conversions. `uses` covers the first `known` values.
+std::optional<Operand> as_operand(const Graph& graph, const Uses& uses, std::int64_t known, ValueId value) {
   auto [indices, body] = conversion_of(graph, value, graph.values[value].type);
-  while (body->op == Op::read && uses.producer(body->operand) >= 0) {
+  while (body->op == Op::read && body->operand < known && uses.producer(body->operand) >= 0) {
     const Node& node = graph.nodes[uses.producer(body->operand)];
     const auto subscripts = static_subscripts(body);
     if (node.as<Formula>() == nullptr || !subscripts) return std::nullopt;
@@ -155,8 +155,12 @@ class Lowerer {
     return entry->second;
   }
 
+  std::optional<Operand> operand_of(ValueId value) const {
+    return as_operand(graph_, uses_, std::ssize(constant_), value);
+  }
+
   std::optional<Formula> lowered_pool(const Node& node) {
-    std::optional<Operand> x = as_operand(graph_, uses_, node.inputs[0]);
+    std::optional<Operand> x = operand_of(node.inputs[0]);
     const bool keeps_order = x && (!x->scale || (x->scale->op == Op::literal && x->scale->number > 0));
     if (!keeps_order || !is_eight_bit(x->codes->type) || !is_uniform(x->zero) ||
         !has_no_empty_window(graph_, node))
@@ -182,7 +186,7 @@ class Lowerer {
   /// The kernel with its output channels first, if it has no zero point and at most a scale for each of them.
   std::optional<Operand> kernel_of(const Node& node, Type working) const {
     const Call& call = *node.as<Call>();
-    std::optional<Operand> kernel = as_operand(graph_, uses_, node.inputs[1]);
+    std::optional<Operand> kernel = operand_of(node.inputs[1]);
     if (!kernel || !constant_[node.inputs[1]]) return std::nullopt;
     std::vector<Symbol>& indices = kernel->indices;
     if (call.layer == "matmul") {
@@ -210,7 +214,7 @@ class Lowerer {
   std::optional<Formula> lowered_product(const Node& node) {
     const Type type = graph_.values[node.outputs[0]].type;
     const Type working = compute_type(type);
-    std::optional<Operand> x = as_operand(graph_, uses_, node.inputs[0]);
+    std::optional<Operand> x = operand_of(node.inputs[0]);
     if (!x || !is_uniform(x->scale) || !is_uniform(x->zero) || !zero_is_code(*x)) return std::nullopt;
     x = as_signed(*x, working);
     const std::optional<Operand> w = kernel_of(node, working);
@@ -254,9 +258,11 @@ bool has_dequantized_product(const Graph& graph) {
   };
   if (std::ranges::none_of(graph.values, is_byte)) return false;
   const Uses uses(graph);
+  const auto is_dequantized = [&](ValueId value) {
+    return as_operand(graph, uses, std::ssize(graph.values), value).has_value();
+  };
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    return is_product(node) && as_operand(graph, uses, node.inputs[0]) &&
-           as_operand(graph, uses, node.inputs[1]);
+    return is_product(node) && std::ranges::all_of(node.inputs, is_dequantized);
   });
 }
 
