@@ -91,3 +91,22 @@ def test_scores_in_f64_keep_their_digits(netrun, device):
     weights = "cast(softmax(matmul(q, q, transpose_b = true) + bias), f32)"
     cases.expect(f"matmul({weights}, v)", (q @ q.T + bias).softmax(-1).float() @ v)
     cases.check(netrun, device)
+
+
+def test_the_sums_of_two_products_do_not_wrap(netrun, device):
+    cases = Cases()
+    x = torch.full((1, 65536), -128, dtype=torch.int8)
+    product = f"matmul(cast({cases.input(x)}, f32), cast({cases.constant(x.T)}, f32))"
+    cases.expect(f"{product} + {product}", torch.full((1, 1), 2.0**31), exact=True)
+    cases.check(netrun, device)
+
+
+def test_a_product_of_codes_leaves_other_sums_their_brackets(netrun, device):
+    cases = Cases()
+    codes, kernel = cases.randint(-3, 4, 2, 8, 8, dtype=torch.int8)
+    step = cases.randint(-9, 10, 8, 8, dtype=torch.float32)
+    cases.bind(x=step + 2**23 + 16, z=torch.full((8, 8), 2.0**23 + 16))
+    product = f"matmul(cast({cases.input(codes)}, f32), cast({cases.constant(kernel)}, f32))"
+    cases.expect(f"{product} + (x - z) * 11", codes.float() @ kernel.float() + step * 11, exact=True)
+    cases.expect("cast(round((x - z) * 11), i8)", (step * 11).to(torch.int8))
+    cases.check(netrun, device)

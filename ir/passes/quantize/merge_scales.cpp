@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "ir/analysis.h"
+#include "ir/calls.h"
 #include "ir/elements.h"
 #include "ir/passes/arithmetic.h"
 #include "ir/passes/constants.h"
@@ -20,6 +21,29 @@
 namespace netrun::ir {
 namespace {
 
+/// An i32 holds the sum of this many products of two i8.
+constexpr std::int64_t most_terms = (std::int64_t{1} << 17) - 1;
+
+/// The results of a graph's convolutions and matmuls.
+struct Products {
+  std::set<ValueId> all;
+  /// Those of 8 bits, with the most terms that an element has.
+  std::map<ValueId, std::int64_t> sums;
+};
+
+Products products_of(const Graph& graph) {
+  Products products;
+  for (const Node& node : graph.nodes) {
+    if (is_product(node)) products.all.insert(node.outputs[0]);
+    if (!is_eight_bit_product(graph, node)) continue;
+    const Shape& kernel = graph.values[node.inputs[1]].shape;
+    const Extent terms = is_call_of(node, "conv") ? volume({kernel.begin() + 1, kernel.end()})
+                                                  : graph.values[node.inputs[0]].shape.back();
+    products.sums.emplace(node.outputs[0], terms.bounds().max);
+  }
+  return products;
+}
+
 Expr scaled(const Expr& value, const Expr& scale) { return times(to_f32(value), scale); }
 
 /// Scaled terms and a shift, in f32. Scales and the shift read only constants.
@@ -27,18 +51,23 @@ struct Affine {
   struct Term {
     Expr value;
     Expr scale;
+    /// How many products of codes the value adds up.
+    std::int64_t count = 0;
   };
   /// The values are reads of products' sums, in their own type.
   std::vector<Term> sums;
   std::vector<Term> others;
   Expr shift;
 
-  /// Sums with one scale are added first, which lets one kernel compute both.
-  void add_sums(const Expr& read, const Expr& scale) {
-    const auto partner = std::ranges::find_if(
-        sums, [&](const Term& term) { return term.value->type == read->type && same(term.scale, scale); });
-    if (partner == sums.end()) return sums.push_back({read, scale});
+  /// Sums with one scale are added first, which lets one kernel compute both, unless they could wrap.
+  void add_sums(const Expr& read, const Expr& scale, std::int64_t count) {
+    const auto partner = std::ranges::find_if(sums, [&](const Term& term) {
+      return term.value->type == read->type && same(term.scale, scale) &&
+             (is_float(read->type) || count <= most_terms - term.count);
+    });
+    if (partner == sums.end()) return sums.push_back({read, scale, count});
     partner->value = binary(Op::add, partner->value, read);
+    partner->count += count;
   }
 };
 
@@ -66,9 +95,9 @@ bool picks_codes(const Expr& value, const Quantization& quantization) {
 /// Rewrites one open formula.
 class ScaleMerger {
  public:
-  ScaleMerger(const Graph& graph, const std::vector<bool>& constant, const std::set<ValueId>& sums,
+  ScaleMerger(const Graph& graph, const std::vector<bool>& constant, const Products& products,
               const Expr& body)
-      : graph_(graph), constant_(constant), sums_(sums), shared_(shared_parts(body)) {}
+      : graph_(graph), constant_(constant), products_(products), shared_(shared_parts(body)) {}
 
   Expr merged(const Expr& node) {
     if (const auto found = done_.find(node); found != done_.end()) return found->second;
@@ -87,7 +116,19 @@ class ScaleMerger {
   const std::vector<Expr>& scales() const { return scales_; }
 
  private:
-  bool is_sums(const ExprNode& node) const { return node.op == Op::read && sums_.contains(node.operand); }
+  bool is_sums(const ExprNode& node) const {
+    return node.op == Op::read && products_.sums.contains(node.operand);
+  }
+  bool holds_product(const Expr& root) const {
+    return any_node(root, [&](const ExprNode& node) {
+      return node.op == Op::read && products_.all.contains(node.operand);
+    });
+  }
+  /// The terms of any other sum may cancel, so it keeps its brackets. Codes are too short for that to matter.
+  bool may_spread(const Expr& sum) const {
+    if (sum->op != Op::add && sum->op != Op::subtract) return false;
+    return holds_product(sum) || (as_dequantization(sum) && is_constant(sum->arguments[1]));
+  }
   bool is_constant(const Expr& node) const {
     return reads_only_constants(constant_, node) && is_safe_anywhere(graph_, node);
   }
@@ -111,8 +152,9 @@ class ScaleMerger {
       if (value->op == Op::reduce_max) return reduce(value->op, value->indices, of(value->arguments[0]));
       return select(value->arguments[0], of(value->arguments[1]), of(value->arguments[2]));
     }
-    // With no product in the way, a division keeps its exact result.
-    if (quantization.divides && !any_node(value, [&](const ExprNode& node) { return is_sums(node); })) {
+    // The codes are exact with no product in the way, and those of a division with none of 8 bits.
+    const bool holds_sums = any_node(value, [&](const ExprNode& node) { return is_sums(node); });
+    if (quantization.divides ? !holds_sums : !holds_product(value)) {
       quantization.value = merged(value);
       return quantization.expression();
     }
@@ -139,12 +181,12 @@ class ScaleMerger {
       add(part, factor, !is_shared(part), affine);
     };
     const Expr& read = node->op == Op::convert ? arguments[0] : node;
-    if (is_sums(*read)) return affine.add_sums(read, scale);
+    if (is_sums(*read)) return affine.add_sums(read, scale, products_.sums.at(read->operand));
     if (is_constant(node)) {
       accumulate(affine.shift, scaled(node, scale));
     } else if (may_open && skip_float_conversions(node) != node) {
       descend(arguments[0], scale);
-    } else if (may_open && (node->op == Op::add || node->op == Op::subtract)) {
+    } else if (may_open && may_spread(node)) {
       descend(arguments[0], scale);
       descend(arguments[1], node->op == Op::add ? scale : unary(Op::negate, scale));
     } else if (may_open && node->op == Op::multiply && (is_scale(arguments[1]) || is_scale(arguments[0]))) {
@@ -159,7 +201,8 @@ class ScaleMerger {
 
   /// A term that is not affine. A positive scale passes through relu and clip, to merge with those inside.
   Expr scaled_term(const Affine::Term& term) {
-    const auto& [value, scale] = term;
+    const Expr& value = term.value;
+    const Expr& scale = term.scale;
     const bool clamps = (value->op == Op::maximum || value->op == Op::minimum) &&
                         value->arguments[1]->op == Op::literal && !is_shared(value);
     if (!clamps || scale->op != Op::literal || scale->number <= 0) return scaled(merged(value), scale);
@@ -171,7 +214,8 @@ class ScaleMerger {
   /// The shift joins the first term, so that each term is one multiply-add.
   Expr assembled(const Affine& affine) {
     std::vector<Expr> terms;
-    for (const auto& [sums, scale] : affine.sums) terms.push_back(scaled(sums, scales_.emplace_back(scale)));
+    for (const Affine::Term& term : affine.sums)
+      terms.push_back(scaled(term.value, scales_.emplace_back(term.scale)));
     for (const Affine::Term& term : affine.others) {
       scales_.push_back(term.scale);
       terms.push_back(scaled_term(term));
@@ -184,7 +228,7 @@ class ScaleMerger {
 
   const Graph& graph_;
   const std::vector<bool>& constant_;
-  const std::set<ValueId>& sums_;
+  const Products& products_;
   std::set<const ExprNode*> shared_;
   std::unordered_map<Expr, Expr> done_;
   std::vector<Expr> scales_;
@@ -193,11 +237,8 @@ class ScaleMerger {
 }  // namespace
 
 Graph merge_scales(const Graph& graph) {
-  std::set<ValueId> sums;
-  for (const Node& node : graph.nodes) {
-    if (is_eight_bit_product(graph, node)) sums.insert(node.outputs[0]);
-  }
-  if (sums.empty()) return graph;
+  const Products products = products_of(graph);
+  if (products.sums.empty()) return graph;
   Graph result = graph;
   const std::vector<bool> constant = constant_values(graph);
   std::multimap<int, Expr> scales;
@@ -205,7 +246,7 @@ Graph merge_scales(const Graph& graph) {
     Node& node = result.nodes[position];
     if (node.as<Formula>() == nullptr || constant[node.outputs[0]]) continue;
     const auto [indices, body] = open_formula(node);
-    ScaleMerger merger(graph, constant, sums, body);
+    ScaleMerger merger(graph, constant, products, body);
     close_formula(node, {indices, merger.merged(body)});
     for (const Expr& scale : merger.scales()) scales.emplace(position, scale);
   }
