@@ -198,6 +198,8 @@ class NormFolder {
   }
 
   bool can_fold(const LayerNorm& norm) const {
+    // Without an epsilon a row of one value gives NaN, which its scale of 0 would hide.
+    if (static_cast<float>(norm.epsilon) <= 0) return false;
     const Value& x = old_.values[norm.input];
     const auto is_constant = [&](std::optional<ValueId> part) { return !part || constant_[*part]; };
     if ((x.type != Type::f16 && x.type != Type::bf16) || !x.shape.back().divisible_by(statistics_chunk) ||
