@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "ir/analysis.h"
 #include "ir/calls.h"
 #include "ir/passes/passes.h"
 #include "tests/cuda/checks.h"
@@ -103,6 +104,17 @@ TEST_CASE("spelled-out layer norms become the call, with their gain and bias") {
   CHECK(norm_in("output y = d * (sum(d ** 2, axes = 1, keep = true) / 24 + 1e-5) ** -0.5 + other") == 1);
   CHECK(norm_in("z = cast(x + other, f32)\nc = z - average(z)\noutput y = cast(c * rsqrt(average(c ** 2) + "
                 "1e-5) * g, f16)") == 2);
+}
+
+// The evaluator rounds every value that it stores, so only the graph shows this.
+TEST_CASE("a cast to a norm's own type stays for the formula that follows it") {
+  const auto plan = check_lowering(R"(input x: f16[4, 32]
+input z: f32[4, 32]
+output y = z - cast(standardize(cast(x, f32), [1]), f16)
+)");
+  CHECK(std::ranges::any_of(plan->graph.nodes, [](const ir::Node& node) {
+    return node.as<ir::Formula>() != nullptr && ir::has_op(node.as<ir::Formula>()->body, ir::Op::cast);
+  }));
 }
 
 TEST_CASE("what only resembles a layer norm is left alone") {

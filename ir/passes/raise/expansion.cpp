@@ -16,8 +16,10 @@ constexpr int most_definitions = 64;
 
 bool is_whole(double number) { return number == std::round(number); }
 
+/// A conversion from f64 stays, since it is how a cast to f32 is written.
 Expr unconverted(Expr expr) {
-  while (expr->op == Op::convert && is_float(expr->type) && is_float(expr->arguments[0]->type))
+  while (expr->op == Op::convert && is_float(expr->type) && is_float(expr->arguments[0]->type) &&
+         expr->arguments[0]->type != Type::f64)
     expr = expr->arguments[0];
   return expr;
 }

@@ -34,7 +34,8 @@ class Expansion {
   const Node* producer(ValueId value) const;
   bool is_constant(const Expr& expr) const;
 
-  /// Past conversions between floats and reads of formulas, to the first real operation or stored tensor.
+  /// Past conversions that need not round and reads of formulas, to the first real operation or stored
+  /// tensor.
   Expr opened(Expr expr) const;
   /// The same, but it stops at the read of a formula that computes something.
   Expr stored(Expr expr) const;

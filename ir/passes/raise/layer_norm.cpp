@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "ir/analysis.h"
+#include "ir/passes/arithmetic.h"
+#include "ir/passes/constants.h"
 #include "ir/passes/editing.h"
 #include "ir/passes/raise/parts.h"
 
@@ -12,11 +14,10 @@ namespace {
 
 class NormFinder {
  public:
-  NormFinder(const Expansion& expansion, const Formula& formula)
-      : expansion_(expansion), formula_(formula), column_(formula.indices.back()) {}
+  NormFinder(const Graph& graph, const Expansion& expansion, const Formula& formula)
+      : graph_(graph), expansion_(expansion), formula_(formula), column_(formula.indices.back()) {}
 
   std::optional<NormParts> find() const {
-    // Storing the result rounds it as a last cast would.
     const Expr body =
         expansion_.opened(formula_.body->op == Op::cast ? formula_.body->arguments[0] : formula_.body);
     if (body->op != Op::add) return find_scaled(body, nullptr);
@@ -75,10 +76,11 @@ class NormFinder {
     const Monomial product = expansion_.monomial(expr);
     Expr x;
     Expr spread;
-    Expr gain = product.scale == 1 ? nullptr : literal(product.scale, Type::f32);
+    const Type wide = compute_type(expr->type);
+    Expr gain = product.scale == 1 ? nullptr : literal(product.scale, wide);
     for (const auto& [base, stored, exponent] : product.powers) {
       if (exponent == 1 && is_by_column(stored)) {
-        gain = gain ? binary(Op::multiply, convert(gain, stored->type), stored) : stored;
+        accumulate(gain, convert(stored, wide), Op::multiply);
       } else if (exponent == -0.5 && !spread) {
         spread = base;
       } else {
@@ -88,11 +90,34 @@ class NormFinder {
     }
     const std::optional<double> epsilon = x && spread ? epsilon_of(spread, x) : std::nullopt;
     if (!epsilon) return std::nullopt;
-    const Type type = x->type == formula_.body->type || x->type == Type::f64 ? x->type
-                      : formula_.body->type == Type::f64                     ? Type::f64
-                                                                             : Type::f32;
+    const bool is_narrow = wide == Type::f32 && size_of(x->type) == 2 && x->type == formula_.body->type &&
+                           fit(by_column(gain, x->type), by_column(bias, x->type));
+    const Type type = is_narrow ? x->type : wide;
     return NormParts{formula_over(formula_.indices, convert(x, type)), by_column(gain, type),
                      by_column(bias, type), *epsilon};
+  }
+
+  /// Whether both are safe to store in their type. A bias that underflows costs no more than the result's
+  /// own rounding does.
+  bool fit(const std::optional<Formula>& gain, const std::optional<Formula>& bias) const {
+    const auto is_in_doubt = [](const std::optional<Formula>& part) {
+      return part && part->body->op != Op::read;
+    };
+    if (!is_in_doubt(gain) && !is_in_doubt(bias)) return true;
+    const std::vector<bool> constant = constant_values(graph_);
+    const auto is_known = [&](const Expr& body) {
+      return reads_only_constants(constant, body) && is_safe_anywhere(graph_, body);
+    };
+    if (is_in_doubt(bias) &&
+        (!is_known(bias->body) ||
+         !unbounded_factors(graph_, {{0, to_f32(cast(bias->body, bias->body->type))}}).empty()))
+      return false;
+    if (!is_in_doubt(gain)) return true;
+    if (!is_known(gain->body)) return false;
+    Graph graph = graph_;
+    const ValueId row =
+        add_formula(graph, formula_over({Symbol::index("row", 1), gain->indices[0]}, gain->body));
+    return spoilt_kernels(std::move(graph), {{0, row}}).empty();
   }
 
   std::optional<Formula> by_column(const Expr& expr, Type type) const {
@@ -103,6 +128,7 @@ class NormFinder {
     return Formula{{column}, convert(element_at({formula_.indices, expr}, first_row), type)};
   }
 
+  const Graph& graph_;
   const Expansion& expansion_;
   const Formula& formula_;
   Symbol column_;
@@ -110,9 +136,10 @@ class NormFinder {
 
 }  // namespace
 
-std::optional<NormParts> find_layer_norm(const Expansion& expansion, const Formula& formula) {
+std::optional<NormParts> find_layer_norm(const Graph& graph, const Expansion& expansion,
+                                         const Formula& formula) {
   if (formula.indices.empty() || is_view(formula.body)) return std::nullopt;
-  return NormFinder(expansion, formula).find();
+  return NormFinder(graph, expansion, formula).find();
 }
 
 }  // namespace netrun::ir

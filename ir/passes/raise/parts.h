@@ -38,8 +38,9 @@ struct NormParts {
   double epsilon = 0;
 };
 
-/// The layer norm over the last axis that an open formula ends.
-std::optional<NormParts> find_layer_norm(const Expansion& expansion, const Formula& formula);
+/// The layer norm over the last axis that an open formula ends, but for a last cast.
+std::optional<NormParts> find_layer_norm(const Graph& graph, const Expansion& expansion,
+                                         const Formula& formula);
 
 /// Calls as the library would make them, on values of `graph` in the order of the parts.
 Call attention_call(const Graph& graph, const std::vector<ValueId>& inputs, bool causal, double scale);

@@ -12,7 +12,12 @@ namespace {
 class Raiser {
  public:
   Raiser(const Graph& graph, const KeepCall& keep)
-      : old_(graph), expansion_(graph), keep_(keep), graph_(graph), needed_(graph.values.size()) {}
+      : old_(graph),
+        uses_(graph),
+        expansion_(graph),
+        keep_(keep),
+        graph_(graph),
+        needed_(graph.values.size()) {}
 
   /// From the end, so that a norm is found with its gain and bias before it is found without.
   Graph run() && {
@@ -40,7 +45,7 @@ class Raiser {
     const Node& node = old_.nodes[position];
     if (node.outputs.size() != 1 || !is_float(old_.values[node.outputs[0]].type)) return;
     if (node.as<Formula>() != nullptr) {
-      if (const auto norm = find_layer_norm(expansion_, open_formula(node))) add_norm(position, *norm);
+      if (const auto norm = find_layer_norm(old_, expansion_, open_formula(node))) add_norm(position, *norm);
     } else if (std::optional<AttentionParts> spelled = find_attention(old_, expansion_, node)) {
       simplify_mask(old_, expansion_, *spelled);
       add_attention(position, *spelled);
@@ -116,10 +121,23 @@ class Raiser {
       const Shape heads = unravel(item, {result.shape[0], result.shape[1]});
       subscripts.insert(subscripts.begin(), heads.begin(), heads.end());
     }
-    close_formula(graph_.nodes[position], {at, convert(read(raised, result.type, subscripts), output.type)});
+    const Expr element = read(raised, result.type, subscripts);
+    const bool rounds = needs_cast(origin, result.type);
+    close_formula(graph_.nodes[position],
+                  {at, rounds ? cast(element, output.type) : convert(element, output.type)});
+  }
+
+  /// Storing a result of the same type rounds it as a last cast does, but a formula may be fused before that.
+  bool needs_cast(const Node& origin, Type result) const {
+    const Formula* formula = origin.as<Formula>();
+    if (formula == nullptr || formula->body->op != Op::cast) return false;
+    const auto is_formula = [&](int reader) { return old_.nodes[reader].as<Formula>() != nullptr; };
+    return formula->body->type != result ||
+           std::ranges::any_of(uses_.consumers(origin.outputs[0]), is_formula);
   }
 
   const Graph& old_;
+  Uses uses_;
   Expansion expansion_;
   const KeepCall& keep_;
   Graph graph_;
