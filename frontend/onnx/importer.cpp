@@ -52,6 +52,7 @@ class Importer {
     declare_outputs(results_);
     tune_for_valid_sizes();
     if (!script_.keeps_names) raise_patterns(script_);
+    widen_epsilons(script_);
     Tensors weights = place_weights(script_);
     if (weights.empty()) script_.weights_file.clear();
     return {write_script(script_), std::move(weights)};

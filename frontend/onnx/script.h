@@ -69,6 +69,8 @@ class Usage {
 
 /// Turns norms, activations and attention that are spelled out into calls of the library.
 void raise_patterns(const Script& script);
+/// Keeps tiny constants in f32, so that a floor or an epsilon does not vanish under `precision f16`.
+void widen_epsilons(const Script& script);
 /// Names the weights and gives their file's contents. Uses `Conv`, `Linear` and the like where they fit.
 Tensors place_weights(const Script& script);
 std::string write_script(Script script);

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from onnx_text import check, normal, parse
+from onnx_text import assert_same, check, normal, parse, run_oracle
 
 NUMBERS = {
     "half": 0.5,
@@ -144,3 +144,34 @@ def test_a_part_that_something_else_reads_stays_as_it_is(netrun, name):
     constants |= {"shift": normal(4, 1, seed=1), "square": [8, 8], "cube": [4, 4, 4]}
     model = parse(f"g {ports} {{ {SHARED_PARTS[name]} }}", **constants)
     check(netrun, model, {"q": normal(4, 4, 4), "k": normal(4, 4, 4, seed=1)})
+
+
+LENGTH = "l = ReduceL2<axes = [-1]>(h) "
+
+
+@pytest.mark.parametrize(
+    ("nodes", "is_raised"),
+    [
+        (LENGTH + "c = Clip(l, tiny)  s = Shape(h)  e = Expand(c, s)  y = Div(h, e)", True),
+        (LENGTH + "c = Max(l, tiny)  y = Div(h, c)", True),
+        (LENGTH + "c = Clip(l, tiny, half)  y = Div(h, c)", False),
+        (LENGTH + "c = Clip(l, tiny)  a = Abs(h)  y = Div(a, c)", False),
+        (LENGTH + "c = Add(l, tiny)  r = Reciprocal(c)  y = Mul(h, r)", False),
+        (LENGTH + "c = Less(l, tiny)  d = Where(c, one, l)  y = Div(h, d)", False),
+        (LENGTH + "c = Equal(l, zero)  d = Where(c, tiny, l)  y = Div(h, d)", False),
+        ("a = Abs(h)  s = Sum(a, tiny, a)  y = Log(s)", False),
+        (
+            """a = Abs(h)  count = Size(x)
+            y = Loop(count, "", a) <body = b(int64 i, bool c, float[n, 8] old) => (bool d, float[n, 8] new) {
+              d = Identity(c)  new = Max(old, tiny) }>""",
+            False,
+        ),
+    ],
+)
+def test_an_epsilon_outlasts_f16(netrun, device, nodes, is_raised):
+    constants = CONSTANTS | {"tiny": np.float32(1e-12), "k": 2 * np.eye(8, dtype=np.float32)}
+    model = parse(f"g (float[n, 8] x) => (float[n, 8] y) {{ h = MatMul(x, k) {nodes} }}", 13, **constants)
+    inputs = {"x": normal(3, 8) * np.float32([[0], [1], [10]])}
+    assert ("normalize(" in check(netrun, model, inputs)) == is_raised
+    actual = netrun.evaluate("model.onnx", inputs, ["y"], "--precision", "f16", "--device", device)
+    assert_same(actual, run_oracle(netrun.folder / "model.onnx", inputs), 2e-3)

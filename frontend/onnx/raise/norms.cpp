@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "frontend/onnx/raise/patterns.h"
 
@@ -37,6 +38,22 @@ std::optional<Code> as_norm(const Code& x, const Code& root, std::int64_t rank) 
   const bool is_centred = source != nullptr && *source == (*difference)[0];
   return call(is_centred ? Word("layer_norm") : Word("rms_norm"),
               {is_centred ? *source : x, named("eps", *eps, 1e-5F)});
+}
+
+/// For `x / divisor`, where PyTorch's `normalize` has `clip(vector_norm(x), eps)`.
+std::optional<Code> as_normalize(const Code& x, const Code& divisor) {
+  const bool is_expanded =
+      match(divisor, "expand") != nullptr && x.value && x.value.shape() == divisor.value.shape();
+  const Code& floored = is_expanded ? positional(divisor, 0) : divisor;
+  if (match(floored, "clip") == nullptr && match(floored, "maximum") == nullptr) return std::nullopt;
+  const Code& norm = positional(floored, 0);
+  const Code& eps = positional(floored, 1);
+  const Code& axis = argument(norm, "axes");
+  if (match(norm, "vector_norm") == nullptr || positional(norm, 0) != x || argument(norm, "keep") != true ||
+      axis.kind != Code::Kind::integer || eps.kind != Code::Kind::real || !positional(floored, 2).is_none()) {
+    return std::nullopt;
+  }
+  return call("normalize", {x, named("axis", axis), named("eps", eps, 1e-12F)});
 }
 
 /// A norm over the last axis that has its first `count` arguments, with `vector` as the next.
@@ -97,12 +114,41 @@ std::optional<Code> as_group_norm(const Value& value, const Usage& usage) {
   return call("group_norm", {x, grouped[1], vectors[0], vectors[1], named("eps", argument(norm, "eps"))});
 }
 
+/// A number takes the type of the tensor that it meets, whereas an f32 tensor widens that.
+void widen_tiny_operands(Code& code) {
+  // Below this, f16 is off by over 3%, and soon gives 0.
+  constexpr float least_narrow = 1e-6F;
+  const bool chooses =
+      code.text == "clip" || code.text == "maximum" || code.text == "minimum" || code.text == "where";
+  if (code.kind != Code::Kind::binary && !chooses) return;
+  for (Code& part : code.parts) {
+    widen_tiny_operands(part);
+    if (part.kind == Code::Kind::real && part.number != 0 && std::abs(part.number) < least_narrow)
+      part = call("tensor", {part, Type::f32});
+  }
+}
+
 }  // namespace
+
+void widen_epsilons(const Script& script) {
+  const Usage usage(script);
+  for (const Value& value : usage.values()) {
+    if (value->kind != Definition::Kind::computed) continue;
+    // A comparison has the type of its operands only within.
+    bool is_f32 = value.type() == Type::f32;
+    if (value.type() == Type::boolean)
+      for_each_value(value->code, [&](const Value& operand) { is_f32 |= operand.type() == Type::f32; });
+    if (is_f32) widen_tiny_operands(value->code);
+  }
+}
 
 std::optional<Code> raise_norm(const Value& value, const Usage& usage) {
   const Code& code = value->code;
   if (code.kind != Code::Kind::binary || !is_float(value.type())) return std::nullopt;
-  if (code.text == "/") return as_norm(code.parts[0], code.parts[1], value.rank());
+  if (code.text == "/") {
+    const std::optional<Code> unit = as_normalize(code.parts[0], code.parts[1]);
+    return unit ? unit : as_norm(code.parts[0], code.parts[1], value.rank());
+  }
   if (code.text != "*" && code.text != "+") return std::nullopt;
   if (std::optional<Code> raised = code.text == "+" ? as_group_norm(value, usage) : std::nullopt)
     return raised;
