@@ -10,7 +10,7 @@ namespace {
 /// A script counts only a constant from the end, and ONNX any negative number.
 Extent from_either_end(const Extent& position, const Extent& length) {
   if (position.constant() || ir::provably_nonnegative(position)) return position;
-  return ir::maximum(0, position + length * ir::minimum(ir::maximum(-position, 0), 1));
+  return position + length * ir::minimum(ir::maximum(-position, 0), 1);
 }
 
 /// Leaves out the ends that reach past the axis, for which exporters write the largest integers.
@@ -24,7 +24,10 @@ Code slice_of(Builder& builder, const Extent& start, const Extent& stop, std::in
     return end == length || (end.constant() && end.value() >= longest);
   };
   const auto inside = [&](const Extent& end) {
-    return is_after(end) ? length : is_before(end) ? 0 : from_either_end(end, length);
+    if (is_after(end)) return length;
+    if (is_before(end)) return Extent(0);
+    const Extent position = from_either_end(end, length);
+    return position == end ? end : ir::maximum(0, position);
   };
   const bool starts_outside = step > 0 ? start == 0 || is_before(start) : is_after(start) || start == -1;
   const bool stops_outside = step > 0 ? is_after(stop) : is_before(stop);
