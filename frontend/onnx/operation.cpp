@@ -9,6 +9,23 @@
 #include "frontend/onnx/names.h"
 
 namespace netrun::onnx {
+namespace {
+
+/// Whether it is 1 at most. A slice's length is a difference of minima, each of which is one of its sides.
+bool is_short(const Extent& extent, int splits = 2) {
+  if (ir::provably_nonnegative(1 - extent)) return true;
+  return splits > 0 && std::ranges::any_of(extent.terms(), [&](const ir::Term& term) {
+           const ir::Factor& factor = term.factors[0];
+           if (term.factors.size() != 1 ||
+               (factor.kind != ir::Factor::Kind::minimum && factor.kind != ir::Factor::Kind::maximum))
+             return false;
+           const Extent rest = extent - term.coefficient * ir::apply(factor.kind, factor.left, factor.right);
+           return is_short(rest + term.coefficient * factor.left, splits - 1) &&
+                  is_short(rest + term.coefficient * factor.right, splits - 1);
+         });
+}
+
+}  // namespace
 
 Operation::Operation(Builder& builder, const Node& node, std::int64_t opset, std::vector<Value> inputs)
     : builder_(builder), node_(node), opset_(opset), inputs_(std::move(inputs)) {}
@@ -53,8 +70,29 @@ std::vector<Value> Operation::input_sequence(std::size_t position) {
   return value->items;
 }
 
+Value Operation::stretchable(const Value& value, const Shape& shape) {
+  Value result = value;
+  for (std::int64_t back = 1; back <= std::min(value.rank(), std::ssize(shape)); ++back) {
+    const Extent& extent = value.shape()[value.rank() - back];
+    const Extent& other = shape[shape.size() - back];
+    if (extent.constant() || extent == other || !is_short(extent) || is_short(other)) continue;
+    Codes items(value.rank() - back, slice());
+    items.insert(items.end(), {0, Code()});
+    result = evaluate(subscript(result, std::move(items)));
+  }
+  return result;
+}
+
+Value Operation::broadcast_input(std::size_t position) {
+  Value value = input(position);
+  for (const Value& other : inputs_) {
+    if (other) value = stretchable(value, other.shape());
+  }
+  return value;
+}
+
 Code Operation::operand(std::size_t position) {
-  const Value value = input(position);
+  const Value value = broadcast_input(position);
   const std::optional<Code> literal = literal_of(value);
   if (!literal) return value;
   const auto any_tensor = [&](const auto& suits) {

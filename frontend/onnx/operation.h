@@ -38,7 +38,12 @@ class Operation {
   /// For an input that may be one of ONNX's sequences of tensors.
   bool is_sequence(std::size_t position) const;
   std::vector<Value> input_sequence(std::size_t position);
-  /// For operators that broadcast: the input, or a plain number where that gives the same shape and type.
+  /// `value`, ready to broadcast against `shape`. Only a constant 1 stretches, so an axis that is 0 or 1
+  /// long, as that of `x[:1]`, is required to be 1 where it meets a longer one.
+  Value stretchable(const Value& value, const Shape& shape);
+  /// The input, ready to broadcast against the others.
+  Value broadcast_input(std::size_t position);
+  /// The same, or a plain number where that gives the same shape and type.
   Code operand(std::size_t position);
 
   // Inputs that are needed at build time. The node is refused if they are known only at run time.

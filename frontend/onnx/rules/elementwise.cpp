@@ -45,8 +45,8 @@ Code modulo(Operation& op) {
 }
 
 Code power(Operation& op) {
-  const Value base = op.input(0);
-  const Value exponent = op.input(1);
+  const Value base = op.broadcast_input(0);
+  const Value exponent = op.broadcast_input(1);
   if (is_float(base.type()) || !is_float(exponent.type()))
     return converted(op.evaluate(infix("**")(op)), base.type());
   // No float holds every integer, so a whole exponent is taken as an integer.
@@ -56,7 +56,7 @@ Code power(Operation& op) {
 }
 
 Code where(Operation& op) {
-  const Code general = call("where", {op.input(0), op.operand(1), op.operand(2)});
+  const Code general = call("where", {op.broadcast_input(0), op.operand(1), op.operand(2)});
   return choose_extents(op.input(0), op.input(1), op.input(2)).value_or(general);
 }
 

@@ -129,8 +129,8 @@ Code transpose(Operation& op) {
 }
 
 Code expand(Operation& op) {
-  const Value x = op.input(0);
   Shape shape = op.input_extents(1);
+  const Value x = op.stretchable(op.input(0), shape);
   if (std::ssize(shape) < x.rank()) shape.insert(shape.begin(), x.rank() - shape.size(), 1);
   for (std::int64_t back = 1; back <= x.rank(); ++back) {
     if (Extent& extent = shape[shape.size() - back]; extent == 1) extent = x.shape()[x.rank() - back];
