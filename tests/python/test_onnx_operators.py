@@ -42,6 +42,16 @@ MODELS = {
         y4 = LpPool<kernel_shape = [2, 2], p = 3, pads = [1, 0, 0, 1]>(x)
         y5 = LRN<size = 3>(x)""",
     ),
+    "statistics of the batch": (
+        15,
+        "float[2] g = {2, 3}, float[2] b = {1, -1}, float[2] m = {0.5, 4}, float[2] v = {2, 7}",
+        "y0, y1, y2 = BatchNormalization<training_mode = 1, momentum = 0.8>(x, g, b, m, v)",
+    ),
+    "statistics of the batch in opset 13": (
+        13,
+        "float[2] g = {2, 3}, float[2] b = {1, -1}, float[2] m = {0.5, 4}, float[2] v = {2, 7}",
+        "y0, y1, y2, y3, spread = BatchNormalization(x, g, b, m, v)",
+    ),
     "quantized": (
         13,
         "float s = {0.02}, uint8 z = {120}, int8[2, 2, 1, 1] k = {3, -7, 100, 20}, "

@@ -34,11 +34,27 @@ Code layer_norm(Operation& op) {
 }
 
 Code batch_norm(Operation& op) {
-  op.ignore("momentum");
-  if (op.flag("training_mode") || !op.flag("spatial", true)) op.refuse("training_mode, or spatial = 0");
+  if (!op.flag("spatial", true)) op.refuse("spatial = 0");
   const Value x = op.input(0);
-  const Code y = call("batch_norm", {x, op.input(3), op.input(4), op.input(1), op.input(2), epsilon(op)});
-  return converted(op.evaluate(y), x.type());
+  const float momentum = op.real("momentum", 0.9F);
+  const auto normalized = [&](const Value& mean, const Value& variance) {
+    return in_type(op, call("batch_norm", {x, mean, variance, op.input(1), op.input(2), epsilon(op)}),
+                   x.type());
+  };
+  // Before opset 14, further outputs are what asks for training.
+  if (!op.flag("training_mode", op.opset() < 14 && op.wants_output(1)))
+    return normalized(op.input(3), op.input(4));
+
+  Integers axes = axes_between(2, x.rank());
+  axes.insert(axes.begin(), 0);
+  const std::vector<Value> moments = op.evaluate_list(call("moments", {x, axes}));
+  const Value mean = op.evaluate(call("flatten", {moments[0]}));
+  const Value variance = op.evaluate(call("flatten", {moments[1]}));
+  const auto running = [&](const Value& old, const Value& current) {
+    return in_type(op, Code(old) * momentum + Code(current) * (1 - momentum), old.type());
+  };
+  return list({normalized(mean, variance), running(op.input(3), mean), running(op.input(4), variance),
+               converted(mean, x.type()), converted(variance, x.type())});
 }
 
 Code hardmax(Operation& op) {
