@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "frontend/onnx/builder.h"
-#include "frontend/onnx/matching.h"
+#include "frontend/onnx/entries.h"
 #include "frontend/onnx/operation.h"
 #include "frontend/onnx/text.h"
 
@@ -15,32 +15,19 @@ using Kind = Definition::Kind;
 /// The setting's default. Outputs get room for it, so it is far below the limit of a dimension.
 constexpr std::int64_t default_limit = 4096;
 
-/// The tensor of one element that `value` only views under another shape, or null.
-Value viewed_scalar(const Value& value) {
-  const Code& code = opened(value->code);
-  const bool is_view = code.kind == Code::Kind::subscript || code.text == "reshape" || code.text == "squeeze";
-  const Value source = is_view ? code.parts[0].value : Value();
-  return source && ir::volume(source.shape()) == 1 ? source : Value();
-}
-
 }  // namespace
 
 Shape Builder::measure(const Value& value) {
   if (value.elements()) return *value.elements();
   if (value.rank() > 1 || !frontend::suits_shape_tensor(value.type(), value.shape()))
     Operation::refuse("extents that are not a short list of integers");
-  const std::int64_t count = ir::volume(value.shape()).value();
-  if (const Value source = count == 1 ? viewed_scalar(value) : Value(); source && source.rank() <= 1)
-    return measure(source);
-
   Shape extents;
-  if (const Codes* parts = match(value, "concat")) {
-    for (const Code& part : (*parts)[0].parts)
-      std::ranges::copy(measure(evaluate(part)), std::back_inserter(extents));
-    return extents;
-  }
-  for (std::int64_t i = 0; i < count; ++i) {
-    const Code code = call("extent", {value.rank() == 0 ? value : subscript(value, {i}), limit()});
+  for (const Value& entry : entries_of(*this, value)) {
+    if (entry.elements()) {
+      extents.push_back(entry.elements()->front());
+      continue;
+    }
+    const Code code = call("extent", {entry, limit()});
     const std::string text = to_text(code);
     if (!measures_.contains(text)) measures_[text] = add_symbol(Kind::extent, code, {0, open_limit});
     extents.push_back(measures_.at(text));
