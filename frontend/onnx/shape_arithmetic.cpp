@@ -74,8 +74,9 @@ std::optional<Fraction> combine(const std::string& op, const Fraction& a, const 
   if (op == "+") return Fraction{a.numerator * b.denominator + b.numerator * a.denominator, denominator};
   if (op == "-") return Fraction{a.numerator * b.denominator - b.numerator * a.denominator, denominator};
   if (op == "*") return Fraction{a.numerator * b.numerator, denominator};
-  if (op != "/" || b.numerator.bounds().min < 1) return std::nullopt;
-  return Fraction{a.numerator * b.denominator, a.denominator * b.numerator};
+  const Extent sign = b.numerator.bounds().max < 0 ? -1 : 1;
+  if (op != "/" || (sign * b.numerator).bounds().min < 1) return std::nullopt;
+  return Fraction{sign * a.numerator * b.denominator, sign * a.denominator * b.numerator};
 }
 
 std::optional<Fractions> exact_fractions(std::span<const double> numbers) {

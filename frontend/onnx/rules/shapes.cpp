@@ -3,6 +3,7 @@
 #include "frontend/contents.h"
 #include "frontend/onnx/builder.h"
 #include "frontend/onnx/matching.h"
+#include "frontend/onnx/rules/arguments.h"
 #include "frontend/onnx/rules/rules.h"
 #include "frontend/onnx/shape_arithmetic.h"
 
@@ -159,8 +160,29 @@ Code split(Operation& op) {
   return call("split", {x, sizes, axis});
 }
 
+/// Its length is an expression in the dimensions where fractions are exact, and otherwise the run measures
+/// it.
+Code float_range(Operation& op) {
+  const auto scalar = [&](std::size_t position) { return call("reshape", {op.input(position), list({})}); };
+  const Value start = op.evaluate(scalar(0));
+  const Value step = op.evaluate(scalar(2));
+  const Code span = call("cast", {Code(op.evaluate(scalar(1))) - start, Type::f64});
+  const Value steps = op.evaluate(call("ceil", {span / call("cast", {step, Type::f64})}));
+  const std::optional<Shape> whole = whole_numbers(steps);
+  const Extent count =
+      whole ? ir::maximum((*whole)[0], 0)
+            : op.builder().measure(op.evaluate(call("maximum", {converted(steps, Type::i64), 0})))[0];
+  const Code indices = call("arange", {count, named("type", compute_type(start.type()))});
+  return in_type(op, scalar_input(op, 0) + indices * scalar_input(op, 2), start.type());
+}
+
 Code range(Operation& op) {
   op.ignore("stash_type");
+  const auto any_input = [](const auto& holds) { return holds(0) || holds(1) || holds(2); };
+  if (is_float(op.input(0).type()) && any_input([&](int i) { return !whole_numbers(op.input(i)); }) &&
+      any_input([&](int i) { return op.depends_on_data(i); })) {
+    return float_range(op);
+  }
   const auto number = [&](std::size_t position) -> Code {
     const Value value = op.input(position);
     if (ir::volume(value.shape()) != 1) throw Error("its inputs must be scalars");
