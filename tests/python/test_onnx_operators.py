@@ -5,6 +5,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import parser
+from onnx.reference import ReferenceEvaluator
 
 from cases import Cases
 
@@ -158,6 +159,14 @@ def test_exact_results_of_an_imported_script(netrun, device, name):
     onnx.save(parse(17, f"{type_}[n] x", initializers, nodes), netrun.folder / "model.onnx")
     netrun("import", "model.onnx")
     assert netrun.evaluate("model.net", {"x": x}, ["y"], "--device", device)["y"].tolist() == expected
+
+
+def test_a_scale_that_keeps_the_size_still_moves_the_cells(netrun):
+    model = parse(19, "float[n] x", "float[1] s = {1.1}", 'y = Resize<mode = "linear">(x, "", s)')
+    onnx.save(model, netrun.folder / "model.onnx")
+    inputs = {"x": np.arange(8, dtype=np.float32)}
+    [expected] = ReferenceEvaluator(model).run(None, inputs)
+    np.testing.assert_allclose(netrun.evaluate("model.onnx", inputs, ["y"])["y"], expected, 1e-5)
 
 
 def test_each_round_draws_its_own_numbers(netrun):
