@@ -31,15 +31,15 @@ constexpr float hidden = -HUGE_VALF;
   for (std::int64_t key = 0; key < count; ++key) scores[key] -= origin;
 }
 
-/// A row that sees no key stays 0.
-[[gnu::target_clones("arch=x86-64-v3", "default")]] void normalize(float* result, std::int64_t size,
-                                                                   const float* weights, std::int64_t count) {
+/// Comes before the product with the values, whose sums might otherwise overflow. A row that sees no key
+/// stays 0.
+[[gnu::target_clones("arch=x86-64-v3", "default")]] void normalize(float* weights, std::int64_t count) {
   float total = 0;
 #pragma omp simd reduction(+ : total)
   for (std::int64_t key = 0; key < count; ++key) total += weights[key];
   const float factor = total == 0 ? 1 : 1 / total;
 #pragma omp simd
-  for (std::int64_t column = 0; column < size; ++column) result[column] *= factor;
+  for (std::int64_t key = 0; key < count; ++key) weights[key] *= factor;
 }
 
 /// `head` counts through the whole batch.
@@ -61,14 +61,13 @@ void attend_block(const DenseAttention& all, std::int64_t head, std::int64_t fir
     float* row = &scores[(query - first) * keys];
     centre_scores(row, all.mask != nullptr ? all.mask + mask_row : &scores[rows * keys], visible, all.scale);
     exponential(row, row, row, static_cast<int>(visible));
+    normalize(row, visible);
     std::fill(row + visible, row + keys, 0.0F);
   }
   float* result = all.output + (first_row * all.value_size);
   std::fill_n(result, rows * all.value_size, 0.0F);
   ir::evaluator::multiply_matrices({.rows = rows, .columns = all.value_size, .depth = keys}, scores.data(),
                                    all.values + (head * keys * all.value_size), result);
-  for (std::int64_t row = 0; row < rows; ++row)
-    normalize(result + (row * all.value_size), all.value_size, &scores[row * keys], keys);
 }
 
 }  // namespace

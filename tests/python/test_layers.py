@@ -58,6 +58,14 @@ def test_attention(netrun, device, dtype):
     cases.check(netrun, device)
 
 
+def test_attention_on_the_cpu_averages_values_whose_sum_overflows(netrun):
+    cases = Cases()
+    q, k = cases.randn(1, 2, 5, 8), cases.randn(1, 2, 40, 8)
+    v = torch.full((1, 2, 40, 8), 3e38)
+    cases.expect(call("attention", *map(cases.input, (q, k, v))), v[:, :, :5])
+    cases.check(netrun, "cpu")
+
+
 @FLOATS
 def test_a_fill_hides_keys_that_are_not_finite(netrun, device, dtype):
     cases = Cases()
