@@ -40,8 +40,9 @@ COUNT = "r = Relu(x)  s = Sign(r)  t = Cast<to = 7>(s)  count = ReduceSum(t)  ro
     "nodes",
     [
         # As PyTorch writes `pad` and `expand`.
-        """a = Concat<axis = 0>(last, count, zero, zero)  b = Reshape(a, pairs)  c = Slice(b, last, start, zero, last)
-        d = Transpose(c)  e = Reshape(d, last)  f = Cast<to = 7>(e)  y = Pad(row, f)""",
+        """a = Concat<axis = 0>(last, count, zero, zero)  b = Reshape(a, pairs)
+        c = Slice(b, last, start, zero, last)  d = Transpose(c)  e = Reshape(d, last)
+        f = Cast<to = 7>(e)  y = Pad(row, f)""",
         """a = Concat<axis = 0>(count, last)  b = Equal(a, last)  c = Where(b, one, a)  y = Expand(row, c)""",
         """n = Shape(x)  a = Concat<axis = 0>(count, n)  b = Equal(a, last)  c = Where(b, one, a)
         y = Expand(row, c)""",
