@@ -7,6 +7,7 @@
 #include "ir/analysis.h"
 #include "ir/control.h"
 #include "ir/evaluator.h"
+#include "ir/passes/editing.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/quantize.h"
 #include "ir/quantization.h"
@@ -198,6 +199,27 @@ void allow_for_cancellation(const ir::Graph& region, std::span<const Tensor> inp
   reference.tolerance.largest *= factor;
 }
 
+/// A kernel rounds what a comparison reads of another of its formulas, or a maximum would equal none of its
+/// stored terms. Casts say so in a way that widening keeps.
+ir::Graph with_compared_results_rounded(const ir::Graph& region) {
+  const ir::Uses uses(region);
+  ir::Graph result = region;
+  for (ir::Node& node : result.nodes) {
+    auto* formula = std::get_if<ir::Formula>(&node.operation);
+    if (formula == nullptr) continue;
+    const auto rounded = [&](const ir::Expr& side) {
+      if (side->op != ir::Op::read) return side;
+      const int producer = uses.producer(node.inputs[side->operand]);
+      const bool is_of_formula = producer >= 0 && region.nodes[producer].as<ir::Formula>() != nullptr;
+      return is_of_formula ? ir::cast(side, side->type) : side;
+    };
+    formula->body = ir::rewrite(formula->body, [&](const ir::Expr& expr) {
+      return ir::compares_halves(expr) ? ir::map_arguments(expr, rounded) : expr;
+    });
+  }
+  return result;
+}
+
 }  // namespace
 
 std::vector<Tensor> evaluate_widened(const ir::Graph& graph, std::span<const Tensor> inputs) {
@@ -217,7 +239,7 @@ Tolerance step_tolerance(const ir::Graph& region, std::size_t output, std::int64
 std::vector<Reference> step_reference(const ir::Graph& region, std::span<const Tensor> inputs) {
   // Such a step is a network of its own, in which errors add up.
   if (ir::is_control(region.nodes.back())) return network_reference(region, inputs);
-  std::vector<Reference> references = with_tolerance_of_types(region, inputs);
+  std::vector<Reference> references = with_tolerance_of_types(with_compared_results_rounded(region), inputs);
   for (std::size_t i = 0; i < references.size(); ++i) {
     references[i].tensor = without_dead_rows(region, inputs, i, references[i].tensor);
     references[i].tolerance = step_tolerance(region, i, references[i].tensor.size());

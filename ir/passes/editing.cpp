@@ -136,15 +136,21 @@ Expr map_arguments(const Expr& node, const std::function<Expr(const Expr&)>& cha
   return rebuild(*node, std::move(arguments));
 }
 
+bool compares_halves(const Expr& node) {
+  const auto is_half = [](const Expr& side) {
+    return (side->type == Type::f16 || side->type == Type::bf16) && side->op != Op::literal;
+  };
+  return node->type == Type::boolean && node->arguments.size() == 2 && node->op != Op::read &&
+         std::ranges::all_of(node->arguments, is_half);
+}
+
 Expr with_comparisons_rounded(const Expr& body) {
   return rewrite(body, [](const Expr& node) {
-    if (node->type != Type::boolean || node->arguments.size() != 2 || node->op == Op::read) return node;
+    if (!compares_halves(node)) return node;
     const Expr& a = node->arguments[0];
     const Expr& b = node->arguments[1];
     const auto is_rounded = [](const Expr& side) { return side->op == Op::read || side->op == Op::cast; };
-    if ((a->type != Type::f16 && a->type != Type::bf16) || a->op == Op::literal || b->op == Op::literal ||
-        (is_rounded(a) && is_rounded(b)) || same(a, b))
-      return node;
+    if ((is_rounded(a) && is_rounded(b)) || same(a, b)) return node;
     return binary(node->op, cast(a, a->type), cast(b, b->type));
   });
 }

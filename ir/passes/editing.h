@@ -58,6 +58,9 @@ Formula formula_over(const std::vector<Symbol>& indices, const Expr& body);
 /// `node` over what `change` makes of each argument; `node` itself if that changes none.
 Expr map_arguments(const Expr& node, const std::function<Expr(const Expr&)>& change);
 
+/// Whether `node` compares two 16-bit floats, of which neither is a literal.
+bool compares_halves(const Expr& node);
+
 /// Rounds both sides of each comparison of computed 16-bit floats. Inlining may keep more bits of one side
 /// than of the other, and then a maximum equals none of its terms.
 Expr with_comparisons_rounded(const Expr& body);

@@ -96,7 +96,9 @@ __device__ inline void sort_short_rows(const SortArguments& sort) {
 template <class Order>
 __device__ inline void select_rows(const SortArguments& sort) {
   using Entry = Item<typename Order::Key>;
-  __shared__ Entry found[kSortThreads];
+  // Apart, since items of 64-bit keys are padded, and before Hopper a kernel may declare only 48 KB.
+  __shared__ typename Order::Key found_keys[kSortThreads];
+  __shared__ u32 found_positions[kSortThreads];
   __shared__ Entry shared_bound;
   __shared__ u32 count;
   const auto for_own_items = [&](auto visit) {
@@ -123,11 +125,13 @@ __device__ inline void select_rows(const SortArguments& sort) {
     for_own_items([&](Entry other) {
       if (bound < other) return;
       const u32 place = atomicAdd(&count, 1);
-      if (place < kSortThreads) found[place] = other;
+      if (place >= kSortThreads) return;
+      found_keys[place] = other.key;
+      found_positions[place] = other.position;
     });
     __syncthreads();
     total = count;
-    item = threadIdx.x < total ? found[threadIdx.x] : Entry::last();
+    item = threadIdx.x < total ? Entry{found_keys[threadIdx.x], found_positions[threadIdx.x]} : Entry::last();
   } while (total > kSortThreads);
   Order::store(sort, blockIdx.x, threadIdx.x, sort_team(item, total < 2 ? 1 : 2U << (31 - __clz(total - 1))));
 }

@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include "backend/cuda/compiler.h"
 #include "tests/cuda/checks.h"
 
 // tests/python/test_primitives.py runs them.
@@ -7,7 +8,7 @@
 namespace netrun::testing {
 namespace {
 
-TEST_CASE("the primitives' kernels compile with no spill") {
+TEST_CASE("the primitives' kernels compile with no spill, and for sm_80 too") {
   const std::string script = R"(input short: f16[3, 100]
 input long: f64[400, 20000]
 input boxes: f32[5000, 4]
@@ -29,6 +30,7 @@ output i = nms(boxes, boxes[:, 0], 0.5, limit = 10)[1]
   });
   CHECK(sources.size() >= 12);
   check_compiles_cleanly(sources);
+  for (const std::string& source : sources) CHECK_NOTHROW(backend::cuda::compile_source(source, 80));
 }
 
 }  // namespace

@@ -3,6 +3,11 @@
 #include <doctest/doctest.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "backend/checking/random_inputs.h"
+#include "backend/checking/reference.h"
+#include "ir/evaluator.h"
 #include "tests/cuda/checks.h"
 #include "tests/cuda/scripts.h"
 
@@ -77,6 +82,19 @@ TEST_CASE("a maximum is rounded before it is compared with a stored row") {
   const backend::Tactic tactic = hopper_plan(maximum_script)->steps.back().tactic;
   REQUIRE(tactic.name.starts_with("rows"));
   CHECK(tactic.sources[0].find("f32(cast_to<f16>(") != std::string::npos);
+}
+
+TEST_CASE("the reference of that step finds each row's maximum") {
+  const auto plan = hopper_plan(maximum_script);
+  const Tensor x = backend::random_inputs(plan->graph, 1)[0];
+  const std::vector<Tensor> whole = ir::evaluate(plan->graph, std::vector{x});
+  const ir::Graph& region = plan->steps.back().region;
+  std::vector<Tensor> inputs;
+  for (const ir::ValueId value : plan->steps.back().inputs)
+    inputs.push_back(value == plan->graph.inputs[0].value ? x : whole[0]);
+  const Tensor best = backend::step_reference(region, inputs)[0].tensor;
+  CHECK(std::ranges::count(best.elements<bool>(), true) >= 512);
+  CHECK(backend::within(backend::compare(best, whole[1]), {}));
 }
 
 TEST_CASE("kernels for rows compile with no spill") {

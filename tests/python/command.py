@@ -20,7 +20,7 @@ class Netrun:
 
     def __call__(self, *arguments, status=0, env=None):
         """Runs the command, checks its exit status, and returns the process with its text output."""
-        if self.target and "cuda" in arguments:
+        if self.target and "cuda" in arguments and arguments[0] not in ("calibrate", "check"):
             arguments = (*arguments, "--target", self.target)
         result = subprocess.run(
             [BINARY, *map(str, arguments)],
@@ -57,6 +57,14 @@ class Netrun:
             arguments += ["--output", f"{name}={name}.out.npy"]
         self("run", file, *arguments, *options)
         return {name: np.load(self.folder / f"{name}.out.npy") for name in outputs}
+
+    def product_precisions(self, *arguments):
+        steps = self.json("inspect", *arguments)["steps"]
+        return [step["precision"] for step in steps if "conv" in step["name"] or "matmul" in step["name"]]
+
+    def has_8_bit_kernels(self, device):
+        """Before Hopper, products of codes are formulas, whose steps show the type of their result."""
+        return device == "cpu" or self.target is None
 
 
 def relative_error(actual, expected):

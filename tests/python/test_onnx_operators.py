@@ -56,7 +56,8 @@ MODELS = {
     "quantized": (
         13,
         "float s = {0.02}, uint8 z = {120}, int8[2, 2, 1, 1] k = {3, -7, 100, 20}, "
-        "float[2] ks = {0.01, 0.003}, int8[2] kz = {0, 0}, int32[2] b = {500, -4000}",
+        # No sum is a tie at these scales. Merged scales may round one either way.
+        "float[2] ks = {0.01013, 0.003071}, int8[2] kz = {0, 0}, int32[2] b = {500, -4000}",
         """q = QuantizeLinear(x, s, z)
         y0 = QLinearConv(q, s, z, k, ks, kz, s, z, b)
         y1, y2, y3 = DynamicQuantizeLinear(x)""",

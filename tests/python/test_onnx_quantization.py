@@ -94,10 +94,8 @@ def test_a_quantized_model_matches(netrun, device, activations, per_channel):
     difference = np.abs(found[inner.output[0]].astype(int) - codes)
     assert difference.max() <= 1 and difference.mean() < 0.01
     assert np.abs(found["y"] - y).max() <= 1.001 * step
-    steps = netrun.json("inspect", file, *options)["steps"]
-    assert {step["precision"] for step in steps if "conv" in step["name"] or "matmul" in step["name"]} == {
-        "i8"
-    }
+    if netrun.has_8_bit_kernels(device):
+        assert set(netrun.product_precisions(file, *options)) == {"i8"}
 
 
 def test_a_tensorrt_cache_goes_by_the_names_of_onnx_tensors(netrun):

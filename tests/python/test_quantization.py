@@ -35,17 +35,6 @@ def with_weights(netrun, text, **weights):
     return netrun.script(f'weights w = "w.safetensors"\n{text}')
 
 
-def product_precisions(netrun, *arguments):
-    steps = netrun.json("inspect", *arguments)["steps"]
-    return [step["precision"] for step in steps if "conv" in step["name"] or "matmul" in step["name"]]
-
-
-def check_products(netrun, device, precisions, *arguments):
-    """Before Hopper, products of codes are formulas, whose steps show the type of their result."""
-    if device == "cpu" or netrun.target is None:
-        assert product_precisions(netrun, *arguments, "--device", device) == precisions
-
-
 def test_rounding_is_to_even_and_saturates(netrun, device):
     # Multiplying by the reciprocal of this scale would miss some of the ties.
     scale = np.float32(0.3)
@@ -109,8 +98,8 @@ def test_a_quantized_block_gives_the_integers_of_its_definition(netrun, device, 
     assert difference.max() <= (0 if exact else 1) and difference.mean() < 1e-3
     pooled = F.max_pool2d(torch.tensor(found["y"]).float(), 3, 1, 1).numpy()
     assert np.array_equal(found["z"], np.concatenate([pooled, found["y"]], 1))
-    if groups == 1:
-        check_products(netrun, device, ["i8"], script)
+    if groups == 1 and netrun.has_8_bit_kernels(device):
+        assert netrun.product_precisions(script, "--device", device) == ["i8"]
 
 
 @pytest.mark.parametrize("largest", [3, 127], ids=["within f32", "beyond f32"])
@@ -126,7 +115,8 @@ def test_integer_products_are_exact(netrun, device, largest):
     script = with_weights(netrun, text, b=b)
     found = netrun.evaluate(script, {"a": a, "zero": np.uint8([7])}, ["y"], "--device", device)["y"]
     assert np.array_equal(found, (a.astype(np.int64) - 7) @ b.astype(np.int64))
-    check_products(netrun, device, ["i8"], script)
+    if netrun.has_8_bit_kernels(device):
+        assert netrun.product_precisions(script, "--device", device) == ["i8"]
 
 
 def test_weights_with_zero_points_multiply_in_floats(netrun):
@@ -174,7 +164,8 @@ def test_ranges_quantize_as_the_manual_says(netrun, device, precision):
 
     found = netrun.evaluate(script, {"x": x}, ["y"], "--device", device)["y"]
     assert relative_error(found, expected) < relative_error(plain, expected) / 5
-    check_products(netrun, device, [precision] * 2, script)
+    if netrun.has_8_bit_kernels(device):
+        assert netrun.product_precisions(script, "--device", device) == [precision] * 2
     netrun("verify", script, "--device", device, "--all-tactics")
 
 
@@ -205,7 +196,7 @@ def test_a_layer_is_not_given_a_far_wider_range_than_its_own(netrun, text):
         netrun.evaluate(script, inputs, ["y"], "--device", "cpu", *options)["y"]
         for options in [(), ("--precision", "f32")]
     )
-    assert set(product_precisions(netrun, script, "--device", "cpu")) == {"i8"}
+    assert set(netrun.product_precisions(script, "--device", "cpu")) == {"i8"}
     assert relative_error(found, exact) < 0.02
 
 
@@ -232,7 +223,8 @@ def test_a_general_plan_multiplies_in_8_bits(netrun, device, precision):
     """)
     netrun("build", script, "-o", "a.engine", "--device", device, "--tune-seconds", "0")
     netrun("verify", "a.engine", "--dim", "n=7", "--device", device)
-    check_products(netrun, device, [precision] * 2, "a.engine", "--dim", "n=7")
+    if netrun.has_8_bit_kernels(device):
+        assert netrun.product_precisions("a.engine", "--dim", "n=7", "--device", device) == [precision] * 2
 
 
 POOLS_AND_CONCATS = """
@@ -263,13 +255,13 @@ def test_a_layer_runs_in_8_bits_only_where_that_is_faster(netrun):
         means = h |> Conv(w.b, 256, 3, pad = 1) |> mean(axes = [2, 3]) @range(-1, 1)
         output y = means |> Linear(w.classifier, 10)
     """)
-    assert product_precisions(netrun, script, "--target", "sm_90", "--dim", "batch=128") == [
+    assert netrun.product_precisions(script, "--target", "sm_90", "--dim", "batch=128") == [
         "i8",
         "i8",
         "f16",
     ]
-    assert set(product_precisions(netrun, script, "--target", "sm_90", "--dim", "batch=1")) == {"f16"}
-    assert set(product_precisions(netrun, script, "--target", "sm_80", "--dim", "batch=128")) == {"f16"}
+    assert set(netrun.product_precisions(script, "--target", "sm_90", "--dim", "batch=1")) == {"f16"}
+    assert set(netrun.product_precisions(script, "--target", "sm_80", "--dim", "batch=128")) == {"f16"}
 
 
 def test_a_tensor_with_no_range_is_named(netrun):
