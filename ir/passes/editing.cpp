@@ -211,6 +211,10 @@ bool is_safe_anywhere(const Graph& graph, const Expr& expr) {
   return !has_op(checked, Op::checked_index);
 }
 
+bool is_safe_constant(const Graph& graph, const std::vector<bool>& constant, const Expr& expr) {
+  return reads_only_constants(constant, expr) && is_safe_anywhere(graph, expr);
+}
+
 bool is_view(const Expr& body) {
   return !any_node(body, [](const ExprNode& node) {
     if (node.op == Op::read) {

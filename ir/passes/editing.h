@@ -86,6 +86,9 @@ bool reads_only_constants(const std::vector<bool>& constant, const Expr& expr);
 /// Whether an open expression can be evaluated away from the selects around it without any fault.
 bool is_safe_anywhere(const Graph& graph, const Expr& expr);
 
+/// Both of these, so that it can be computed when the engine is built.
+bool is_safe_constant(const Graph& graph, const std::vector<bool>& constant, const Expr& expr);
+
 /// Whether a body only moves elements about, as a reshape, slice, broadcast, pad or concatenation does.
 bool is_view(const Expr& body);
 

@@ -72,8 +72,7 @@ class MatmulMerger {
     const Expr& bias = body->arguments[1];
     std::set<Symbol> symbols = free_symbols(bias);
     symbols.erase(indices.back());
-    if (!symbols.empty() || !reads_only_constants(constant_, bias) || !is_safe_anywhere(graph_, bias))
-      return sibling;
+    if (!symbols.empty() || !is_safe_constant(graph_, constant_, bias)) return sibling;
     sibling.bias = {{indices.back()}, bias};
     sibling.result = reader.outputs[0];
     return sibling;

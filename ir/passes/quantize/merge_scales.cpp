@@ -129,9 +129,7 @@ class ScaleMerger {
     if (sum->op != Op::add && sum->op != Op::subtract) return false;
     return holds_product(sum) || (as_dequantization(sum) && is_constant(sum->arguments[1]));
   }
-  bool is_constant(const Expr& node) const {
-    return reads_only_constants(constant_, node) && is_safe_anywhere(graph_, node);
-  }
+  bool is_constant(const Expr& node) const { return is_safe_constant(graph_, constant_, node); }
   /// A scale is checked before it is trusted, so its extents must be known.
   bool is_scale(const Expr& node) const {
     const auto is_fixed = [](const Symbol& index) { return index.extent().constant().has_value(); };

@@ -105,15 +105,12 @@ class NormFinder {
     };
     if (!is_in_doubt(gain) && !is_in_doubt(bias)) return true;
     const std::vector<bool> constant = constant_values(graph_);
-    const auto is_known = [&](const Expr& body) {
-      return reads_only_constants(constant, body) && is_safe_anywhere(graph_, body);
-    };
     if (is_in_doubt(bias) &&
-        (!is_known(bias->body) ||
+        (!is_safe_constant(graph_, constant, bias->body) ||
          !unbounded_factors(graph_, {{0, to_f32(cast(bias->body, bias->body->type))}}).empty()))
       return false;
     if (!is_in_doubt(gain)) return true;
-    if (!is_known(gain->body)) return false;
+    if (!is_safe_constant(graph_, constant, gain->body)) return false;
     Graph graph = graph_;
     const ValueId row =
         add_formula(graph, formula_over({Symbol::index("row", 1), gain->indices[0]}, gain->body));
