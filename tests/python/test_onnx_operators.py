@@ -9,6 +9,18 @@ from onnx.reference import ReferenceEvaluator
 
 from cases import Cases
 
+
+def quantized(kernel_scales):
+    return (
+        13,
+        "float s = {0.02}, uint8 z = {120}, int8[2, 2, 1, 1] k = {3, -7, 100, 20}, "
+        f"float[2] ks = {{{kernel_scales}}}, int8[2] kz = {{0, 0}}, int32[2] b = {{500, -4000}}",
+        """q = QuantizeLinear(x, s, z)
+        y0 = QLinearConv(q, s, z, k, ks, kz, s, z, b)
+        y1, y2, y3 = DynamicQuantizeLinear(x)""",
+    )
+
+
 # An opset, the initializers and the nodes. The input is x [n, 2, h, w], and outputs start with y.
 MODELS = {
     "opset 9": (
@@ -53,15 +65,8 @@ MODELS = {
         "float[2] g = {2, 3}, float[2] b = {1, -1}, float[2] m = {0.5, 4}, float[2] v = {2, 7}",
         "y0, y1, y2, y3, spread = BatchNormalization(x, g, b, m, v)",
     ),
-    "quantized": (
-        13,
-        "float s = {0.02}, uint8 z = {120}, int8[2, 2, 1, 1] k = {3, -7, 100, 20}, "
-        # No sum is a tie at these scales. Merged scales may round one either way.
-        "float[2] ks = {0.01013, 0.003071}, int8[2] kz = {0, 0}, int32[2] b = {500, -4000}",
-        """q = QuantizeLinear(x, s, z)
-        y0 = QLinearConv(q, s, z, k, ks, kz, s, z, b)
-        y1, y2, y3 = DynamicQuantizeLinear(x)""",
-    ),
+    "quantized": quantized("0.01, 0.003"),
+    "quantized with no ties": quantized("0.01013, 0.003071"),
 }
 
 
@@ -85,6 +90,8 @@ def parse(opset, inputs, initializers, nodes):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_operators(netrun, device, name):
+    if name == "quantized" and not netrun.has_8_bit_kernels(device):
+        pytest.skip("its sums have ties, which merged scales may round either way")
     opset, initializers, nodes = MODELS[name]
     model = parse(opset, "float[n, 2, h, w] x", initializers, nodes)
     compare(netrun, device, model, {"x": Cases().randn(2, 2, 8, 10).numpy()})
