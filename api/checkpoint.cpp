@@ -5,7 +5,6 @@
 
 #include <cstring>
 
-#include "io/file.h"
 #include "io/weight_names.h"
 
 namespace netrun {
@@ -61,10 +60,9 @@ std::vector<WeightTree> list_members(const Scope& scope) {
 }  // namespace
 
 bool is_checkpoint(const std::string& source) {
-  const std::string extension = io::lowercase_extension(source);
   std::error_code ignored;
   return source.starts_with("hf://") || std::filesystem::is_directory(source, ignored) ||
-         extension == ".safetensors" || extension == ".json" || extension == ".npz" || extension == ".wts";
+         io::has_checkpoint_extension(source);
 }
 
 Tensors load_checkpoint(const std::string& source) {

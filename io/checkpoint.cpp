@@ -52,6 +52,11 @@ Tensors read_collection(const std::string& reference, const Locator& locator) {
 
 }  // namespace
 
+bool has_checkpoint_extension(const fs::path& path) {
+  const std::string extension = lowercase_extension(path);
+  return extension == ".safetensors" || extension == ".json" || extension == ".npz" || extension == ".wts";
+}
+
 Checkpoint read_checkpoint(const std::string& reference, const Locator& locator) {
   if (locator.is_collection(reference)) return {read_collection(reference, locator)};
   const std::string extension = lowercase_extension(reference);

@@ -1,12 +1,11 @@
 #include <fmt/format.h>
 #include <netrun/engine.h>
 
-#include <set>
-
 #include "api/runtime/describe.h"
 #include "api/runtime/layers.h"
 #include "api/runtime/state.h"
 #include "backend/engine/refit.h"
+#include "io/checkpoint.h"
 #include "io/file.h"
 
 namespace netrun {
@@ -22,8 +21,8 @@ Engine Engine::load(const std::filesystem::path& path, const BuildOptions& optio
 void Engine::preload() const { state_->load_plans(); }
 
 void Engine::save(const std::filesystem::path& path) const {
-  const std::set<std::string> sources{".net", ".onnx", ".safetensors", ".npz", ".wts"};
-  const bool is_source = sources.contains(io::lowercase_extension(path));
+  const std::string extension = io::lowercase_extension(path);
+  const bool is_source = extension == ".net" || extension == ".onnx" || io::has_checkpoint_extension(path);
   if (std::error_code unknown;
       is_source && std::filesystem::is_regular_file(path, unknown) && !backend::is_engine_file(path))
     throw Error(
