@@ -1,12 +1,10 @@
 #include "api/reload.h"
 
-#include <fmt/format.h>
-
 #include <cstdlib>
-#include <random>
 
 #include "api/runtime/state.h"
 #include "backend/files/plan_image.h"
+#include "io/temporary_folder.h"
 
 namespace netrun::api {
 
@@ -14,9 +12,8 @@ Engine reload_if_asked(const std::shared_ptr<const Engine::State>& state) {
   Engine engine(state);
   const char* setting = std::getenv("NETRUN_RELOAD");  // NOLINT(concurrency-mt-unsafe)
   if (setting == nullptr || *setting == '\0') return engine;
-  std::random_device random;
-  const auto path =
-      std::filesystem::temp_directory_path() / fmt::format("netrun-{:x}{:x}.engine", random(), random());
+  const io::TemporaryFolder folder;
+  const std::string path = folder.file("reloaded.engine");
   engine.save(path);
 
   // These have had their say, and would make the plans be lowered again.
@@ -34,7 +31,6 @@ Engine reload_if_asked(const std::shared_ptr<const Engine::State>& state) {
   Engine loaded = Engine::load(path, options);
   loaded.preload();
   *expects_images = false;
-  std::filesystem::remove(path);
   return loaded;
 }
 

@@ -2,6 +2,7 @@
 
 #include "backend/tactic.h"
 #include "ir/layout.h"
+#include "ir/pack.h"
 
 namespace netrun::backend {
 

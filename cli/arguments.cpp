@@ -9,11 +9,31 @@
 #include <cmath>
 #include <sstream>
 
-#include "cli/onnx.h"
 #include "cli/trtexec.h"
 
 namespace netrun::cli {
 namespace {
+
+/// A raw buffer has no shape of its own, so it tells the importer nothing.
+std::optional<Tensor> find_input(const std::vector<std::string>& words, const std::string& name) {
+  const std::string prefix = name + '=';
+  const auto word =
+      std::ranges::find_if(words, [&](const std::string& text) { return text.starts_with(prefix); });
+  const bool is_bare = word == words.end() && words.size() == 1 && std::filesystem::exists(words[0]);
+  if (word == words.end() && !is_bare) return std::nullopt;
+  const std::filesystem::path file = is_bare ? words[0] : word->substr(prefix.size());
+  return is_raw_file(file) ? std::nullopt : std::optional(load_tensor(file, name));
+}
+
+/// Lets the importer see the sizes and the inputs that the command line gives.
+void share_with_importer(Arguments& arguments) {
+  if (!is_onnx_file(arguments.file)) return;
+  OnnxOptions& options = arguments.script.onnx;
+  options.sizes = arguments.dims;
+  options.read_input = [words = arguments.inputs](const std::string& name) {
+    return find_input(words, name);
+  };
+}
 
 using Words = std::vector<std::string>;
 
@@ -159,7 +179,8 @@ class Parser {
   /// With the options that say how to read an ONNX model.
   CLI::App& add_plain_command(Command command, const char* name, const char* summary, const char* example) {
     CLI::App& app = add_bare_command(command, name, summary, example);
-    add_path(app, "FILE", arguments_.file, "A .net script, an engine or an .onnx model")
+    add_path(app, "FILE", arguments_.file,
+             command == Command::import ? "An .onnx model" : "A .net script, an engine or an .onnx model")
         ->required()
         ->option_text(" ");
     add_repeated(app, "--input", arguments_.inputs, "[NAME=]FILE",

@@ -4,9 +4,6 @@
 
 namespace netrun::cli {
 
-/// Lets the importer see the sizes and the inputs that the command line gives.
-void share_with_importer(Arguments& arguments);
-
 /// `netrun import`.
 void import_model(const Arguments& arguments);
 

@@ -24,7 +24,7 @@ constexpr Text no_jumps =
     "there is no '{}'; use 'if', or end a loop by its condition, as in 'for … while condition'";
 constexpr Text bare_expression = "an expression alone is not a statement; give its value a name with '='";
 constexpr Text element_assignment = "tensors never change; the left of a formula has index names only";
-constexpr Text too_deep = "this is nested too deeply";
+constexpr Text too_deep = "this is nested too deeply, past the limit of {} rules of the grammar";
 constexpr Text large_number = "the number {} is too large";
 constexpr Text pipe_meets_operator = "a pipe and another operator need parentheses to meet";
 constexpr Text pipe_target = "a pipe must lead to a layer or a call, as in 'x |> f' or 'x |> f(a)'";
@@ -93,7 +93,8 @@ constexpr Text pattern_shape = "{} must have the shape {}, but is {}";
 
 // Limits.
 constexpr Text endless_loop = "gave up after {} {}; does this loop ever end?";
-constexpr Text endless_calls = "calls are nested too deeply; does a layer call itself without end?";
+constexpr Text endless_calls =
+    "calls are nested too deeply, past the limit of {}; does a layer call itself without end?";
 constexpr Text past_limit = "{} is past the limit of {} {}";
 constexpr Text many_errors = "stopping here, since an error has occurred {} times";
 constexpr Text confined_cuda = "a confined script cannot hold CUDA text, which could read any file or memory";

@@ -2,18 +2,10 @@
 
 #include "frontend/weights.h"
 #include "ir/parallel.h"
+#include "ir/split_mix.h"
 
 namespace netrun::frontend {
 namespace {
-
-/// SplitMix64's mixing function, which makes a stream of a counter.
-std::uint64_t mix(std::uint64_t x) {
-  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9U;
-  x = (x ^ (x >> 27U)) * 0x94d049bb133111ebU;
-  return x ^ (x >> 31U);
-}
-
-constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15U;
 
 struct Uniform {
   float centre = 0;
@@ -35,8 +27,8 @@ Uniform distribution(const std::string& name, const std::vector<std::int64_t>& s
 }  // namespace
 
 Tensor random_weight(const std::string& name, const std::vector<std::int64_t>& shape, std::uint64_t seed) {
-  std::uint64_t key = mix(seed + golden_ratio);
-  for (const char letter : name) key = mix(key + golden_ratio + static_cast<unsigned char>(letter));
+  std::uint64_t key = ir::split_mix(seed);
+  for (const char letter : name) key = ir::split_mix(key + static_cast<unsigned char>(letter));
 
   Tensor tensor(Type::f32, shape);
   const Uniform uniform = distribution(name, shape);
@@ -44,7 +36,7 @@ Tensor random_weight(const std::string& name, const std::vector<std::int64_t>& s
   constexpr std::int64_t grain = 1 << 18;
   ir::parallel_for(tensor.size(), grain, [=](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
-      const auto bits = static_cast<std::int32_t>(mix(key + static_cast<std::uint64_t>(i) * golden_ratio));
+      const auto bits = static_cast<std::int32_t>(ir::split_mix(key, i - 1));
       elements[i] = uniform.centre + uniform.radius * 0x1p-31F * static_cast<float>(bits);
     }
   });

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "frontend/operations/builtins.h"
 #include "ir/limits.h"
 
 namespace netrun::frontend {

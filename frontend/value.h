@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <variant>
@@ -16,6 +17,7 @@ namespace netrun::frontend {
 struct Value;
 struct Builtin;
 struct File;
+class Recorder;
 class WeightSet;
 using Values = std::vector<Value>;
 
@@ -107,6 +109,16 @@ struct Value : std::variant<None, Poison, bool, ir::Extent, double, std::string,
   bool is() const {
     return as<T>() != nullptr;
   }
+};
+
+/// A layer that cannot be written in the language itself.
+struct Builtin {
+  std::string name;
+  /// Empty if it takes any number of arguments, by position.
+  std::vector<std::string> parameters;
+  /// The parameters after these default to `none`.
+  std::size_t required = 0;
+  std::function<Value(Recorder&, const Values&)> run;
 };
 
 /// Roughly the memory that a value takes, in items of a list. A list counts all the values in it.

@@ -9,6 +9,7 @@
 
 #include "io/decode.h"
 #include "ir/layout.h"
+#include "ir/pack.h"
 
 // The format: a magic string, a version, the header's length, the header as a Python dict, and the elements.
 

@@ -27,9 +27,11 @@ std::string endless_loop_message() {
   return fmt::format("gave up after {} rounds; does this loop ever end?", limits::rounds);
 }
 
-bool is_control(const Node& node) {
-  return node.as<Branch>() != nullptr || node.as<Loop>() != nullptr || node.as<Stage>() != nullptr;
+bool is_branch_or_loop(const Node& node) {
+  return node.as<Branch>() != nullptr || node.as<Loop>() != nullptr;
 }
+
+bool is_control(const Node& node) { return is_branch_or_loop(node) || node.as<Stage>() != nullptr; }
 
 bool holds_node(const Graph& graph, const std::function<bool(const Node&)>& test) {
   const auto holds_it = [&](const auto& inner) { return holds_node(*inner, test); };

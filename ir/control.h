@@ -15,6 +15,7 @@ namespace netrun::ir {
 /// What the run says of a loop that has reached `limits::rounds`.
 std::string endless_loop_message();
 
+bool is_branch_or_loop(const Node& node);
 /// Whether the node is a branch, a loop or a stage.
 bool is_control(const Node& node);
 

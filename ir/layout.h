@@ -46,8 +46,4 @@ bool same_storage(const Layout& a, const Layout& b, const Shape& shape);
 /// The name of the public format that equals it, otherwise a short description.
 std::string describe(const Layout& layout, Type type, const Shape& shape);
 
-/// The flat buffer that holds `tensor` in `layout`, with zero padding, and its inverse.
-Tensor pack(const Tensor& tensor, const Layout& layout);
-Tensor unpack(const Tensor& buffer, const Layout& layout, const std::vector<std::int64_t>& shape);
-
 }  // namespace netrun::ir

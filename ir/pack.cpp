@@ -1,8 +1,9 @@
+#include "ir/pack.h"
+
 #include <fmt/format.h>
 #include <netrun/error.h>
 
 #include "ir/evaluator.h"
-#include "ir/layout.h"
 
 namespace netrun::ir {
 namespace {

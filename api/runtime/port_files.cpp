@@ -12,6 +12,7 @@
 #include "io/npy.h"
 #include "io/safetensors.h"
 #include "ir/control.h"
+#include "ir/pack.h"
 
 namespace netrun::api {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "ir/parallel.h"
 #include "ir/passes/passes.h"
+#include "ir/split_mix.h"
 
 namespace netrun::backend {
 namespace {
@@ -80,21 +81,13 @@ std::vector<Role> find_roles(const ir::Graph& graph) {
   return roles;
 }
 
-/// SplitMix64's output for a counter, so that any thread can make any element.
-std::uint64_t mix(std::uint64_t seed, std::uint64_t counter) {
-  std::uint64_t bits = seed + (counter + 1) * 0x9e3779b97f4a7c15;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-  return bits ^ bits >> 31;
-}
-
 /// `make` gets an element's position and its random bits.
 template <class T, class Make>
 Tensor generate(Type held_as, const ir::Value& value, std::uint64_t seed, Make make) {
   const Tensor tensor(held_as, ir::values(value.shape));
   const std::span<T> elements = tensor.elements<T>();
   ir::parallel_for(tensor.size(), 1 << 16, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t i = begin; i < end; ++i) elements[i] = make(i, mix(seed, i));
+    for (std::int64_t i = begin; i < end; ++i) elements[i] = make(i, ir::split_mix(seed, i));
   });
   return tensor.to(value.type);
 }
@@ -149,7 +142,7 @@ std::vector<Tensor> random_inputs(const ir::Graph& graph, std::uint64_t seed) {
     const ir::Port& port = graph.inputs[i];
     const ir::Value& value = graph.values[port.value];
     tensors.push_back(port.contents ? shape_tensor(value, *port.contents)
-                                    : random_tensor(value, roles[i], mix(seed, i)));
+                                    : random_tensor(value, roles[i], ir::split_mix(seed, i)));
   }
   return tensors;
 }

@@ -3,14 +3,10 @@
 #include <array>
 #include <cstddef>
 #include <cstring>
-#include <memory>
 #include <string>
-#include <typeindex>
 #include <vector>
 
 #include "backend/device.h"
-
-struct CUstream_st;
 
 namespace netrun::backend::cuda {
 
@@ -50,18 +46,5 @@ class Arguments {
 /// It starts while the step before it still runs: every kernel calls `wait_for_previous_step()`
 /// (`kernels/dependency.cuh`), and before that reads only constants and writes no global memory.
 Launch bind_kernel(Stream& stream, const std::string& source, const LaunchShape& shape, Arguments arguments);
-
-CUstream_st* native_stream(Stream& stream);
-
-/// Empty at first; lives as long as the stream, and is destroyed with the stream's context current.
-std::shared_ptr<void>& stream_slot(Stream& stream, std::type_index key);
-
-/// The stream's one `T`, such as a library's handle, made from the native stream on first use.
-template <class T>
-T& stream_resource(Stream& stream) {
-  std::shared_ptr<void>& slot = stream_slot(stream, typeid(T));
-  if (!slot) slot = std::make_shared<T>(native_stream(stream));
-  return *static_cast<T*>(slot.get());
-}
 
 }  // namespace netrun::backend::cuda

@@ -3,7 +3,6 @@
 #include <map>
 #include <utility>
 
-#include "backend/cuda/launch.h"
 #include "backend/cuda/queue.h"
 #include "backend/cuda/recording.h"
 

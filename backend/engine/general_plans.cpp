@@ -11,10 +11,6 @@
 namespace netrun::backend {
 namespace {
 
-bool is_branch_or_loop(const ir::Node& node) {
-  return node.as<ir::Branch>() != nullptr || node.as<ir::Loop>() != nullptr;
-}
-
 bool waits(const ir::Node& node) {
   if (const auto* branch = node.as<ir::Branch>()) return branch->condition->op == ir::Op::read;
   if (const auto* loop = node.as<ir::Loop>()) return loop->is_conditional;
@@ -24,7 +20,7 @@ bool waits(const ir::Node& node) {
 /// A run that waits is slow and cannot be captured, which is worse than planning each shape.
 void refuse_needless_waits(const ir::Graph& general, const ir::Graph& network, const SizeClasses& classes) {
   if (ir::is_stage_body(network) || !ir::holds_node(general, waits) ||
-      !ir::holds_node(general, is_branch_or_loop))
+      !ir::holds_node(general, ir::is_branch_or_loop))
     return;
   const auto waits_at = [&](const ir::Dims& dims) {
     try {

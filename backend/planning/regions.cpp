@@ -51,8 +51,7 @@ Step Regions::cut(std::span<const int> nodes) const {
   for (const int position : nodes) {
     ir::Node node = graph_->nodes[position];
     // The bodies of a general plan are general too, whatever their extents.
-    const bool has_bodies = node.as<ir::Branch>() != nullptr || node.as<ir::Loop>() != nullptr;
-    if (!graph_->dimensions.empty() && (has_bodies || uses_dimensions(*graph_, node)))
+    if (!graph_->dimensions.empty() && (ir::is_branch_or_loop(node) || uses_dimensions(*graph_, node)))
       region.dimensions = graph_->dimensions;
     for (ir::ValueId& value : node.inputs) value = use(value);
     for (ir::ValueId& value : node.outputs) value = define(value);

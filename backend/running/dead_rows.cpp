@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "backend/memory_plan.h"
+#include "ir/pack.h"
 #include "ir/packed_rows.h"
 
 namespace netrun::backend {

@@ -8,6 +8,7 @@
 #include "backend/running/constant_pool.h"
 #include "backend/running/dead_rows.h"
 #include "backend/running/poison.h"
+#include "ir/pack.h"
 
 namespace netrun::backend {
 namespace {

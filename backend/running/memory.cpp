@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "ir/pack.h"
+
 namespace netrun::backend {
 
 Buffer allocate_zeroed(Device& device, Stream& stream, std::size_t bytes) {

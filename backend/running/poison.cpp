@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/running/memory.h"
+#include "ir/pack.h"
 
 namespace netrun::backend {
 

@@ -9,6 +9,7 @@
 #include "backend/floor.h"
 #include "backend/running/dead_rows.h"
 #include "backend/tuning/sample.h"
+#include "ir/pack.h"
 #include "ir/parallel.h"
 #include "ir/slices.h"
 

@@ -79,7 +79,7 @@ ir::Location Interpreter::location(syntax::Position at) const {
 bool Interpreter::attempt(syntax::Position at, const std::function<void()>& action) {
   const Override deeper(depth_, depth_ + 1);
   if (diagnostics_.is_full()) throw Abort{};
-  if (depth_ > limits::call_depth) abort(failure(message::endless_calls));
+  if (depth_ > limits::call_depth) abort(failure(message::endless_calls, limits::call_depth));
   charge_steps(1);
   if (frame_->file == nullptr) {
     action();

@@ -61,7 +61,11 @@ Converter::Converter(const Model& model, Builder& builder, Problems& problems, S
     : model_(model), builder_(builder), problems_(problems), suppliers_(suppliers) {}
 
 std::vector<Value> Converter::convert(const Graph& graph, Frame frame) {
-  if (depth_ >= limits::function_depth) throw Error("its functions call one another without end");
+  if (depth_ >= limits::function_depth) {
+    throw Error(fmt::format(
+        "functions and subgraphs are nested past the limit of {}; does one call itself without end?",
+        limits::function_depth));
+  }
   *converted_nodes_ += graph.nodes.size() + 1;
   if (*converted_nodes_ > limits::operations)
     throw Error(fmt::format("the model is past the limit of {} operations", limits::operations));

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "frontend/parser/lexemes.h"
 #include "frontend/session.h"
 #include "io/file.h"
 
@@ -69,9 +70,8 @@ std::string snake_case(std::string_view name) {
 }
 
 bool is_reserved(const std::string& name) {
-  static const std::set<std::string> keywords{"if",     "else", "for", "in",  "is",   "while", "assert",
-                                              "return", "and",  "or",  "not", "true", "false", "none"};
-  return keywords.contains(name) || frontend::is_library_constant(name);
+  return frontend::is_keyword(name) || name == "true" || name == "false" || name == "none" ||
+         frontend::is_library_constant(name);
 }
 
 bool is_builtin(const std::string& name) {

@@ -162,13 +162,12 @@ Integers Operation::integers(const std::string& name, std::optional<Integers> fa
   return attribute(name, std::move(fallback));
 }
 
-std::vector<float> Operation::reals(const std::string& name, std::optional<std::vector<float>> fallback) {
-  return attribute(name, std::move(fallback));
+std::vector<float> Operation::reals(const std::string& name) {
+  return attribute<std::vector<float>>(name, {});
 }
 
-std::vector<std::string> Operation::texts(const std::string& name,
-                                          std::optional<std::vector<std::string>> fallback) {
-  return attribute(name, std::move(fallback));
+std::vector<std::string> Operation::texts(const std::string& name) {
+  return attribute<std::vector<std::string>>(name, {});
 }
 
 Tensor Operation::tensor(const std::string& name) { return attribute<Tensor>(name, {}); }

@@ -63,9 +63,8 @@ class Operation {
   float real(const std::string& name, std::optional<float> fallback = {});
   std::string text(const std::string& name, std::optional<std::string> fallback = {});
   Integers integers(const std::string& name, std::optional<Integers> fallback = {});
-  std::vector<float> reals(const std::string& name, std::optional<std::vector<float>> fallback = {});
-  std::vector<std::string> texts(const std::string& name,
-                                 std::optional<std::vector<std::string>> fallback = {});
+  std::vector<float> reals(const std::string& name);
+  std::vector<std::string> texts(const std::string& name);
   Tensor tensor(const std::string& name);
   const Graph& graph(const std::string& name);
   /// An attribute that holds one of ONNX's element types.

@@ -1,22 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 
 #include "frontend/recorder.h"
 
 namespace netrun::frontend {
-
-/// A layer that cannot be written in the language itself.
-struct Builtin {
-  std::string name;
-  /// Empty if it takes any number of arguments, by position.
-  std::vector<std::string> parameters;
-  /// The parameters after these default to `none`.
-  std::size_t required = 0;
-  std::function<Value(Recorder&, const Values&)> run;
-};
 
 inline bool is_callable(const Value& value) { return value.is<Layer>() || value.is<const Builtin*>(); }
 

@@ -25,6 +25,9 @@ struct Lexeme {
   }
 };
 
+/// Not `true`, `false` or `none`, which stand where names do, nor a declaration word.
+bool is_keyword(const std::string& word);
+
 /// Takes any text that has been through `io::clean_text`, with or without errors. Declaration words, and
 /// keywords after a dot, count as names.
 std::vector<Lexeme> split_lexemes(const std::string& text);

@@ -261,7 +261,8 @@ class Converter {
   /// A chain of `links` operators, pipes or suffixes makes a tree that deep without any brackets.
   bool is_shallow(std::size_t links, const Context* context) {
     if (depth_ + links <= limits::nesting) return true;
-    if (!std::exchange(too_deep_, true)) report_(start_of(context), failure(message::too_deep));
+    if (!std::exchange(too_deep_, true))
+      report_(start_of(context), failure(message::too_deep, limits::nesting));
     return false;
   }
 

@@ -199,7 +199,7 @@ auto parse_rule(const std::string& text, Context* (NetParser::*rule)(), const Sy
     auto result = to_syntax(tree, report);
     if (!failed) return result;
   } catch (const TooDeep& error) {
-    report(error.at, failure(message::too_deep));
+    report(error.at, failure(message::too_deep, limits::nesting));
   }
   return std::nullopt;
 }
@@ -216,15 +216,13 @@ std::set<std::size_t> find_statement_starts(grammar::NetLexer& lexer) {
 }
 
 Lexeme::Kind kind_of(const Token& token, bool follows_dot) {
-  static const std::set<std::string> keywords{"if",     "else",   "for", "in", "is", "while",
-                                              "assert", "return", "and", "or", "not"};
   const std::size_t type = token.getType();
   const std::string text = token.getText();
   if (text == "\n") return Lexeme::Kind::newline;
   if (type == NetParser::INTEGER || type == NetParser::FLOAT || type == NetParser::STRING)
     return Lexeme::Kind::literal;
   if (std::isalpha(static_cast<unsigned char>(text[0])) == 0 && text[0] != '_') return Lexeme::Kind::symbol;
-  return keywords.contains(text) && !follows_dot ? Lexeme::Kind::keyword : Lexeme::Kind::name;
+  return is_keyword(text) && !follows_dot ? Lexeme::Kind::keyword : Lexeme::Kind::name;
 }
 
 }  // namespace
@@ -238,6 +236,12 @@ std::optional<syntax::Block> parse(const std::shared_ptr<const ir::Source>& sour
 
 std::optional<syntax::Expression> parse_setting(const std::string& text) {
   return parse_rule(text, &NetParser::setting, [](syntax::Position, const Failure&) {});
+}
+
+bool is_keyword(const std::string& word) {
+  static const std::set<std::string> keywords{"if",     "else",   "for", "in", "is", "while",
+                                              "assert", "return", "and", "or", "not"};
+  return keywords.contains(word);
 }
 
 std::vector<Lexeme> split_lexemes(const std::string& text) {

@@ -5,6 +5,7 @@
 
 #include "ir/analysis.h"
 #include "ir/calls.h"
+#include "ir/passes/arithmetic.h"
 #include "ir/passes/passes.h"
 #include "ir/quantization.h"
 
@@ -115,6 +116,16 @@ Formula conversion_of(const Graph& graph, ValueId value, Type type) {
 
 Expr read_at(ValueId value, Type type, const std::vector<Symbol>& indices) {
   return read(value, type, std::vector<Extent>(indices.begin(), indices.end()));
+}
+
+Expr is_inside_spatial_axes(const Shape& shape, const Shape& subscripts) {
+  Expr inside = literal(1, Type::boolean);
+  for (std::size_t axis = 2; axis < shape.size(); ++axis) {
+    const Expr at = integer(subscripts[axis]);
+    inside = binary(Op::bit_and, inside,
+                    binary(Op::bit_and, at_most(integer(0), at), below(at, integer(shape[axis]))));
+  }
+  return inside;
 }
 
 Expr element_at(const Formula& formula, std::span<const Extent> subscripts) {

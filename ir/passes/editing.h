@@ -49,6 +49,9 @@ Formula conversion_of(const Graph& graph, ValueId value, Type type);
 
 Expr read_at(ValueId value, Type type, const std::vector<Symbol>& indices);
 
+/// Whether `subscripts` of [batch, channels, spatial...] lie inside the spatial axes of `shape`.
+Expr is_inside_spatial_axes(const Shape& shape, const Shape& subscripts);
+
 /// A formula's body at `subscripts`.
 Expr element_at(const Formula& formula, std::span<const Extent> subscripts);
 

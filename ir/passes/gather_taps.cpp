@@ -46,13 +46,7 @@ bool wants_more_channels(const Graph& graph, const Conv& conv) {
 
 /// Zero outside the spatial axes of `shape`.
 Expr padded_read(int operand, Type type, const Shape& shape, const Shape& subscripts) {
-  Expr inside = literal(1, Type::boolean);
-  for (std::size_t axis = 2; axis < shape.size(); ++axis) {
-    const Expr at = integer(subscripts[axis]);
-    inside = binary(Op::bit_and, inside,
-                    binary(Op::bit_and, at_most(integer(0), at), below(at, integer(shape[axis]))));
-  }
-  return select(inside, read(operand, type, subscripts), literal(0, type));
+  return select(is_inside_spatial_axes(shape, subscripts), read(operand, type, subscripts), literal(0, type));
 }
 
 class TapGatherer {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "ir/pack.h"
 #include "ir/plugin/instance.h"
 #include "ir/plugin/negotiate.h"
 #include "ir/plugin/registry.h"

@@ -36,7 +36,7 @@ class Options(TypedDict, total=False):
     bounds: Mapping[str, Bounds] | None
     # A script that supplies an ONNX model's own operators.
     layers: Path | None
-    # The most to spend on tuning each shape. 0 trusts the cost model.
+    # The budget for tuning each shape. 0 trusts the cost model.
     tune_seconds: float | None
     providers: Sequence[str] | None
     # A tactics file to replay.

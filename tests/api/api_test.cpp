@@ -139,7 +139,8 @@ TEST_CASE("a network is not built from weights that have been written over") {
 TEST_CASE("an engine replaces another, but no network or weights") {
   const Scratch scratch;
   const Engine engine = on_cpu(affine, {{"n", 1}});
-  for (const char* name : {"a.net", "a.onnx", "a.safetensors", "a.safetensors.index.json", "a.npz", "a.wts"}) {
+  for (const char* name :
+       {"a.net", "a.onnx", "a.safetensors", "a.safetensors.index.json", "a.npz", "a.wts"}) {
     CHECK_ERROR(engine.save(scratch.write(name, "kept")), "would replace");
     CHECK(std::filesystem::file_size(scratch / name) == 4);
   }

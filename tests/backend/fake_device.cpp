@@ -6,6 +6,7 @@
 #include "backend/cache.h"
 #include "backend/plan.h"
 #include "ir/evaluator.h"
+#include "ir/pack.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backend/tuning/sample.h"
+#include "ir/pack.h"
 #include "tests/backend/fixture.h"
 
 namespace netrun::backend::test {

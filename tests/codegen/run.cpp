@@ -8,6 +8,7 @@
 #include "backend/checking/compare.h"
 #include "backend/cuda/gpu.h"
 #include "ir/evaluator.h"
+#include "ir/pack.h"
 
 namespace netrun::backend::cuda::test {
 namespace {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ir/evaluator.h"
+#include "ir/pack.h"
 #include "ir/parallel.h"
 #include "tests/evaluator/products.h"
 #include "tests/scratch.h"

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "ir/evaluator.h"
+#include "ir/pack.h"
 #include "ir/passes/passes.h"
 #include "ir/printer.h"
 #include "tests/evaluator/products.h"

@@ -218,6 +218,20 @@ TEST_CASE("a class that is its own reference gets the types that it was declared
   CHECK(context.verify(inputs).passed());
 }
 
+struct Bounds : Plugin {
+  void run_cpu(const Run& run) override {
+    run[1].at<float>(0) = static_cast<float>(run[0].min_extent(0));
+    run[1].at<float>(1) = static_cast<float>(run[0].max_extent(0));
+    run[1].at<float>(2) = static_cast<float>(run[0].extent(0));
+  }
+};
+
+TEST_CASE("a class is told the least, the greatest and the present extent") {
+  const Registered<Bounds> registered("bounds");
+  const std::string script = "dim n in 2..7\ninput x: f32[n]\nplugin bounds(x) -> y\noutput y = bounds(x)";
+  CHECK(floats(run(script, "cpu", {{"x", counting({3})}}).at("y")) == Floats{2, 7, 3});
+}
+
 template <bool Takes>
 struct Add : Plugin {
   static inline std::string seen;

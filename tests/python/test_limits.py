@@ -87,7 +87,7 @@ MODELS = {
     "a function that calls itself twice": (
         "y = own.f(x)",
         '<domain: "own"> f (a) => (c) { b = own.f(a)\nc = own.f(a) }',
-        "without end",
+        "past the limit of 64; does one call itself without end",
     ),
     "a huge constant": (
         """size = Constant<value_ints = [1000000, 1000000]>()
@@ -165,6 +165,22 @@ def test_a_header_that_claims_too_much(netrun, name):
     script = netrun.script("input x: u8[8, 8, 3]\nweights w = random\noutput y = x")
     option = "--input" if name.endswith((".npy", ".png", ".jpg")) else "--weights"
     assert message in refusal(netrun, "check", script, option, name)
+
+
+def test_an_initializer_that_claims_too_much(netrun):
+    text = '<ir_version: 9, opset_import: ["": 18]> g (float x) => (float[?] y) <float[1] w = {1}>'
+    model = onnx.parser.parse_model(text + "{ y = Add(x, w) }")
+    model.graph.initializer[0].dims[0] = TERABYTE // 4
+    onnx.save(model, netrun.folder / "m.onnx")
+    assert "instead of 250000000000" in refusal(netrun, "check", "m.onnx")
+
+
+def test_an_engine_that_claims_too_much(netrun):
+    netrun("build", netrun.script(START + "output y = x"), "--device", "cpu", "-o", "a.engine")
+    engine = netrun.folder / "a.engine"
+    data = engine.read_bytes()
+    engine.write_bytes(data.replace(struct.pack("<Q", len(data)), struct.pack("<Q", TERABYTE), 1))
+    assert f"it has {len(data)} of its {TERABYTE} bytes" in refusal(netrun, "check", engine)
 
 
 def test_the_manual_states_each_limit():

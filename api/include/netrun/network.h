@@ -46,7 +46,7 @@ class Network {
   /// Reads tensors for `VerifyOptions::expected`, and checks their names and shapes.
   Tensors load_expected(const Files& files, const Dims& given = {}) const;
 
-  /// Plans and tunes each optimization profile. Other shapes are planned when they are first run.
+  /// Plans and tunes each optimization profile. docs/ranges.md says how other shapes are served.
   Engine build(const BuildOptions& options = {}) const;
 
   struct State;

@@ -47,7 +47,7 @@ struct BuildOptions {
   std::vector<std::string> providers;
   /// Rules out the tactics that need more bytes of workspace.
   std::optional<std::size_t> max_workspace;
-  /// The most to spend on tuning each shape, by default several seconds. 0 trusts the cost model.
+  /// The budget for tuning each shape, by default several seconds. 0 trusts the cost model.
   std::optional<double> tune_seconds;
   /// A tactics file whose choices to replay.
   std::filesystem::path tactics;

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <optional>
 #include <tuple>
 
+#include "backend/cuda/hopper/best_tilings.h"
 #include "backend/cuda/occupancy.h"
 
 namespace netrun::backend::cuda {
@@ -229,11 +229,7 @@ class Search {
         }
       }
     }
-    std::vector<DepthwiseTiling> tilings;
-    for (const auto& [kind, tiling] : kinds_) tilings.push_back(tiling);
-    std::ranges::stable_sort(tilings, {}, &DepthwiseTiling::estimated_us);
-    tilings.resize(std::min(tilings.size(), most_tactics));
-    return tilings;
+    return best_.fastest(most_tactics);
   }
 
   /// A block takes about as many tiles as before.
@@ -296,8 +292,7 @@ class Search {
     const DepthwiseGeometry& geometry = tiling.geometry;
     const auto kind = std::tuple(geometry.chunk, geometry.warps() / 4,
                                  std::ilogb(geometry.y.strip * geometry.x.strip), splits(geometry));
-    DepthwiseTiling& best = kinds_.try_emplace(kind, tiling).first->second;
-    if (tiling.estimated_us < best.estimated_us) best = tiling;
+    best_.offer(kind, tiling);
   }
 
   /// A multiprocessor runs `each` blocks, `together` at a time.
@@ -337,8 +332,8 @@ class Search {
 
   const DepthwiseProblem& problem_;
   const Target& target_;
-  /// The best for each chunk, size of block and size of strip, since others of its kind behave alike.
-  std::map<std::tuple<int, int, int, bool>, DepthwiseTiling> kinds_;
+  /// The best for each chunk, size of block and size of strip.
+  BestTilings<std::tuple<int, int, int, bool>, DepthwiseTiling> best_;
 };
 
 }  // namespace

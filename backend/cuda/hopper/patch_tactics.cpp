@@ -5,6 +5,7 @@
 
 #include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/family.h"
+#include "backend/cuda/hopper/best_tilings.h"
 #include "backend/cuda/hopper/fused_code.h"
 #include "backend/cuda/hopper/source.h"
 #include "backend/cuda/hopper/tactics.h"
@@ -115,26 +116,20 @@ std::optional<PatchTiling> assess(const PatchGeometry& geometry, const FusedCode
                      latency_us + std::hypot(clocks / clocks_per_us, bytes / target.limits.bytes_per_us)};
 }
 
-/// The best tile for each number of warpgroups and of slabs, since others of its kind behave alike.
+/// The best tile for each number of warpgroups and of slabs.
 std::vector<PatchTiling> patch_tilings(PatchGeometry geometry, const FusedCode& fused, const Target& target) {
-  std::map<std::pair<int, int>, PatchTiling> kinds;
+  BestTilings<std::pair<int, int>, PatchTiling> best;
   for (geometry.groups = 1; geometry.groups <= 4; ++geometry.groups) {
     for (geometry.y.tile = 1; geometry.y.tile <= std::min(largest_tile, geometry.y.pool.output);
          ++geometry.y.tile) {
       for (geometry.x.tile = 1; geometry.x.tile <= std::min(largest_tile, geometry.x.pool.output);
            ++geometry.x.tile) {
-        const std::optional<PatchTiling> tiling = assess(geometry, fused, target);
-        if (!tiling) continue;
-        PatchTiling& best = kinds.try_emplace({geometry.groups, geometry.slabs()}, *tiling).first->second;
-        if (tiling->estimated_us < best.estimated_us) best = *tiling;
+        if (const auto tiling = assess(geometry, fused, target))
+          best.offer({geometry.groups, geometry.slabs()}, *tiling);
       }
     }
   }
-  std::vector<PatchTiling> tilings;
-  for (const auto& [kind, tiling] : kinds) tilings.push_back(tiling);
-  std::ranges::stable_sort(tilings, {}, &PatchTiling::estimated_us);
-  tilings.resize(std::min(tilings.size(), most_tactics));
-  return tilings;
+  return best.fastest(most_tactics);
 }
 
 /// K runs over the window's rows, each padded to whole steps, then its pixels, then their channels.

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "backend/cuda/codegen/emitter.h"
 #include "backend/cuda/family.h"
+#include "backend/cuda/hopper/best_tilings.h"
 #include "backend/cuda/hopper/chain.h"
 #include "backend/cuda/occupancy.h"
 #include "ir/slices.h"
@@ -176,21 +176,15 @@ std::vector<ThinGeometry> geometries(ThinGeometry geometry) {
   return all;
 }
 
-/// The best for each tile of a warp and size of block, since others of its kind behave alike.
+/// The best for each tile of a warp and size of block.
 std::vector<ThinTiling> thin_tilings(const Thin& thin, const ThinGeometry& untiled, const Target& target) {
-  std::map<std::array<int, 3>, ThinTiling> kinds;
+  BestTilings<std::array<int, 3>, ThinTiling> best;
   for (const ThinGeometry& geometry : geometries(untiled)) {
-    const std::optional<ThinTiling> tiling = assess(thin, geometry, target);
-    if (!tiling) continue;
-    const std::array kind{geometry.grid.row_tiles, geometry.grid.column_tiles, std::ilogb(geometry.warps())};
-    ThinTiling& best = kinds.try_emplace(kind, *tiling).first->second;
-    if (tiling->estimated_us < best.estimated_us) best = *tiling;
+    if (const auto tiling = assess(thin, geometry, target))
+      best.offer({geometry.grid.row_tiles, geometry.grid.column_tiles, std::ilogb(geometry.warps())},
+                 *tiling);
   }
-  std::vector<ThinTiling> tilings;
-  for (const auto& [kind, tiling] : kinds) tilings.push_back(tiling);
-  std::ranges::stable_sort(tilings, {}, &ThinTiling::estimated_us);
-  tilings.resize(std::min(tilings.size(), most_tactics));
-  return tilings;
+  return best.fastest(most_tactics);
 }
 
 ThinGeometry with_rows(ThinGeometry geometry, int rows) {

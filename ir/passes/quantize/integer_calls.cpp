@@ -13,13 +13,8 @@ const Shape& list_of(const Call& call, const char* name) { return std::get<Shape
 
 /// An element of [batch, channels, spatial...], or `outside` past the spatial axes' ends.
 Expr cell_at(int operand, const Value& value, const std::vector<Extent>& subscripts, const Expr& outside) {
-  Expr inside = literal(1, Type::boolean);
-  for (std::size_t axis = 2; axis < subscripts.size(); ++axis) {
-    const Expr at = integer(subscripts[axis]);
-    inside = binary(Op::bit_and, inside, binary(Op::less_equal, integer(0), at));
-    inside = binary(Op::bit_and, inside, binary(Op::less, at, integer(value.shape[axis])));
-  }
-  return select(inside, convert(read(operand, value.type, subscripts), outside->type), outside);
+  return select(is_inside_spatial_axes(value.shape, subscripts),
+                convert(read(operand, value.type, subscripts), outside->type), outside);
 }
 
 /// Where the taps at `taps` of the windows at `places` lie on the spatial axes.
