@@ -57,7 +57,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Case], list[str]]:
         default=[],
         choices=NETWORKS,
         metavar="NETWORK",
-        help="leave `--peer compile` out for a network on which it takes too long",
+        help="time PyTorch eagerly on a network that takes it too long to fuse or compile",
     )
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="save all that netrun prints for each case"
@@ -86,7 +86,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Case], list[str]]:
 
 
 def peer_methods(options: argparse.Namespace, case: Case) -> list[str]:
-    return [each for each in options.peer or [] if each != "compile" or case.name not in options.uncompiled]
+    return ["eager"] if options.peer and case.name in options.uncompiled else options.peer or []
 
 
 def print_row(label: str, cells: list[str], device: str) -> None:

@@ -3,6 +3,7 @@
 Cases compile side by side, in several processes. They take turns on the GPU whenever anything is timed.
 """
 
+import functools
 import statistics
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -34,6 +35,10 @@ def run_aside(forward: Forward, inputs: tuple[torch.Tensor, ...], runs: int = 1)
     torch.backends.cudnn.benchmark = True
 
 
+def eager(model: nn.Module, _inputs: tuple[torch.Tensor, ...]) -> Forward:
+    return model
+
+
 def fused(model: nn.Module, inputs: tuple[torch.Tensor, ...]) -> Forward:
     """Eager, or for a CNN TorchScript's folded batch norms and cuDNN's fused conv, add and relu."""
     if not batch_norms(model):
@@ -54,7 +59,16 @@ def compiled(model: nn.Module, inputs: tuple[torch.Tensor, ...]) -> Forward:
     return forward
 
 
-METHODS = {"fused": fused, "compile": compiled}
+METHODS = {"eager": eager, "fused": fused, "compile": compiled}
+
+
+@functools.cache
+def pool_owner() -> torch.cuda.CUDAGraph:
+    """Keeps a memory pool alive for a process's graphs. With one each, many large cases would not fit."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        vars(graph)["operands"] = torch.zeros(1, device="cuda")
+    return graph
 
 
 def capture(forward: Forward, inputs: tuple[torch.Tensor, ...]) -> torch.cuda.CUDAGraph:
@@ -65,7 +79,7 @@ def capture(forward: Forward, inputs: tuple[torch.Tensor, ...]) -> torch.cuda.CU
             forward(*inputs)
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph, pool=pool_owner().pool()):
         forward(*inputs)
     return graph
 
