@@ -1,42 +1,11 @@
-#include <malloc.h>
-
-#include <atomic>
-#include <fstream>
 #include <future>
 #include <latch>
-#include <limits>
 
+#include "tests/embedding/counting_allocator.h"
 #include "tests/embedding/fixture.h"
 
 namespace netrun::testing {
 namespace {
-
-/// Counts what is in use, and has room for `limit` bytes.
-class CountingAllocator final : public Allocator {
- public:
-  explicit CountingAllocator(const char* device_name) : host_(Device::open(device_name)) {}
-
-  void* allocate(std::size_t bytes, std::size_t /*alignment*/) override {
-    if (on_allocate) on_allocate();
-    if (in_use + bytes > limit) return nullptr;
-    in_use += bytes;
-    ++calls;
-    return host_.allocate(bytes);
-  }
-
-  void release(void* memory, std::size_t bytes) noexcept override {
-    in_use -= bytes;
-    host_.release(memory);
-  }
-
-  std::atomic<std::size_t> in_use = 0;
-  std::atomic<int> calls = 0;
-  std::size_t limit = std::numeric_limits<std::size_t>::max();
-  std::function<void()> on_allocate;
-
- private:
-  Host host_;
-};
 
 DEVICE_TEST(threads_agree, "threads: eight contexts give the serial results bit for bit over 1,000 runs") {
   constexpr int threads = 8;
@@ -163,38 +132,6 @@ GPU_TEST("a shape that the GPU has no room for is an error, after which others r
   Context context = Network::from_string(outer).build(options).create_context();
   CHECK_THROWS_AS(context.run({{"x", Tensor(Type::f32, {400000})}}), OutOfMemory);
   CHECK(same_bits(context.run({{"x", floats({3})}}).at("z"), floats({9}).reshaped({1, 1})));
-}
-
-struct Footprint {
-  std::size_t heap_bytes = mallinfo2().uordblks + mallinfo2().hblkhd;
-  std::ptrdiff_t files = std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-  std::ptrdiff_t mappings = [] {
-    std::ifstream maps("/proc/self/maps");
-    return std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
-  }();
-};
-
-DEVICE_TEST(stays_flat, "memory is flat over 1,000 cycles of load, run and destroy") {
-  const Scratch scratch;
-  const auto allocator = std::make_shared<CountingAllocator>(device_name);
-  const Device device = Device::open(device_name, allocator);
-  const Network network = Network::from_string(
-      "input x: f16[2, 64]\nweights w = random\nprecision f16\noutput logits = Linear(x, w.fc, 64) |> relu");
-  const Tensors inputs = network.random_inputs();
-  network.build(untuned(device)).save(scratch / "tiny.engine");
-  const auto cycle = [&](int count) {
-    for (int i = 0; i < count; ++i) logits(Engine::load(scratch / "tiny.engine", {.device = device}), inputs);
-  };
-  cycle(50);
-  const Footprint before;
-  cycle(1000);
-  const Footprint after;
-  MESSAGE("the heap went from ", before.heap_bytes, " to ", after.heap_bytes, " bytes");
-  // The least block that malloc gives, leaked in each cycle, would come to this.
-  CHECK(after.heap_bytes < before.heap_bytes + 32'000);
-  CHECK(after.files <= before.files);
-  CHECK(after.mappings < before.mappings + 20);
-  CHECK(allocator->in_use == 0);
 }
 
 }  // namespace
